@@ -1,14 +1,16 @@
 //! CPU and memory beside nginx, HAProxy and Squid: `cargo bench --bench peers [-- WORK…]`.
+//! `MOATGATE_BASELINE=PATH` adds a column for another build of moatgate.
 #![allow(clippy::unwrap_used, clippy::panic, clippy::print_stdout, reason = "a benchmark reports and stops")]
 
 #[allow(dead_code, unused_imports, reason = "the tests and other benchmarks use the rest")]
 mod rig;
 
+use std::collections::BTreeMap;
+
 use futures_util::future::join_all;
 use http::Version;
 use rig::*;
 
-const PROXIES: [&str; 4] = ["moatgate", "nginx", "haproxy", "squid"];
 const RUNS: usize = 5;
 const TURNS_PER_RUN: usize = 5;
 const WORK: [(&str, &str); 5] = [
@@ -23,28 +25,37 @@ const WORK: [(&str, &str); 5] = [
 async fn main() {
     let (core, origin) = (split_cores(), start_origin().await);
     let asked: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    println!(
-        "| Work | moatgate | nginx | HAProxy | Squid | moatgate to the better of nginx and HAProxy |\n|---|---|---|---|---|---|"
-    );
-    for (work, title) in WORK.into_iter().filter(|(work, _)| asked.is_empty() || asked.iter().any(|word| word == work))
-    {
-        let mut samples = PROXIES.map(|_| Vec::new());
+    let mut names = vec!["moatgate", "nginx", "haproxy", "squid"];
+    names.extend(baseline().map(|_| "baseline"));
+    println!("| Work | {} | moatgate to the better of nginx and HAProxy |", names.join(" | "));
+    println!("|{}", "---|".repeat(names.len() + 2));
+    for (work, title) in WORK {
+        if !asked.is_empty() && !asked.iter().any(|word| word == work) {
+            continue;
+        }
+        let mut samples: BTreeMap<&str, Vec<f64>> = BTreeMap::new();
         for _ in 0..RUNS {
             let mut proxies = Vec::new();
-            for name in PROXIES.iter().filter(|name| (work, **name) != ("http2", "squid")) {
-                proxies.push(Proxy::start(name, origin, core).await);
+            for name in names.iter().filter(|name| (work, **name) != ("http2", "squid")) {
+                proxies.push((name, Proxy::start(name, origin, core).await));
             }
-            // Short turns, because the machine's speed drifts. Memory takes one, or what it freed would hide the next.
+            // Turns are short, because the machine's speed drifts. Memory gets one turn, because what
+            // a first turn freed would hide the growth in a second.
             for _ in 0..if work == "idle" { 1 } else { TURNS_PER_RUN } {
-                for (proxy, samples) in proxies.iter().zip(&mut samples) {
-                    samples.push(measure(proxy, work).await);
+                for (name, proxy) in &proxies {
+                    samples.entry(name).or_default().push(measure(proxy, work).await);
                 }
             }
         }
-        let medians = samples.map(|samples| (!samples.is_empty()).then(|| percentile(samples, 50)));
-        let ratio = medians[0].unwrap() / medians[1].unwrap().min(medians[2].unwrap());
-        let cells = medians.map(|median| median.map_or("no HTTP/2".to_owned(), |value| format!("{value:.1}")));
-        println!("| {title} | {} | {ratio:.2} |", cells.join(" | "));
+        let at = |name: &str, percent| percentile(samples[name].clone(), percent);
+        let cell = |name: &&str| {
+            if !samples.contains_key(name) {
+                return "no HTTP/2".to_owned();
+            }
+            format!("{:.1} ({:.1}–{:.1})", at(name, 50), at(name, 25), at(name, 75))
+        };
+        let ratio = at("moatgate", 50) / at("nginx", 50).min(at("haproxy", 50));
+        println!("| {title} | {} | {ratio:.2} |", names.iter().map(cell).collect::<Vec<_>>().join(" | "));
     }
 }
 

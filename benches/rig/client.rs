@@ -5,13 +5,14 @@ use std::{net::SocketAddr, sync::Arc};
 use futures_util::future::join_all;
 use http::{Request, Version};
 use rustls::{
-    ClientConfig, RootCertStore,
+    CipherSuite, ClientConfig, ClientConnection, HandshakeKind, NamedGroup, RootCertStore,
     client::Resumption,
     crypto::{CryptoProvider, aws_lc_rs},
     pki_types::{CertificateDer, pem::PemObject},
 };
 use tokio::{io::AsyncWriteExt, net::TcpStream};
 use tokio_rustls::TlsConnector;
+use x509_parser::oid_registry::{OID_EC_P256, OID_SIG_ECDSA_WITH_SHA256};
 
 use super::{HOST, PAYLOAD, lab::*};
 
@@ -65,7 +66,9 @@ impl Client {
             assert!(read_head(&mut tokio::io::BufReader::new(&mut stream)).await.starts_with("HTTP/1.1 200"));
         }
         let connector = &self.connectors[usize::from(version == Version::HTTP_2)];
-        Connection::over(connector.connect(self.host.clone().try_into().unwrap(), stream).await.unwrap(), version).await
+        let tls = connector.connect(self.host.clone().try_into().unwrap(), stream).await.unwrap();
+        assert_same_algorithms(tls.get_ref().1, version);
+        Connection::over(tls, version).await
     }
 
     pub(crate) fn request(&self, method: &str, path: &str, body: Body) -> Request<Body> {
@@ -111,5 +114,18 @@ impl Client {
             })
         });
         *connections = join_all(tasks).await.into_iter().map(Result::unwrap).collect();
+    }
+}
+
+/// A proxy that negotiated something slower would look worse than it is.
+fn assert_same_algorithms(tls: &ClientConnection, version: Version) {
+    assert_eq!(tls.handshake_kind(), Some(HandshakeKind::Full));
+    assert_eq!(tls.negotiated_cipher_suite().unwrap().suite(), CipherSuite::TLS13_AES_256_GCM_SHA384);
+    assert_eq!(tls.negotiated_key_exchange_group().unwrap().name(), NamedGroup::X25519);
+    assert_eq!(tls.alpn_protocol() == Some(b"h2"), version == Version::HTTP_2);
+    for der in tls.peer_certificates().unwrap() {
+        let (_, certificate) = x509_parser::parse_x509_certificate(der).unwrap();
+        assert_eq!(certificate.public_key().algorithm.parameters().unwrap().as_oid().unwrap(), OID_EC_P256);
+        assert_eq!(certificate.signature_algorithm.algorithm, OID_SIG_ECDSA_WITH_SHA256);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{fs, net::SocketAddr, os::unix::fs::PermissionsExt, process::Stdio};
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa};
 use serde_json::json;
 use tempfile::TempDir;
 use tokio::{
@@ -21,15 +21,19 @@ pub(crate) struct Proxy {
 
 impl Proxy {
     pub(crate) async fn start(name: &str, origin: SocketAddr, core: usize) -> Self {
-        if name == "moatgate" {
-            Self::moatgate(prepare_lab(origin).await, core).await
-        } else {
-            Self::peer(name, origin, core).await
+        match name {
+            "moatgate" => Self::moatgate(prepare_lab(origin).await, core).await,
+            "baseline" => Self::build_at(&baseline().unwrap(), prepare_lab(origin).await, core).await,
+            _ => Self::peer(name, origin, core).await,
         }
     }
 
-    pub(crate) async fn moatgate(mut lab: Lab, core: usize) -> Self {
-        let mut serve = pinned(core, env!("CARGO_BIN_EXE_moatgate"), &lab.path(""));
+    pub(crate) async fn moatgate(lab: Lab, core: usize) -> Self {
+        Self::build_at(env!("CARGO_BIN_EXE_moatgate"), lab, core).await
+    }
+
+    async fn build_at(program: &str, mut lab: Lab, core: usize) -> Self {
+        let mut serve = pinned(core, program, &lab.path(""));
         serve.args(["serve", "-c", "moatgate.toml"]).env("SSL_CERT_FILE", lab.path("root.pem"));
         lab.serve_by(serve).await;
         Self { client: Client::of(&lab.space("dev").await), pid: lab.pid(), lab: Some(lab), _peer: None }
@@ -101,6 +105,11 @@ impl Proxy {
     }
 }
 
+/// The path of another build of moatgate, to measure in the same run.
+pub(crate) fn baseline() -> Option<String> {
+    std::env::var("MOATGATE_BASELINE").ok()
+}
+
 pub(crate) async fn prepare_lab(origin: SocketAddr) -> Lab {
     let mut lab = Lab::prepare().await;
     fs::write(lab.path("openai.secret"), KEY).unwrap();
@@ -122,8 +131,7 @@ fn certificates() -> (String, String) {
     let mut params = CertificateParams::default();
     params.distinguished_name.push(DnType::CommonName, "peer root");
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    let (root, key) =
-        (CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap(), KeyPair::generate().unwrap());
+    let (root, key) = (CertifiedIssuer::self_signed(params, p256_key()).unwrap(), p256_key());
     let leaf = CertificateParams::new([HOST.to_owned()]).unwrap().signed_by(&key, &root).unwrap();
     (root.pem(), leaf.pem() + &root.pem() + &key.serialize_pem())
 }

@@ -78,7 +78,7 @@ impl Authority {
         };
 
         // rcgen keeps one value for each name attribute, so its issuer name may differ from the CA's.
-        let probe = authority.sign(&Host::Name(crate::model::INTERNAL_HOST.into()), &KeyPair::generate()?, now)?;
+        let probe = authority.sign(&Host::Name(crate::model::INTERNAL_HOST.into()), &new_key()?, now)?;
         let (_, probe) = x509_parser::parse_x509_certificate(&probe)?;
         ensure!(
             probe.issuer().as_raw() == certificate.subject().as_raw(),
@@ -140,8 +140,13 @@ fn check_fit_to_sign(certificate: &X509Certificate<'_>, now: OffsetDateTime) -> 
     Ok(())
 }
 
+/// Every key that the gateway makes is P-256. rcgen's own default is P-384, which is several times slower.
+pub(super) fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
+}
+
 fn generate(now: OffsetDateTime) -> Result<(String, String)> {
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     Ok((new_root(now)?.self_signed(&key)?.pem(), key.serialize_pem()))
 }
 
@@ -188,7 +193,7 @@ mod tests {
     fn a_leaf_never_outlives_its_ca() {
         let authority = Authority::throwaway().unwrap();
         let last_day = authority.expires() - Duration::days(1);
-        let leaf = authority.sign(&"a.test".parse().unwrap(), &KeyPair::generate().unwrap(), last_day).unwrap();
+        let leaf = authority.sign(&"a.test".parse().unwrap(), &new_key().unwrap(), last_day).unwrap();
         let (_, leaf) = x509_parser::parse_x509_certificate(&leaf).unwrap();
         assert_eq!(leaf.validity().not_after.to_datetime(), authority.expires());
     }

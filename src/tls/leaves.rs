@@ -10,7 +10,10 @@ use rustls::{
 };
 use time::OffsetDateTime;
 
-use super::{Authority, authority::LEAF_LIFETIME};
+use super::{
+    Authority,
+    authority::{LEAF_LIFETIME, new_key},
+};
 use crate::model::Host;
 
 const MOST_CACHED: u64 = 4096;
@@ -36,7 +39,7 @@ impl Leaves {
     }
 
     fn with_capacity(authority: Authority, capacity: u64) -> Result<Self> {
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let mut template = ServerConfig::builder_with_provider(super::provider())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()

@@ -13,7 +13,10 @@ use rustls::pki_types::{CertificateDer, pem::PemObject};
 use time::OffsetDateTime;
 use x509_parser::parse_x509_certificate;
 
-use super::{Authority, Roots, authority::new_root};
+use super::{
+    Authority, Roots,
+    authority::{new_key, new_root},
+};
 use crate::files;
 
 const OVERLAP: &str = "overlap.pem";
@@ -65,7 +68,7 @@ pub(crate) fn rotate(folder: &Path) -> Result<()> {
     let earlier = Overlap::load(folder, old.issuer.key())?.bridge;
     ensure!(earlier.len() < MOST_BRIDGES, "{MOST_BRIDGES} old CAs are still in use; run `moatgate ca retire` first");
 
-    let (key, mut params) = (KeyPair::generate()?, new_root(OffsetDateTime::now_utc())?);
+    let (key, mut params) = (new_key()?, new_root(OffsetDateTime::now_utc())?);
     let root = params.self_signed(&key)?;
     (params.not_after, params.use_authority_key_identifier_extension) = (params.not_after.min(old.expires()), true);
     let bridge = params.signed_by(&key, &old.issuer)?;

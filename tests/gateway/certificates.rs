@@ -39,6 +39,22 @@ async fn leaves_verify_strictly_even_on_a_clock_that_is_a_day_behind() {
 }
 
 #[tokio::test]
+async fn new_keys_are_p256_and_a_p384_ca_keeps_working() {
+    let curve_of = async |lab: &Lab, file: &str| sh(lab, &format!("openssl x509 -in {file} -text | grep CURVE")).await;
+    let lab = Lab::start().await;
+    assert_has(&curve_of(&lab, "certs/ca.pem").await, &["P-256"]);
+
+    sh(&lab, &format!("{MAKE_CA} {} {FIT} -subj /CN=old; cp ca.pem ../old.pem", EC.replace("256", "384"))).await;
+    lab.reload().await;
+    fetch_leaf(&lab, "github.com").await;
+    verify_strictly(&lab, "github.com", "-CAfile old.pem").await;
+    assert_has(&curve_of(&lab, "leaf.pem").await, &["P-256"]);
+
+    lab.cli(&["ca", "rotate"]).await.success();
+    assert_has(&curve_of(&lab, "certs/ca.pem").await, &["P-256"]);
+}
+
+#[tokio::test]
 async fn a_restart_changes_nothing_that_a_space_holds() {
     let mut lab = Lab::start().await;
     let (before, bundle) = (lab.space("dev").await, fs::read(lab.path("state/ca-bundle.pem")).unwrap());

@@ -32,6 +32,8 @@ pub(crate) use api::*;
 pub(crate) use connection::*;
 pub(crate) use postgres::Postgres;
 pub(crate) use space::Space;
+#[allow(unused_imports, reason = "the benchmarks use it")]
+pub(crate) use stand_in::p256_key;
 pub(crate) use stand_in::{Seen, StandIn, respond, respond_json};
 pub(crate) use websocket::*;
 

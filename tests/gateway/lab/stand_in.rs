@@ -130,13 +130,17 @@ pub(crate) fn respond_json(status: u16, body: serde_json::Value) -> Response<Bod
     respond(status, body.to_string()).with("content-type", "application/json")
 }
 
+pub(crate) fn p256_key() -> KeyPair {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap()
+}
+
 fn root() -> &'static CertifiedIssuer<'static, KeyPair> {
     static ROOT: LazyLock<CertifiedIssuer<'static, KeyPair>> = LazyLock::new(|| {
         let mut params = CertificateParams::default();
         params.distinguished_name.push(DnType::CommonName, "stand-in root");
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
+        CertifiedIssuer::self_signed(params, p256_key()).unwrap()
     });
     &ROOT
 }
@@ -160,7 +164,7 @@ impl StandIn {
     }
 
     pub(crate) fn acceptor(protocols: &[&str]) -> TlsAcceptor {
-        let key = KeyPair::generate().unwrap();
+        let key = p256_key();
         let mut params = CertificateParams::new(NAMES.split(' ').map(str::to_owned).collect::<Vec<_>>()).unwrap();
         params.use_authority_key_identifier_extension = true;
         let chain = vec![params.signed_by(&key, root()).unwrap().into()];
