@@ -32,8 +32,9 @@ pub(super) async fn forward(
     let request = outgoing(call, applied.as_mut())?;
     let (exchange, upstream) = (&call.exchange, &call.reading.snapshot.upstream);
     // Each is pinned where it is made. Passed by value, a future is copied into each one that wraps it.
-    let sending =
-        pin!(upstream.send(route, request, &exchange.quota().turns, |address| exchange.connected_to(address).is_ok()));
+    let sending = pin!(
+        upstream.send(route, request, &exchange.quota().lookups, |address| exchange.connected_to(address).is_ok())
+    );
     let sending = pin!(with_patience(exchange, upstream.settings().response_timeout, sending));
     let reply =
         exchange.unless_cut(sending).await?.map_err(|failure| refuse::upstream_failure(&route.target, &failure))?;

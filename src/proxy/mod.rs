@@ -1,6 +1,7 @@
 //! The listeners and the one pipeline that every request goes through.
 
 mod admit;
+mod blocking;
 mod body;
 mod connect;
 mod decode;

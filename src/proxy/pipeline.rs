@@ -102,7 +102,7 @@ async fn decide_with_body(
     if is_small {
         return Ok(job());
     }
-    exchange.quota().turns.take().await.run(job).await.map_err(|_| refusal_of(Halt::NeedsBody))
+    exchange.quota().blocking.run(job).await
 }
 
 async fn serve(mut call: Box<Call>) -> Result<Response<Body>, Refusal> {

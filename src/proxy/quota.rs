@@ -12,10 +12,11 @@ use std::{
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::blocking::BlockingJobs;
 use crate::{
     config::Limits,
     policy::{Reason, Refusal},
-    upstream::Turns,
+    upstream::LookupLimit,
 };
 
 #[derive(Default)]
@@ -24,7 +25,8 @@ pub(super) struct Quota {
     requests: Pace,
     certificates: Pace,
     questions: Pace,
-    pub(super) turns: Turns,
+    pub(super) blocking: BlockingJobs,
+    pub(super) lookups: LookupLimit,
 }
 
 #[derive(Clone, Copy)]
@@ -83,7 +85,10 @@ impl Quota {
 
     /// Whether a new quota would be the same.
     pub(super) fn is_fresh(&self) -> bool {
-        self.requests.is_rested() && self.certificates.is_rested() && self.questions.is_rested() && self.turns.is_idle()
+        self.requests.is_rested()
+            && self.certificates.is_rested()
+            && self.questions.is_rested()
+            && self.blocking.is_idle()
     }
 }
 

@@ -16,7 +16,7 @@ pub(super) async fn dial(exchange: &Arc<Exchange>, permit: Permit, reading: &Rea
     let quota = exchange.count_against_space(&reading.snapshot.config.limits)?;
     exchange.permit(permit, Decision::Tunnelled, reading);
     let route = Route::keyless(exchange.admitted().1.clone());
-    let dialling = exchange.unless_cut(reading.snapshot.upstream.tunnel(&route, &quota.turns)).await?;
+    let dialling = exchange.unless_cut(reading.snapshot.upstream.tunnel(&route, &quota.lookups)).await?;
     let (upstream, reached) = dialling.map_err(|failure| refuse::upstream_failure(&route.target, &failure))?;
     exchange.connected_to(reached)?;
     exchange.answered(http::StatusCode::OK);

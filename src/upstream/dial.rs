@@ -7,7 +7,7 @@ use rustls::{client::Resumption, pki_types::ServerName};
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsConnector, client::TlsStream};
 
-use super::{Failure, Parent, Reached, Route, Settings, Turns, socket::Socket};
+use super::{Failure, LookupLimit, Parent, Reached, Route, Settings, resolver::Resolver, socket::Socket};
 use crate::{
     model::{Endpoint, Host},
     sockets,
@@ -25,6 +25,7 @@ pub(super) type Tls = TlsStream<Socket<TcpStream>>;
 
 pub(super) struct Dialer {
     pub(super) settings: Settings,
+    resolver: Resolver,
     any_version: TlsConnector,
     http1_only: TlsConnector,
 }
@@ -38,7 +39,12 @@ impl Dialer {
             config.alpn_protocols = protocols.iter().map(|protocol| protocol.to_vec()).collect();
             TlsConnector::from(Arc::new(config))
         };
-        Self { any_version: offering(&[b"h2", b"http/1.1"]), http1_only: offering(&[b"http/1.1"]), settings }
+        Self {
+            resolver: Resolver::default(),
+            any_version: offering(&[b"h2", b"http/1.1"]),
+            http1_only: offering(&[b"http/1.1"]),
+            settings,
+        }
     }
 
     /// The endpoint to dial, and whether the operator chose it.
@@ -60,14 +66,15 @@ impl Dialer {
     }
 
     /// A stream to the route's server.
-    pub(super) async fn tcp(&self, route: &Route, turns: &Turns) -> Result<(TcpStream, Reached), Failure> {
+    pub(super) async fn tcp(&self, route: &Route, lookups: &LookupLimit) -> Result<(TcpStream, Reached), Failure> {
         let (endpoint, operator_chose) = self.next_hop(route);
         if let Some(parent) = self.parent_for(route) {
-            let (mut stream, reached) = self.to_parent(parent, route, turns).await?;
+            let (mut stream, reached) = self.to_parent(parent, route, lookups).await?;
             parent.open_tunnel(&mut stream, endpoint).await?;
             return Ok((stream, reached));
         }
-        let mut addresses = turns.resolve(endpoint, self.settings.connect_timeout).await.map_err(Failure::Dns)?;
+        let mut addresses =
+            self.resolver.resolve(endpoint, lookups, self.settings.connect_timeout).await.map_err(Failure::Dns)?;
         addresses.retain(|address| self.settings.guard.allows(*address, operator_chose));
         let (stream, address) = connect_to_any(&addresses).await?;
         Ok((stream, Reached::Address(address)))
@@ -78,16 +85,19 @@ impl Dialer {
         &self,
         parent: &Parent,
         route: &Route,
-        turns: &Turns,
+        lookups: &LookupLimit,
     ) -> Result<(TcpStream, Reached), Failure> {
         let ((endpoint, operator_chose), guard) = (self.next_hop(route), &self.settings.guard);
-        let known = turns.resolve(endpoint, LOOKUP_BEFORE_PARENT).await.unwrap_or_default();
+        let known = self.resolver.resolve(endpoint, lookups, LOOKUP_BEFORE_PARENT).await.unwrap_or_default();
         if !known.iter().all(|address| guard.allows(*address, operator_chose)) {
             return Err(Failure::PrivateAddress);
         }
         let connecting = async {
-            let mut addresses =
-                turns.resolve(&parent.endpoint, self.settings.connect_timeout).await.map_err(Failure::Dns)?;
+            let mut addresses = self
+                .resolver
+                .resolve(&parent.endpoint, lookups, self.settings.connect_timeout)
+                .await
+                .map_err(Failure::Dns)?;
             addresses.retain(|address| guard.allows(*address, true));
             connect_to_any(&addresses).await
         };

@@ -7,8 +7,8 @@ mod fetch;
 mod guard;
 mod parent;
 mod pool;
+mod resolver;
 mod socket;
-mod turns;
 mod wire;
 
 use std::{collections::HashMap, net::SocketAddr, sync::Arc, time::Duration};
@@ -24,7 +24,7 @@ pub(crate) use failure::Failure;
 pub(crate) use guard::Guard;
 pub(crate) use parent::Parent;
 pub(crate) use pool::Lease;
-pub(crate) use turns::Turns;
+pub(crate) use resolver::LookupLimit;
 
 use crate::{
     model::{Endpoint, Host, HostPattern, Name, Target},
@@ -134,8 +134,8 @@ impl Upstream {
         !self.allows(route, Reached::Address(SocketAddr::new(ip, endpoint.port)))
     }
 
-    pub(crate) async fn tunnel(&self, route: &Route, turns: &Turns) -> Result<(TcpStream, Reached), Failure> {
-        self.in_time(self.dialer.tcp(route, turns)).await
+    pub(crate) async fn tunnel(&self, route: &Route, lookups: &LookupLimit) -> Result<(TcpStream, Reached), Failure> {
+        self.in_time(self.dialer.tcp(route, lookups)).await
     }
 
     /// Sends a request that has a `Host` header and only a path for its URI. `still_allowed` sees
@@ -144,7 +144,7 @@ impl Upstream {
         &self,
         route: &Route,
         mut request: Box<Request<Body>>,
-        turns: &Turns,
+        lookups: &LookupLimit,
         still_allowed: impl Fn(Reached) -> bool,
     ) -> Result<Reply, Failure> {
         let check =
@@ -170,7 +170,7 @@ impl Upstream {
             }
         }
         // Boxed, so that requests on pooled connections do not carry room for a handshake.
-        let mut connection = Box::pin(self.in_time(self.connect(route, turns, upgrades))).await?;
+        let mut connection = Box::pin(self.in_time(self.connect(route, lookups, upgrades))).await?;
         check(&connection)?;
         if let Some(shared) = connection.share() {
             self.pool.put(route, shared);
@@ -179,14 +179,14 @@ impl Upstream {
         Ok(reply(response, connection))
     }
 
-    async fn connect(&self, route: &Route, turns: &Turns, http1_only: bool) -> Result<Connection, Failure> {
+    async fn connect(&self, route: &Route, lookups: &LookupLimit, http1_only: bool) -> Result<Connection, Failure> {
         let is_rerouted = *self.dialer.next_hop(route).0 != route.target.endpoint;
         if let Some(parent) = self.dialer.parent_for(route).filter(|_| !(route.target.tls || http1_only || is_rerouted))
         {
-            let (tcp, address) = self.dialer.to_parent(parent, route, turns).await?;
+            let (tcp, address) = self.dialer.to_parent(parent, route, lookups).await?;
             return Ok(Connection::http1(tcp, address, true).await?.through(parent.clone(), route.target.authority()));
         }
-        let (tcp, address) = self.dialer.tcp(route, turns).await?;
+        let (tcp, address) = self.dialer.tcp(route, lookups).await?;
         if !route.target.tls {
             // Plain HTTP goes to any server at all, and some mind the case of header names.
             return Connection::http1(tcp, address, true).await;
