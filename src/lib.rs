@@ -13,6 +13,7 @@ mod files;
 #[doc(hidden)]
 pub mod fuzzing;
 mod gateway;
+mod http_client;
 mod mask;
 mod metrics;
 mod model;

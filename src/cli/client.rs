@@ -2,29 +2,27 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use anyhow::{Context, Result, bail};
-use bytes::Bytes;
+use anyhow::{Context, Error, Result, anyhow, bail};
 use http::{
-    HeaderValue, Method, Request,
-    header::{AUTHORIZATION, CONTENT_TYPE, ETAG, HOST, IF_MATCH},
+    HeaderValue, Method,
+    header::{CONTENT_TYPE, ETAG, IF_MATCH},
 };
-use http_body_util::{BodyExt, Full};
-use hyper_util::rt::TokioIo;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::net::TcpStream;
 
 use crate::{
     admin::{Problem, views::Team},
     config::Origin,
     control::StateDir,
+    http_client,
     model::Secret,
 };
 
 pub(super) struct Client {
     address: SocketAddr,
     token: Secret,
+    http: reqwest::Client,
 }
 
 impl Client {
@@ -33,7 +31,7 @@ impl Client {
         if address.ip().is_unspecified() {
             address.set_ip(Ipv4Addr::LOCALHOST.into());
         }
-        Ok(Self { address, token })
+        Ok(Self { address, token, http: http_client::builder(false).build()? })
     }
 
     pub(super) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
@@ -77,29 +75,25 @@ impl Client {
         if_match: Option<HeaderValue>,
     ) -> Result<(T, Option<HeaderValue>)> {
         let address = self.address;
-        let stream = TcpStream::connect(address).await;
-        let stream =
-            stream.with_context(|| format!("no gateway answers at {address}; start one with `moatgate serve`"))?;
-        let mut request = Request::builder()
-            .method(method)
-            .uri(format!("/api/v1{path}"))
-            .header(HOST, address.to_string())
-            .header(AUTHORIZATION, format!("Bearer {}", self.token.expose()))
-            .header(CONTENT_TYPE, "application/json")
-            .body(Full::new(Bytes::from(if body.is_null() { String::new() } else { body.to_string() })))?;
-        request.headers_mut().extend(if_match.map(|tag| (IF_MATCH, tag)));
-
-        let exchange = async {
-            let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-            tokio::spawn(connection);
-            let response = sender.send_request(request).await?;
-            hyper::Result::Ok((
-                response.status(),
-                response.headers().get(ETAG).cloned(),
-                response.collect().await?.to_bytes(),
-            ))
+        let mut request = self.http.request(method, format!("http://{address}/api/v1{path}"));
+        request = request.bearer_auth(self.token.expose());
+        if !body.is_null() {
+            request = request.header(CONTENT_TYPE, "application/json").body(body.to_string());
+        }
+        if let Some(tag) = if_match {
+            request = request.header(IF_MATCH, tag);
+        }
+        let failed = |error: reqwest::Error| {
+            let cause = Error::from(error.without_url());
+            if cause.downcast_ref().is_some_and(reqwest::Error::is_connect) {
+                anyhow!("no gateway answers at {address}; start one with `moatgate serve`: {}", cause.root_cause())
+            } else {
+                anyhow!("the gateway at {address} did not answer: {}", cause.root_cause())
+            }
         };
-        let (status, tag, body) = exchange.await.with_context(|| format!("the gateway at {address} did not answer"))?;
+        let response = request.send().await.map_err(failed)?;
+        let (status, tag) = (response.status(), response.headers().get(ETAG).cloned());
+        let body = response.bytes().await.map_err(failed)?;
         let unexpected = || format!("the reply from {address} ({status}) is not the gateway's");
         if !status.is_success() {
             bail!("{}", serde_json::from_slice::<Problem>(&body).ok().with_context(unexpected)?.detail);

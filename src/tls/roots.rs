@@ -10,7 +10,7 @@ use rustls::{
 use crate::files;
 
 /// The certificates that upstreams must chain to.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Roots(Vec<CertificateDer<'static>>);
 
 impl Roots {
