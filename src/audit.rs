@@ -1,4 +1,7 @@
 //! The audit log: one JSON line for each request, tunnel or change, written off the request's path.
+//!
+//! tracing-appender would not serve here: it cannot reopen its file on a reload, bounds its queue by lines and not
+//! by bytes, and does not count the lines that a failed write loses.
 
 use std::{
     fs::File,

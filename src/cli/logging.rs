@@ -1,13 +1,11 @@
-use std::{
-    io::{self, Write},
-    sync::{LazyLock, mpsc},
-    thread,
-};
+use std::{io, thread};
 
 use tracing::level_filters::LevelFilter;
+use tracing_appender::non_blocking::NonBlockingBuilder;
 use tracing_subscriber::{
     Layer,
     filter::{Targets, filter_fn},
+    fmt::writer::EitherWriter,
     layer::SubscriberExt,
     util::SubscriberInitExt,
 };
@@ -20,30 +18,14 @@ pub(super) fn start(default: LevelFilter) {
     let levels: Targets = asked.unwrap_or_else(|| Targets::new().with_default(default));
     // Libraries' diagnostics can quote requests, and so keys.
     let only_ours = filter_fn(|metadata| metadata.target().starts_with("moatgate"));
-    let output =
-        tracing_subscriber::fmt::layer().with_writer(|| Diagnostics).with_target(false).log_internal_errors(false);
+    // Traffic workers only queue their lines, and lose them if standard error has stalled, so that traffic goes on.
+    let (queue, guard) = NonBlockingBuilder::default().lossy(true).buffered_lines_limit(1024).finish(io::stderr());
+    let writer = move || match thread::current().name() {
+        Some(WORKER_THREAD) => EitherWriter::A(queue.clone()),
+        _ => EitherWriter::B(io::stderr()),
+    };
+    let output = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false).log_internal_errors(false);
     tracing_subscriber::registry().with(output.with_filter(levels).with_filter(only_ours)).init();
-}
-
-/// Standard error. Workers only queue their lines, and lose them if it has stalled, so that traffic goes on.
-struct Diagnostics;
-
-impl Write for Diagnostics {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        static QUEUE: LazyLock<mpsc::SyncSender<Vec<u8>>> = LazyLock::new(|| {
-            let (queue, lines) = mpsc::sync_channel::<Vec<u8>>(1024);
-            let _ =
-                thread::Builder::new().spawn(move || lines.iter().for_each(|line| drop(io::stderr().write_all(&line))));
-            queue
-        });
-        match thread::current().name() {
-            Some(WORKER_THREAD) => drop(QUEUE.try_send(line.to_vec())),
-            _ => io::stderr().write_all(line)?,
-        }
-        Ok(line.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
+    // With a full queue, dropping the guard would print to standard output, which may be the audit log.
+    std::mem::forget(guard);
 }
