@@ -31,7 +31,7 @@ use crate::{
     model::Target,
     policy::{Permit, Reason, Refusal},
     services::ErrorShape,
-    upstream::{Failure, Reached, Route},
+    upstream::{Failure, Route, UpstreamAddress},
 };
 
 const LONGEST_LOGGED_PATH: usize = 2048;
@@ -48,7 +48,7 @@ pub(super) struct Exchange {
     destination: OnceLock<(Target, Option<PathAndQuery>)>,
     permit: OnceLock<Permit>,
     /// Set just before anything is sent.
-    address: Mutex<Option<Reached>>,
+    address: Mutex<Option<UpstreamAddress>>,
     share: OnceLock<Share>,
     /// Where the request itself, and not its host, says which form of error its client reads.
     pub(super) error_shape: OnceLock<ErrorShape>,
@@ -154,7 +154,7 @@ impl Exchange {
     }
 
     /// Checks the address against the current rules, which may have changed while it was dialled.
-    pub(super) fn connected_to(&self, address: Reached) -> Result<(), Refusal> {
+    pub(super) fn connected_to(&self, address: UpstreamAddress) -> Result<(), Refusal> {
         *self.address.lock() = Some(address);
         self.check_address(&self.client.proxy.live.snapshot())
     }

@@ -17,8 +17,8 @@ pub(super) async fn dial(exchange: &Arc<Exchange>, permit: Permit, reading: &Rea
     exchange.permit(permit, Decision::Tunnelled, reading);
     let route = Route::keyless(exchange.admitted().1.clone());
     let dialling = exchange.unless_cut(reading.snapshot.upstream.tunnel(&route, &quota.lookups)).await?;
-    let (upstream, reached) = dialling.map_err(|failure| refuse::upstream_failure(&route.target, &failure))?;
-    exchange.connected_to(reached)?;
+    let (upstream, address) = dialling.map_err(|failure| refuse::upstream_failure(&route.target, &failure))?;
+    exchange.connected_to(address)?;
     exchange.answered(http::StatusCode::OK);
     Ok(upstream)
 }

@@ -12,7 +12,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::{Body, Failure, Parent, Reached, dial::Tls, socket::Socket, wire};
+use super::{Body, Failure, Parent, UpstreamAddress, dial::Tls, socket::Socket, wire};
 
 const MOST_STREAMS: usize = 100;
 const STREAM_WINDOW: u32 = 1 << 20;
@@ -20,7 +20,7 @@ const STREAM_WINDOW: u32 = 1 << 20;
 type Http2Driver = http2::Connection<TokioIo<Socket<Tls>>, Body, TokioExecutor>;
 
 pub(super) struct Connection {
-    pub(super) address: Reached,
+    pub(super) address: UpstreamAddress,
     sender: Sender,
 }
 
@@ -32,7 +32,7 @@ enum Sender {
 }
 
 impl Connection {
-    pub(super) async fn http1<S>(stream: S, address: Reached, keep_case: bool) -> Result<Self, Failure>
+    pub(super) async fn http1<S>(stream: S, address: UpstreamAddress, keep_case: bool) -> Result<Self, Failure>
     where
         S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
     {
@@ -43,7 +43,7 @@ impl Connection {
         Ok(Self { address, sender: Sender::Http1(sender, None) })
     }
 
-    pub(super) async fn http2(stream: Tls, address: Reached) -> Result<Self, Failure> {
+    pub(super) async fn http2(stream: Tls, address: UpstreamAddress) -> Result<Self, Failure> {
         let mut builder = http2::Builder::new(TokioExecutor::new());
         builder
             .timer(TokioTimer::new())

@@ -7,7 +7,7 @@ use rustls::{client::Resumption, pki_types::ServerName};
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsConnector, client::TlsStream};
 
-use super::{Failure, LookupLimit, Parent, Reached, Route, Settings, resolver::Resolver, socket::Socket};
+use super::{Failure, LookupLimit, Parent, Route, Settings, UpstreamAddress, resolver::Resolver, socket::Socket};
 use crate::{
     model::{Endpoint, Host},
     sockets,
@@ -66,18 +66,22 @@ impl Dialer {
     }
 
     /// A stream to the route's server.
-    pub(super) async fn tcp(&self, route: &Route, lookups: &LookupLimit) -> Result<(TcpStream, Reached), Failure> {
+    pub(super) async fn tcp(
+        &self,
+        route: &Route,
+        lookups: &LookupLimit,
+    ) -> Result<(TcpStream, UpstreamAddress), Failure> {
         let (endpoint, operator_chose) = self.next_hop(route);
         if let Some(parent) = self.parent_for(route) {
-            let (mut stream, reached) = self.to_parent(parent, route, lookups).await?;
+            let (mut stream, address) = self.to_parent(parent, route, lookups).await?;
             parent.open_tunnel(&mut stream, endpoint).await?;
-            return Ok((stream, reached));
+            return Ok((stream, address));
         }
         let mut addresses =
             self.resolver.resolve(endpoint, lookups, self.settings.connect_timeout).await.map_err(Failure::Dns)?;
         addresses.retain(|address| self.settings.guard.allows(*address, operator_chose));
         let (stream, address) = connect_to_any(&addresses).await?;
-        Ok((stream, Reached::Address(address)))
+        Ok((stream, UpstreamAddress::Known(address)))
     }
 
     /// The parent picks among a name's addresses, so all that are known here must be allowed.
@@ -86,7 +90,7 @@ impl Dialer {
         parent: &Parent,
         route: &Route,
         lookups: &LookupLimit,
-    ) -> Result<(TcpStream, Reached), Failure> {
+    ) -> Result<(TcpStream, UpstreamAddress), Failure> {
         let ((endpoint, operator_chose), guard) = (self.next_hop(route), &self.settings.guard);
         let known = self.resolver.resolve(endpoint, lookups, LOOKUP_BEFORE_PARENT).await.unwrap_or_default();
         if !known.iter().all(|address| guard.allows(*address, operator_chose)) {
@@ -102,7 +106,7 @@ impl Dialer {
             connect_to_any(&addresses).await
         };
         let (stream, _) = connecting.await.map_err(|failure| Failure::Parent(failure.to_string()))?;
-        Ok((stream, known.first().map_or(Reached::ByName, |address| Reached::Address(*address))))
+        Ok((stream, known.first().map_or(UpstreamAddress::ByName, |address| UpstreamAddress::Known(*address))))
     }
 
     pub(super) async fn tls(&self, tcp: TcpStream, host: &Host, http1_only: bool) -> Result<Tls, Failure> {

@@ -1,3 +1,8 @@
+//! Open connections to upstreams.
+//!
+//! hyper-util's pool would not serve here: its key is the scheme and authority alone, so a reused connection would
+//! skip the address guard and mix the requests of different keys.
+
 use std::{
     sync::{Arc, Weak},
     time::Duration,
