@@ -8,7 +8,10 @@ use hyper::body::Incoming;
 use tokio::{net::TcpStream, time::timeout};
 
 use super::{
-    Body, Failure, Lease, LookupLimit, Route, Settings, UpstreamAddress, connection::Connection, dial::Dialer,
+    Body, Failure, Lease, LookupLimit, Route, Settings, UpstreamAddress,
+    connection::Connection,
+    dial::{Dialer, Plan},
+    pending::PendingDials,
     pool::Pool,
 };
 use crate::model::Host;
@@ -23,11 +26,12 @@ pub(crate) struct Reply {
 pub(crate) struct Upstream {
     dialer: Dialer,
     pool: Arc<Pool>,
+    pending: PendingDials,
 }
 
 impl Upstream {
     pub(crate) fn new(settings: Settings) -> Self {
-        Self { dialer: Dialer::new(settings), pool: Pool::start() }
+        Self { dialer: Dialer::new(settings), pool: Pool::start(), pending: PendingDials::default() }
     }
 
     pub(crate) fn settings(&self) -> &Settings {
@@ -57,7 +61,7 @@ impl Upstream {
         route: &Route,
         lookups: &LookupLimit,
     ) -> Result<(TcpStream, UpstreamAddress), Failure> {
-        self.in_time(self.dialer.tcp(route, lookups)).await
+        self.in_time(async { self.dialer.tcp(route, &self.dialer.plan(route, lookups).await?).await }).await
     }
 
     /// Sends a request that has a `Host` header and only a path for its URI. `still_allowed` sees
@@ -92,23 +96,44 @@ impl Upstream {
             }
         }
         // Boxed, so that requests on pooled connections do not carry room for a handshake.
-        let mut connection = Box::pin(self.in_time(self.connect(route, lookups, upgrades))).await?;
+        let mut connection = Box::pin(self.in_time(self.new_connection(route, lookups, upgrades))).await?;
         check(&connection)?;
-        if let Some(shared) = connection.share() {
-            self.pool.put(route, shared);
-        }
         let response = connection.send(*request).await.map_err(|error| Failure::Http(error.into_error()))?;
         Ok(reply(response, connection))
     }
 
-    async fn connect(&self, route: &Route, lookups: &LookupLimit, http1_only: bool) -> Result<Connection, Failure> {
+    /// A connection that this request dials, or shares with another that is dialling the same route.
+    async fn new_connection(
+        &self,
+        route: &Route,
+        lookups: &LookupLimit,
+        upgrades: bool,
+    ) -> Result<Connection, Failure> {
+        // The look-up comes first, so that no request waits in another space's queue of look-ups.
+        let plan = self.dialer.plan(route, lookups).await?;
+        if upgrades || !route.target.tls {
+            return self.connect(route, &plan, upgrades).await;
+        }
+        let mut pending = self.pending.join(route);
+        if let Some(connection) = pending.wait_for(|| self.pool.take(route)).await {
+            return Ok(connection);
+        }
+        let connected = self.connect(route, &plan, false).await;
+        if let Some(shared) = connected.as_ref().ok().and_then(Connection::share) {
+            self.pool.put(route, shared);
+        }
+        pending.dialled(connected.as_ref().map_or(1, Connection::most_streams));
+        connected
+    }
+
+    async fn connect(&self, route: &Route, plan: &Plan, http1_only: bool) -> Result<Connection, Failure> {
         let is_rerouted = *self.dialer.next_hop(route).0 != route.target.endpoint;
-        if let Some(parent) = self.dialer.parent_for(route).filter(|_| !(route.target.tls || http1_only || is_rerouted))
-        {
-            let (tcp, address) = self.dialer.to_parent(parent, route, lookups).await?;
+        let needs_tunnel = route.target.tls || http1_only || is_rerouted;
+        if let Some((parent, _)) = plan.parent.as_ref().filter(|_| !needs_tunnel) {
+            let (tcp, address) = plan.connect().await?;
             return Ok(Connection::http1(tcp, address, true).await?.through(parent.clone(), route.target.authority()));
         }
-        let (tcp, address) = self.dialer.tcp(route, lookups).await?;
+        let (tcp, address) = self.dialer.tcp(route, plan).await?;
         if !route.target.tls {
             // Plain HTTP goes to any server at all, and some mind the case of header names.
             return Connection::http1(tcp, address, true).await;

@@ -14,7 +14,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::{Body, Failure, Parent, UpstreamAddress, dial::Tls, socket::Socket, wire};
 
-const MOST_STREAMS: usize = 100;
+pub(super) const MOST_STREAMS: usize = 100;
 const STREAM_WINDOW: u32 = 1 << 20;
 
 type Http2Driver = http2::Connection<TokioIo<Socket<Tls>>, Body, TokioExecutor>;
@@ -94,6 +94,14 @@ impl Connection {
                 let in_use = Arc::strong_count(streams) - 1;
                 in_use == 0 || in_use < MOST_STREAMS && in_use < driver.lock().current_max_send_streams()
             }
+        }
+    }
+
+    /// How many requests it can carry at once.
+    pub(super) fn most_streams(&self) -> usize {
+        match &self.sender {
+            Sender::Http1(..) => 1,
+            Sender::Http2(_, driver, _) => driver.lock().current_max_send_streams().clamp(1, MOST_STREAMS),
         }
     }
 

@@ -58,55 +58,49 @@ impl Dialer {
         }
     }
 
-    pub(super) fn parent_for(&self, route: &Route) -> Option<&Arc<Parent>> {
+    fn parent_for(&self, route: &Route) -> Option<&Arc<Parent>> {
         self.settings
             .parent
             .as_ref()
             .filter(|parent| !parent.except.iter().any(|host| host.matches(route.target.host())))
     }
 
-    /// A stream to the route's server.
-    pub(super) async fn tcp(
-        &self,
-        route: &Route,
-        lookups: &LookupLimit,
-    ) -> Result<(TcpStream, UpstreamAddress), Failure> {
+    /// Finds the addresses that the guard allows for a route.
+    pub(super) async fn plan(&self, route: &Route, lookups: &LookupLimit) -> Result<Plan, Failure> {
         let (endpoint, operator_chose) = self.next_hop(route);
-        if let Some(parent) = self.parent_for(route) {
-            let (mut stream, address) = self.to_parent(parent, route, lookups).await?;
-            parent.open_tunnel(&mut stream, endpoint).await?;
-            return Ok((stream, address));
-        }
-        let mut addresses =
-            self.resolver.resolve(endpoint, lookups, self.settings.connect_timeout).await.map_err(Failure::Dns)?;
-        addresses.retain(|address| self.settings.guard.allows(*address, operator_chose));
-        let (stream, address) = connect_to_any(&addresses).await?;
-        Ok((stream, UpstreamAddress::Known(address)))
-    }
-
-    /// The parent picks among a name's addresses, so all that are known here must be allowed.
-    pub(super) async fn to_parent(
-        &self,
-        parent: &Parent,
-        route: &Route,
-        lookups: &LookupLimit,
-    ) -> Result<(TcpStream, UpstreamAddress), Failure> {
-        let ((endpoint, operator_chose), guard) = (self.next_hop(route), &self.settings.guard);
+        let Some(parent) = self.parent_for(route) else {
+            let addresses = self.allowed_addresses(endpoint, operator_chose, lookups).await?;
+            return Ok(Plan { addresses, parent: None });
+        };
+        // The parent picks among a name's addresses, so all that are known here must be allowed.
         let known = self.resolver.resolve(endpoint, lookups, LOOKUP_BEFORE_PARENT).await.unwrap_or_default();
-        if !known.iter().all(|address| guard.allows(*address, operator_chose)) {
+        if !known.iter().all(|address| self.settings.guard.allows(*address, operator_chose)) {
             return Err(Failure::PrivateAddress);
         }
-        let connecting = async {
-            let mut addresses = self
-                .resolver
-                .resolve(&parent.endpoint, lookups, self.settings.connect_timeout)
-                .await
-                .map_err(Failure::Dns)?;
-            addresses.retain(|address| guard.allows(*address, true));
-            connect_to_any(&addresses).await
-        };
-        let (stream, _) = connecting.await.map_err(|failure| Failure::Parent(failure.to_string()))?;
-        Ok((stream, known.first().map_or(UpstreamAddress::ByName, |address| UpstreamAddress::Known(*address))))
+        let server = known.first().map_or(UpstreamAddress::ByName, |address| UpstreamAddress::Known(*address));
+        let addresses = self.allowed_addresses(&parent.endpoint, true, lookups).await.map_err(of_parent)?;
+        Ok(Plan { addresses, parent: Some((parent.clone(), server)) })
+    }
+
+    async fn allowed_addresses(
+        &self,
+        endpoint: &Endpoint,
+        operator_chose: bool,
+        lookups: &LookupLimit,
+    ) -> Result<Vec<SocketAddr>, Failure> {
+        let resolving = self.resolver.resolve(endpoint, lookups, self.settings.connect_timeout);
+        let mut addresses = resolving.await.map_err(Failure::Dns)?;
+        addresses.retain(|address| self.settings.guard.allows(*address, operator_chose));
+        Ok(addresses)
+    }
+
+    /// A stream to the route's server, through the parent proxy if there is one.
+    pub(super) async fn tcp(&self, route: &Route, plan: &Plan) -> Result<(TcpStream, UpstreamAddress), Failure> {
+        let (mut stream, address) = plan.connect().await?;
+        if let Some((parent, _)) = &plan.parent {
+            parent.open_tunnel(&mut stream, self.next_hop(route).0).await?;
+        }
+        Ok((stream, address))
     }
 
     pub(super) async fn tls(&self, tcp: TcpStream, host: &Host, http1_only: bool) -> Result<Tls, Failure> {
@@ -114,6 +108,29 @@ impl Dialer {
         let connector = if http1_only { &self.http1_only } else { &self.any_version };
         connector.connect(name, Socket::new(tcp).0).await.map_err(Failure::Tls)
     }
+}
+
+/// Where to dial for one route.
+pub(super) struct Plan {
+    /// The server's, or else the parent proxy's.
+    addresses: Vec<SocketAddr>,
+    /// The parent proxy, with the server's address as far as it is known here.
+    pub(super) parent: Option<(Arc<Parent>, UpstreamAddress)>,
+}
+
+impl Plan {
+    /// A stream to the next hop, with the address of the server at the far end.
+    pub(super) async fn connect(&self) -> Result<(TcpStream, UpstreamAddress), Failure> {
+        let connected = connect_to_any(&self.addresses).await;
+        match &self.parent {
+            Some((_, server)) => Ok((connected.map_err(of_parent)?.0, *server)),
+            None => connected.map(|(stream, address)| (stream, UpstreamAddress::Known(address))),
+        }
+    }
+}
+
+fn of_parent(failure: Failure) -> Failure {
+    Failure::Parent(failure.to_string())
 }
 
 async fn connect_to_any(addresses: &[SocketAddr]) -> Result<(TcpStream, SocketAddr), Failure> {

@@ -8,6 +8,7 @@ mod failure;
 mod fetch;
 mod guard;
 mod parent;
+mod pending;
 mod pool;
 mod resolver;
 mod route;

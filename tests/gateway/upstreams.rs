@@ -50,6 +50,23 @@ async fn streams_beyond_the_servers_limit_get_another_connection() {
 }
 
 #[tokio::test]
+async fn a_burst_to_a_cold_upstream_dials_only_the_connections_that_it_needs() {
+    // The stand-in allows ten streams on a connection.
+    for (version, requests, expected) in [(Version::HTTP_2, 8, 1), (Version::HTTP_2, 35, 4), (Version::HTTP_11, 8, 8)] {
+        let lab = lab_with_upstream(version).await;
+        let (dev, mut inbox) = (lab.space("dev").await, lab.upstream.inbox("/events"));
+        let Connection::Http2(mut sender) = dev.connect("api.openai.com", Version::HTTP_2).await else { panic!() };
+        let _waiting: Vec<_> =
+            (0..requests).map(|_| sender.send_request(get("https://api.openai.com/events"))).collect();
+        let mut open = Vec::new();
+        for _ in 0..requests {
+            open.push(inbox.next().await);
+        }
+        assert_eq!(lab.upstream.connections(), expected, "{version:?}");
+    }
+}
+
+#[tokio::test]
 async fn an_unverified_upstream_gets_nothing() {
     let mut lab = Lab::prepare().await;
     lab.set("upstream/extra_roots", json!([]));

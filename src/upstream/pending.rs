@@ -1,0 +1,107 @@
+//! Dials in progress. A burst of requests to a cold HTTP/2 upstream waits for one connection and shares it.
+
+use std::{collections::HashMap, pin::pin, sync::Arc};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::{Route, connection::MOST_STREAMS};
+
+#[derive(Default)]
+pub(super) struct PendingDials(Mutex<HashMap<Route, Arc<Burst>>>);
+
+/// The requests on one route that have no connection yet.
+#[derive(Default)]
+struct Burst {
+    counts: Mutex<Counts>,
+    dial_ended: Notify,
+}
+
+#[derive(Default)]
+struct Counts {
+    requests: usize,
+    dials: usize,
+    /// Unknown until a dial ends.
+    streams_per_connection: Option<usize>,
+}
+
+/// One request's part in a burst.
+pub(super) struct PendingRequest<'a> {
+    all: &'a PendingDials,
+    route: &'a Route,
+    burst: Arc<Burst>,
+    is_dialling: bool,
+}
+
+impl PendingDials {
+    pub(super) fn join<'a>(&'a self, route: &'a Route) -> PendingRequest<'a> {
+        let mut bursts = self.0.lock();
+        let burst = bursts.entry(route.clone()).or_default().clone();
+        burst.counts.lock().requests += 1;
+        PendingRequest { all: self, route, burst, is_dialling: false }
+    }
+}
+
+impl PendingRequest<'_> {
+    /// Waits for others' dials while they may bring room for this request. `None` if it must dial for itself.
+    pub(super) async fn wait_for<T>(&mut self, take_from_pool: impl Fn() -> Option<T>) -> Option<T> {
+        loop {
+            let dial_ended = pin!(self.burst.dial_ended.notified());
+            {
+                let mut counts = self.burst.counts.lock();
+                if counts.requests > counts.dials * counts.streams_per_connection.unwrap_or(MOST_STREAMS) {
+                    counts.dials += 1;
+                    self.is_dialling = true;
+                    return None;
+                }
+            }
+            dial_ended.await;
+            if let Some(connection) = take_from_pool() {
+                return Some(connection);
+            }
+        }
+    }
+
+    /// Says how many requests the new connection carries: 1 for HTTP/1, and for a dial that failed.
+    pub(super) fn dialled(self, streams: usize) {
+        self.burst.counts.lock().streams_per_connection = Some(streams);
+    }
+}
+
+impl Drop for PendingRequest<'_> {
+    fn drop(&mut self) {
+        let mut bursts = self.all.0.lock();
+        let mut counts = self.burst.counts.lock();
+        counts.requests -= 1;
+        if counts.requests == 0 {
+            bursts.remove(self.route);
+        }
+        // A request that is cancelled in mid-dial wakes the others too, and one of them takes over.
+        if self.is_dialling {
+            counts.dials -= 1;
+            self.burst.dial_ended.notify_waiters();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+    use crate::model::Target;
+
+    #[test]
+    fn a_waiting_request_takes_over_from_a_cancelled_dial() {
+        let route = Route::keyless(Target { endpoint: "a.test:443".parse().unwrap(), tls: true });
+        let all = PendingDials::default();
+        let (mut first, mut second) = (all.join(&route), all.join(&route));
+        assert_eq!(first.wait_for(|| None::<()>).now_or_never(), Some(None));
+        let mut waiting = Box::pin(second.wait_for(|| None::<()>));
+        assert_eq!((&mut waiting).now_or_never(), None);
+        drop(first);
+        assert_eq!(waiting.now_or_never(), Some(None));
+        drop(second);
+        assert!(all.0.lock().is_empty());
+    }
+}
