@@ -23,6 +23,7 @@ mod secret_source;
 mod services;
 mod settings;
 mod shell;
+mod snapshot;
 mod sockets;
 mod store;
 mod systemd;

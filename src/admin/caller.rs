@@ -8,9 +8,10 @@ use http::{StatusCode, header::AUTHORIZATION, request::Parts};
 use super::Problem;
 use crate::{
     config::{Member, Role},
-    control::{Change, Control, Draft, Rejection, Snapshot, Space},
+    control::{Change, Control, Draft, Rejection},
     model::{Name, did_you_mean},
     settings::Scope,
+    snapshot::{Snapshot, Space},
     store::{EnvironmentRow, Owner, SpaceRow},
 };
 
@@ -51,11 +52,12 @@ impl FromRequestParts<Arc<Control>> for Caller {
         if inside.is_none() && !token.is_empty() {
             control.sync_if_reachable().await;
         }
-        let snapshot = control.live.snapshot();
+        let (snapshot, config) = (control.live.snapshot(), control.config());
         let space = snapshot
-            .space_with_key(token)
+            .spaces
+            .with_key(token)
             .filter(|space| inside.is_none_or(|caller| caller.identity == space.identity));
-        let who = match (space, snapshot.config.members.with_token(token)) {
+        let who = match (space, config.members.with_token(token)) {
             (Some(space), _) => Who::Space(space),
             _ if inside.is_some() => {
                 return Err(Problem::new(
@@ -109,8 +111,8 @@ impl Caller {
     }
 
     pub(super) fn team(&self, name: &str, need: Need) -> Result<Name, Problem> {
-        let snapshot = self.control.live.snapshot();
-        let teams = &snapshot.config.teams;
+        let config = self.control.config();
+        let teams = &config.teams;
         let Some(((name, _), power)) = teams.get_key_value(name).zip(self.power_in(name)) else {
             let hint =
                 did_you_mean(name, teams.keys().map(|name| &**name).filter(|name| self.power_in(name).is_some()));
@@ -141,7 +143,8 @@ impl Caller {
     /// The space as requests see it.
     pub(super) fn live_space(&self, snapshot: &Snapshot, name: &str, need: Need) -> Result<Arc<Space>, Problem> {
         let found = snapshot
-            .space(name)
+            .spaces
+            .named(name)
             .and_then(|space| self.power_over(&space.version.team, &space.identity.name).zip(Some(space)));
         let (power, space) = found.ok_or_else(|| self.no_space(name))?;
         check(power, need).map(|()| space)
@@ -169,8 +172,11 @@ impl Caller {
     fn no_space(&self, name: &str) -> Problem {
         let snapshot = self.control.live.snapshot();
         let is_person = !matches!(self.who, Who::Space(_));
-        let spaces =
-            if is_person && snapshot.space_count() <= MOST_SPACES_FOR_HINT { snapshot.spaces() } else { Vec::new() };
+        let spaces = if is_person && snapshot.spaces.count() <= MOST_SPACES_FOR_HINT {
+            snapshot.spaces.sorted_by_name()
+        } else {
+            Vec::new()
+        };
         let visible =
             spaces.iter().filter(|space| self.power_over(&space.version.team, &space.identity.name).is_some());
         let hint = did_you_mean(name, visible.map(|space| &*space.identity.name));

@@ -34,8 +34,8 @@ async fn reload(caller: Caller) -> Reply<Report> {
 /// List the caller's teams.
 #[utoipa::path(get, path = "/teams", params(Paging), responses((status = OK, body = Teams)))]
 async fn list_teams(caller: Caller, Query(paging): Query<Paging>) -> Reply<Teams> {
-    let (page, snapshot) = (paging.page()?, caller.control.live.snapshot());
-    let names = snapshot.config.teams.keys().filter(|name| ***name > *page.after && caller.power_in(name).is_some());
+    let (page, config) = (paging.page()?, caller.control.config());
+    let names = config.teams.keys().filter(|name| ***name > *page.after && caller.power_in(name).is_some());
     let mut teams = names.map(|name| Team { name: name.clone() }).collect();
     let next = views::cut(&mut teams, page.limit, |team| team.name.to_string());
     Ok(Json(Teams { teams, next }))

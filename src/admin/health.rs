@@ -25,7 +25,7 @@ async fn metrics(State((control, proxy)): Parts) -> impl IntoResponse {
     let snapshot = control.live.snapshot();
     let levels = Levels {
         open_connections: proxy.open_connections(),
-        spaces: snapshot.space_count(),
+        spaces: snapshot.spaces.count(),
         store_generation: control.store_generation(),
         is_store_reachable: control.is_store_reachable(),
         ca_expiry: snapshot.leaves.authority().expires().unix_timestamp(),

@@ -21,8 +21,9 @@ use super::{
     input::{Body, Query},
 };
 use crate::{
-    control::{Control, Receipt, Snapshot, Space, Stream},
+    control::{Control, Receipt},
     model::{Invalid, Target},
+    snapshot::{Snapshot, Space, Stream},
     tls::Roots,
 };
 
@@ -76,7 +77,7 @@ async fn manifest(
     loop {
         let tag = {
             let snapshot = control.live.snapshot();
-            let space = snapshot.same_space(&space.identity).ok_or_else(gone)?;
+            let space = snapshot.spaces.with_identity(&space.identity).ok_or_else(gone)?;
             let manifest = snapshot.manifest(&space, proxy.as_ref().unwrap_or(&snapshot.advertise));
             let text = serde_json::to_vec(&manifest).map_err(anyhow::Error::from)?;
             let tag = format!("\"{}\"", hex::encode(&digest(&SHA256, &text).as_ref()[..16]));
@@ -95,7 +96,7 @@ async fn report(State(control): State<Arc<Control>>, Extension(space): Calling, 
     let progress = body.parse()?;
     let reporting = tokio::spawn(tokio::time::timeout(LONGEST_WAIT, async move {
         let mut change = control.change("space").await?;
-        let space = control.live.snapshot().same_space(&space.identity).ok_or_else(gone)?;
+        let space = control.live.snapshot().spaces.with_identity(&space.identity).ok_or_else(gone)?;
         let receipt = change.draft.note_progress(&space, progress).await?;
         change.commit().await?;
         Ok(Json(receipt))

@@ -12,12 +12,7 @@ use super::{
     input::{Body, Paging, Path, Query},
     views,
 };
-use crate::{
-    control::{Rejection, Space},
-    model::Name,
-    settings::Scope,
-    store::KeyState,
-};
+use crate::{control::Rejection, model::Name, settings::Scope, snapshot::Space, store::KeyState};
 
 pub(super) fn routes() -> Api {
     Api::new().routes(routes!(list_keys)).routes(routes!(revoke_key)).routes(routes!(introspect))
@@ -50,7 +45,8 @@ async fn list_keys(caller: Caller, Path(team): Path<String>, Query(paging): Quer
     let mut rows = caller.control.read().await?.store.spaces_with_keys(&team, views::one_more(page)).await?;
     let (next, snapshot) =
         (views::cut(&mut rows, page.limit, |row| row.name.to_string()), caller.control.live.snapshot());
-    let spaces = rows.iter().filter_map(|row| snapshot.space(&row.name)).filter(|space| space.version.team == team);
+    let spaces =
+        rows.iter().filter_map(|row| snapshot.spaces.named(&row.name)).filter(|space| space.version.team == team);
     Ok(Json(Keys { keys: spaces.filter_map(|space| Key::of(&space)).collect(), next }))
 }
 
@@ -87,7 +83,7 @@ struct Introspection {
 /// Say whose a space key is, and what it may do. Another team's counts as inactive.
 #[utoipa::path(post, path = "/keys/introspect", request_body = Presented, responses((status = OK, body = Introspection)))]
 async fn introspect(caller: Caller, body: Body) -> Reply<Introspection> {
-    let space = caller.control.live.snapshot().space_with_key(body.parse::<Presented>()?.key.trim());
+    let space = caller.control.live.snapshot().spaces.with_key(body.parse::<Presented>()?.key.trim());
     let space = space.filter(|space| caller.power_over(&space.version.team, &space.identity.name).is_some());
     Ok(Json(match space.and_then(|space| Some((Key::of(&space)?, space.version.team.clone()))) {
         Some((Key { space, scopes, .. }, team)) => {

@@ -13,9 +13,10 @@ use super::{
     views::{self, Space, Spaces},
 };
 use crate::{
-    control::{Change, Manifest},
+    control::Change,
     model::{AddressRange, Invalid, Name},
     proxy::{self, Explanation},
+    snapshot::Manifest,
     store::SpaceRow,
 };
 

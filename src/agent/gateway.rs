@@ -13,9 +13,10 @@ use reqwest::{Client, Proxy, RequestBuilder};
 
 use crate::{
     admin::Problem,
-    control::{Manifest, Progress, Receipt},
+    control::{Progress, Receipt},
     http_client,
     model::{INTERNAL_HOST, Target},
+    snapshot::Manifest,
 };
 
 /// The gateway holds a request for the next manifest for 25 s.

@@ -9,13 +9,13 @@ mod workspace;
 use std::{io::Write, path::Path, time::Duration};
 
 use anyhow::{Result, ensure};
+use setup::Outcome;
 use tokio_util::sync::CancellationToken;
+use workspace::Workspace;
+
+use crate::{files, model::VariableName, services::repoint_ca_variables, shell, snapshot::Manifest};
 
 pub(crate) use gateway::Gateway;
-
-use crate::{control::Manifest, files, model::VariableName, services::repoint_ca_variables, shell};
-use setup::Outcome;
-use workspace::Workspace;
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 use aws_lc_rs::digest::{SHA256, digest};
 
 use super::{Workspace, say};
-use crate::{control::Manifest, files, model::WorkspacePath};
+use crate::{files, model::WorkspacePath, snapshot::Manifest};
 
 const RECORD: &str = "secret-files.json";
 

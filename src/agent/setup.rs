@@ -20,9 +20,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Agent, say, secret_files, steps};
 use crate::{
-    control::{MOST_OUTPUT, Manifest, Progress, Receipt},
+    control::{MOST_OUTPUT, Progress, Receipt},
     credentials::random_hex,
     model::Name,
+    snapshot::Manifest,
     store::SetupState,
 };
 

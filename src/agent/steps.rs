@@ -7,7 +7,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::{process::Command, time::Instant};
 
 use super::{Agent, secret_files, setup::Outcome};
-use crate::{control::Manifest, files, store::SetupState};
+use crate::{files, snapshot::Manifest, store::SetupState};
 
 /// Long enough for git to remove a partial clone.
 const GRACE: Duration = Duration::from_secs(3);

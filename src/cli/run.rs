@@ -71,7 +71,7 @@ pub(super) async fn execute(args: Args, origin: Origin) -> Result<ExitCode> {
     let gateway = Gateway::start(origin, &document, config).await?;
 
     let snapshot = gateway.control.live.snapshot();
-    let space = snapshot.space(&name);
+    let space = snapshot.spaces.named(&name);
     let outcome =
         supervise(command.envs(space.iter().flat_map(|space| snapshot.variables(space, &snapshot.advertise)))).await;
     gateway.stop().await;

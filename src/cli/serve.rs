@@ -7,9 +7,10 @@ use tracing::level_filters::LevelFilter;
 
 use super::{check, logging, shell, tell};
 use crate::{
-    config::{Config, Limits, Origin},
+    config::{Config, Origin},
     control,
     gateway::Gateway,
+    snapshot::Limits,
     systemd,
 };
 
@@ -55,7 +56,7 @@ pub(super) async fn execute(args: Args, origin: Origin, given: Option<&Path>) ->
 
     stop_signal().await;
     systemd::stopping();
-    let deadline = gateway.control.live.snapshot().config.drain_timeout;
+    let deadline = gateway.control.config().drain_timeout;
     tracing::info!("draining for up to {}; signal again to exit now", humantime::format_duration(deadline));
     tokio::select! {
         _ = tokio::time::timeout(deadline, gateway.proxy.drain()) => {}
@@ -84,7 +85,7 @@ fn welcome(gateway: &Gateway, config: Option<&Path>) -> String {
     let mut lines =
         vec![format!("moatgate is ready: proxy on {}, admin on {}", gateway.bound.proxy, gateway.bound.admin)];
     lines.extend(gateway.bound.transparent.map(|address| format!("  transparent on {address}")));
-    let spaces = snapshot.spaces();
+    let spaces = snapshot.spaces.sorted_by_name();
     for space in spaces.iter().take(MOST_LISTED) {
         let (name, version) = (&space.identity.name, &space.version);
         lines.push(format!(
@@ -114,8 +115,9 @@ fn welcome(gateway: &Gateway, config: Option<&Path>) -> String {
             }
         }
         None => {
-            let next = if snapshot.config.teams.is_empty() { "add a team to the config" } else { "make a space" };
-            let command = if snapshot.config.teams.is_empty() { "reload" } else { "space create dev" };
+            let next =
+                if gateway.control.config().teams.is_empty() { "add a team to the config" } else { "make a space" };
+            let command = if gateway.control.config().teams.is_empty() { "reload" } else { "space create dev" };
             lines.push(format!("\nNext, {next}:\n  {}\n", shell::command(command, config)));
         }
     }

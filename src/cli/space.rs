@@ -15,9 +15,10 @@ use crate::{
         keys::Key,
         views::{Space, Upgraded},
     },
-    control::{Manifest, Setup},
+    control::Setup,
     model::VariableName,
     services::repoint_ca_variables,
+    snapshot::Manifest,
 };
 
 /// Make, move and delete spaces, and print what goes into one

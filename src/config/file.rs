@@ -12,12 +12,13 @@ use http::Uri;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::{Limits, Role, keyed::Keyed};
+use super::{Role, keyed::Keyed};
 use crate::{
     model::{AddressRange, Endpoint, HostPattern, Name, Span, Target, serde_as_text},
     secret_source::SecretSource,
     services::CustomApi,
     settings::Form,
+    snapshot::Limits,
 };
 
 #[derive(Deserialize, ToSchema)]

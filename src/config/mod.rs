@@ -4,7 +4,6 @@ mod document;
 mod environment;
 mod file;
 mod keyed;
-mod limits;
 mod members;
 mod origin;
 mod schema;
@@ -21,7 +20,6 @@ use std::{
 
 pub(crate) use document::Document;
 pub(crate) use file::Space;
-pub(crate) use limits::Limits;
 pub(crate) use members::{Member, Members, Role};
 pub(crate) use origin::{Origin, Places};
 pub(crate) use schema::json_schema;
@@ -31,6 +29,7 @@ use crate::{
     credentials::MasterKey,
     model::{AddressRange, Invalid, Name, Secret, Target, VariableName, Within, did_you_mean},
     secret_source::SecretSource,
+    snapshot::Limits,
 };
 
 pub(crate) struct Config {

@@ -1,10 +1,10 @@
 //! What a space may reach, for an agent that was just refused.
 
-use super::Space;
 use crate::{
     model::{HostPattern, INTERNAL_HOST},
     services::Service,
     settings::OwnKeys,
+    snapshot::Space,
 };
 
 impl Space {

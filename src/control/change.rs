@@ -17,7 +17,7 @@ impl Control {
     pub(crate) async fn change(&self, actor: &str) -> Result<Change<'_>> {
         let mut writing = self.writing.lock().await;
         self.check_reachable()?;
-        let mut draft = Draft::new(self.store.write().await?, self.live.snapshot().config.clone(), actor);
+        let mut draft = Draft::new(self.store.write().await?, self.config(), actor);
         self.catch_up(&mut draft, &mut writing).await?;
         Ok(Change { draft, control: self, writing })
     }
@@ -35,7 +35,7 @@ impl Change<'_> {
             rebuilt = Some(draft.compile_spaces(rows).await?);
         } else {
             for row in std::mem::take(&mut draft.changed) {
-                let free = snapshot.spaces.addresses.read().check_free_for(&row.name, &row.addresses);
+                let free = snapshot.spaces.check_free_for(&row.name, &row.addresses);
                 free.map_err(|why| Rejection::conflict(&["addresses"], why))?;
                 changed.push((row.name.clone(), draft.compile_space(&row, &mut writing.versions).await?));
             }
@@ -51,7 +51,7 @@ impl Change<'_> {
         match rebuilt {
             Some((spaces, versions)) => {
                 writing.versions = versions;
-                control.live.publish(snapshot.with_spaces(spaces));
+                control.live.publish_spaces(spaces);
             }
             None => changed.into_iter().for_each(|(name, space)| control.live.publish_space(&name, space)),
         }

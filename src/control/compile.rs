@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::Result;
 
-use super::{Bound, Draft, Identity, Rejection, Snapshot, Space, StateDir, Version, event::Event, snapshot::Spaces};
+use super::{Bound, Draft, Rejection, StateDir, event::Event};
 use crate::{
     config::Config,
     credentials::{Credential, random_hex},
@@ -17,6 +17,7 @@ use crate::{
     policy::{Grant, KeyId, ServiceKey},
     services::{self, Kind},
     settings::Settings,
+    snapshot::{Identity, Snapshot, Space, Spaces, Version},
     store::{EnvironmentRow, KeyState, Owner, SpaceRow},
     tls::{Authority, Leaves},
     upstream::Upstream,
@@ -82,13 +83,7 @@ impl Draft {
             self.rekeyed.push(SpaceRow { key: key.clone(), ..row.clone() });
         }
         let key_id = if let KeyState::Issued(id) = key { Some(id) } else { None };
-        Ok(Some(Space {
-            identity,
-            version,
-            addresses: row.addresses.as_slice().into(),
-            key_id,
-            placeholders: Default::default(),
-        }))
+        Ok(Some(Space::new(identity, version, &row.addresses, key_id)))
     }
 
     /// After the spaces are compiled, and before the commit.
@@ -111,7 +106,7 @@ impl Draft {
         rows.sort_by_key(|row| row.owner == Owner::Config);
         for row in rows {
             let Some(space) = self.compile_space(&row, &mut versions).await? else { continue };
-            let free = spaces.addresses.read().check_free_for(&row.name, &row.addresses);
+            let free = spaces.check_free_for(&row.name, &row.addresses);
             free.map_err(|why| Invalid::at(&["spaces", &row.name, "addresses"], why))?;
             spaces.set(&row.name, Some(space));
         }
@@ -128,7 +123,7 @@ impl Compiler {
     /// Keeps the old snapshot's leaves and connections where their settings are the same.
     pub(super) fn snapshot(
         &self,
-        config: Arc<Config>,
+        config: &Config,
         authority: Authority,
         old: Option<&Snapshot>,
         spaces: Spaces,
@@ -150,20 +145,16 @@ impl Compiler {
             files::write(&ca_bundle, &bundle, files::PUBLIC)?;
         }
         let advertise = config.advertise.clone().unwrap_or_else(|| advertised(self.bound.proxy));
-        Ok(Snapshot { config, leaves, upstream, advertise, ca_bundle, spaces })
-    }
-}
-
-impl Snapshot {
-    pub(super) fn with_spaces(&self, spaces: Spaces) -> Self {
-        Self {
-            config: self.config.clone(),
-            leaves: self.leaves.clone(),
-            upstream: self.upstream.clone(),
-            advertise: self.advertise.clone(),
-            ca_bundle: self.ca_bundle.clone(),
-            spaces,
-        }
+        Ok(Snapshot {
+            spaces: Arc::new(spaces),
+            leaves,
+            upstream,
+            limits: config.limits,
+            load_balancers: config.load_balancers.clone(),
+            advertise,
+            admin_url: config.admin_url.clone(),
+            ca_bundle,
+        })
     }
 }
 

@@ -48,7 +48,7 @@ impl Control {
         let timing = async {
             loop {
                 tokio::time::sleep(POLL_INTERVAL / 4).await;
-                let is_stale = self.standing.lock().confirmed.elapsed() > self.live.snapshot().config.store_grace;
+                let is_stale = self.standing.lock().confirmed.elapsed() > self.config().store_grace;
                 if !self.live.set_stale(is_stale) && is_stale {
                     tracing::error!(
                         "the store has been out of reach for store_grace, so no key is added until it is back"
@@ -76,7 +76,7 @@ impl Control {
         if newest != self.standing.lock().cursor {
             let catching_up = async {
                 let mut writing = self.writing.lock().await;
-                let mut draft = Draft::new(self.store.read().await?, self.live.snapshot().config.clone(), "");
+                let mut draft = Draft::new(self.store.read().await?, self.config(), "");
                 self.catch_up(&mut draft, &mut writing).await
             };
             timeout(CATCH_UP_TIMEOUT, catching_up).await.map_err(timed_out)??;
@@ -100,7 +100,7 @@ impl Control {
                 let rows = draft.store.all_spaces().await?;
                 let spaces;
                 (spaces, writing.versions) = draft.compile_spaces(rows).await?;
-                self.live.publish(self.live.snapshot().with_spaces(spaces));
+                self.live.publish_spaces(spaces);
                 return Ok::<_, Rejection>(());
             };
             for name in names {

@@ -1,21 +1,17 @@
 //! Turns the config and the store into the snapshot that requests read, and changes them together or not at all.
 
 mod access;
-mod addresses;
 mod change;
 mod compile;
 mod draft;
 mod environments;
 mod event;
 mod follow;
-mod live;
-mod manifest;
 mod reconcile;
 mod refresh;
 mod rehearsal;
 mod report;
 mod setup;
-mod snapshot;
 mod spaces;
 mod state_dir;
 mod summary;
@@ -24,16 +20,14 @@ mod watch;
 use std::{io, net::SocketAddr, sync::Arc};
 
 use anyhow::Result;
+use arc_swap::ArcSwap;
 use tokio::{sync::Mutex, task::JoinSet};
 
 pub(crate) use change::Change;
 pub(crate) use draft::{Draft, Rejection};
-pub(crate) use live::{Live, Reading, Stream, Watch};
-pub(crate) use manifest::Manifest;
 pub(crate) use rehearsal::rehearse;
 pub(crate) use report::Report;
 pub(crate) use setup::{MOST_OUTPUT, Progress, Receipt, Setup};
-pub(crate) use snapshot::{Identity, Snapshot, Space, Version};
 pub(crate) use state_dir::StateDir;
 pub(crate) use summary::Summary;
 pub(crate) use watch::watch;
@@ -43,6 +37,7 @@ use crate::{
     config::{Config, Document, Origin, Sources},
     metrics::Metrics,
     model::{Invalid, Secret},
+    snapshot::Live,
     store::Store,
     systemd,
     tls::Authority,
@@ -66,6 +61,7 @@ pub(crate) struct Control {
     pub(crate) audit: Audit,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) admin_token: Secret,
+    config: ArcSwap<Config>,
     origin: Origin,
     compiler: Compiler,
     store: Store,
@@ -115,7 +111,7 @@ impl Control {
         let compiler = Compiler { bound, state_dir };
         let mut draft = Draft::new(transaction, Arc::new(config), CONFIG);
         let (spaces, versions) = reconcile::start(&mut draft, document).await?;
-        let snapshot = compiler.snapshot(draft.config.clone(), authority, None, spaces)?;
+        let snapshot = compiler.snapshot(&draft.config, authority, None, spaces)?;
         let standing = follow::Standing {
             cursor: draft.store.cursor().await?,
             confirmed: tokio::time::Instant::now(),
@@ -124,12 +120,13 @@ impl Control {
         draft.store.commit().await?;
         draft.events.iter().for_each(|event| audit.record(event));
         compiler.state_dir.announce(bound.admin)?;
-        let writing = Mutex::new(Writing { versions, refreshing: refresh::start(&snapshot.config, &audit) });
+        let writing = Mutex::new(Writing { versions, refreshing: refresh::start(&draft.config, &audit) });
         Ok(Self {
             live: Arc::new(Live::new(snapshot)),
             audit,
             metrics: Arc::default(),
             admin_token,
+            config: ArcSwap::new(draft.config),
             origin,
             compiler,
             store,
@@ -139,18 +136,23 @@ impl Control {
         })
     }
 
+    /// The config in force.
+    pub(crate) fn config(&self) -> Arc<Config> {
+        self.config.load_full()
+    }
+
     /// A view of the store at one moment. Nothing written to it lasts.
     pub(crate) async fn read(&self) -> Result<Draft> {
         self.check_reachable()?;
         let transaction = self.store.read().await?;
-        Ok(Draft::new(transaction, self.live.snapshot().config.clone(), ""))
+        Ok(Draft::new(transaction, self.config(), ""))
     }
 
     /// Reads the config again. On an error the old one goes on serving.
     pub(crate) async fn reload(&self, actor: &str) -> Result<Report> {
         systemd::reloading();
         // Also if the reload is rejected, or a rotated file would go on growing.
-        audit_destination(&self.live.snapshot().config).into_iter().for_each(|same| self.audit.send_to(same));
+        audit_destination(&self.config()).into_iter().for_each(|same| self.audit.send_to(same));
         let result = self.try_reload().await;
         systemd::ready();
         self.metrics.count_reload(result.is_ok());
@@ -169,7 +171,7 @@ impl Control {
         *sources = Sources::default();
         let config = Arc::new(Config::load_noting(&document, &mut sources).await?);
         let at = |key: &[&str], error| document.locate(&Invalid::at(key, format!("{error:#}")));
-        self.live.snapshot().config.fixed.check_unchanged_in(&config.fixed).map_err(|error| document.locate(&error))?;
+        self.config().fixed.check_unchanged_in(&config.fixed).map_err(|error| document.locate(&error))?;
         let authority = Authority::load(&config.ca_dir).map_err(|error| at(&["ca", "dir"], error))?;
         let destination = audit_destination(&config).map_err(|error| at(&["audit", "file"], error))?;
 
@@ -190,13 +192,14 @@ impl Control {
         let old = self.live.snapshot();
         let mut draft = Draft::new(self.store.write().await.map_err(Unreachable)?, config.clone(), CONFIG);
         let (spaces, versions, mut report) = reconcile::apply(&mut draft, document).await?;
-        let snapshot = self.compiler.snapshot(config, authority, Some(&old), spaces)?;
-        report.add_differences(&old, &snapshot);
+        let snapshot = self.compiler.snapshot(&config, authority, Some(&old), spaces)?;
+        report.add_differences((&self.config(), &old), (&config, &snapshot));
 
         let cursor = draft.store.cursor().await?;
         draft.store.commit().await?;
         self.standing.lock().cursor = cursor;
-        *writing = Writing { versions, refreshing: refresh::start(&snapshot.config, &self.audit) };
+        *writing = Writing { versions, refreshing: refresh::start(&config, &self.audit) };
+        self.config.store(config);
         self.audit.send_to(destination);
         draft.events.iter().for_each(|event| self.audit.record(event));
         report.streams_ended = self.live.publish(snapshot);

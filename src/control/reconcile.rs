@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{Draft, Rejection, Report, compile::Versions, event::Event, snapshot::Spaces};
+use super::{Draft, Rejection, Report, compile::Versions, event::Event};
 use crate::{
     config::{self, Document},
     model::{Invalid, Name},
     settings::{Form, Settings},
+    snapshot::Spaces,
     store::{EnvironmentRow, Owner, Pin, SpaceRow},
 };
 

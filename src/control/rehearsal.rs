@@ -2,8 +2,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{CONFIG, Draft, Report, StateDir, Version, reconcile};
-use crate::config::{Config, Document};
+use super::{CONFIG, Draft, Report, StateDir, reconcile};
+use crate::{
+    config::{Config, Document},
+    snapshot::Version,
+};
 
 /// Applies a config to its store and undoes it. Returns what would change, and the declared environments.
 pub(crate) async fn rehearse(document: &Document, config: Arc<Config>) -> Result<(Option<Report>, Vec<Version>)> {

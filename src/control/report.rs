@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Snapshot, Space};
 use crate::{
     config::{Config, Team},
+    snapshot::{Snapshot, Space},
     store::{EnvironmentRow, Owner, SpaceRow},
 };
 
@@ -21,8 +21,12 @@ pub(crate) struct Report {
 }
 
 impl Report {
-    pub(super) fn add_differences(&mut self, old: &Snapshot, new: &Snapshot) {
-        self.changes.splice(..0, config_changes(&old.config, &new.config));
+    pub(super) fn add_differences(
+        &mut self,
+        (old_config, old): (&Config, &Snapshot),
+        (new_config, new): (&Config, &Snapshot),
+    ) {
+        self.changes.splice(..0, config_changes(old_config, new_config));
         if old.leaves.authority() != new.leaves.authority() {
             self.changes.push("ca: changed; spaces need the new bundle".to_owned());
         }
@@ -114,11 +118,12 @@ fn space_changes(old: &Snapshot, new: &Snapshot) -> Vec<String> {
         format!("{}/{} version {}", space.version.team, space.version.environment, space.version.number)
     };
     let mut changes = Vec::new();
-    for space in old.spaces().iter().filter(|space| new.same_space(&space.identity).is_none()) {
+    for space in old.spaces.sorted_by_name().iter().filter(|space| new.spaces.with_identity(&space.identity).is_none())
+    {
         changes.push(format!("space {}: removed", space.identity.name));
     }
-    for space in new.spaces() {
-        match old.same_space(&space.identity) {
+    for space in new.spaces.sorted_by_name() {
+        match old.spaces.with_identity(&space.identity) {
             None => changes.push(format!("space {}: added on {}", space.identity.name, place(&space))),
             Some(was) if was.addresses != space.addresses => {
                 changes.push(format!("space {}: addresses changed; on {}", space.identity.name, place(&space)))

@@ -6,9 +6,10 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Draft, Rejection, Space, event::Event};
+use super::{Draft, Rejection, event::Event};
 use crate::{
     model::{Invalid, Name},
+    snapshot::Space,
     store::{SetupRow, SetupState},
 };
 

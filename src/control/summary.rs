@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Version;
 use crate::{
     model::Checkout,
     services::Kind,
     settings::{AiProfile, Integrations, Network, Scope},
+    snapshot::Version,
 };
 
 #[derive(Serialize, Deserialize, ToSchema)]

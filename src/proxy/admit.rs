@@ -11,10 +11,10 @@ use http::{
 
 use super::{Entrance, exchange::Exchange};
 use crate::{
-    control::{Identity, Snapshot, Space},
     model::{Endpoint, Host, Target},
     policy::{Reason, Refusal},
     services::decode_basic,
+    snapshot::{Identity, Snapshot, Space},
 };
 
 /// How a connection showed which space it is from.
@@ -95,7 +95,7 @@ pub(super) fn identify<'a>(
         Some(None) => (None, Proof::Secret),
         Some(Some((name, password))) => {
             let is_its = |space: &Arc<Space>| space.identity.credentials.proxy_password().matches(&password);
-            (snapshot.space(&name).filter(is_its), Proof::Secret)
+            (snapshot.spaces.named(&name).filter(is_its), Proof::Secret)
         }
     };
     let space = space.filter(|space| space.may_call_from(peer)).ok_or_else(|| {
@@ -124,7 +124,7 @@ pub(super) fn as_it_is_now(
 ) -> Result<Arc<Space>, Refusal> {
     let holds =
         |space: &Arc<Space>| if proof == Proof::Address { space.has_address(peer) } else { space.may_call_from(peer) };
-    snapshot.same_space(identity).filter(holds).ok_or_else(|| {
+    snapshot.spaces.with_identity(identity).filter(holds).ok_or_else(|| {
         let why = "the space that opened this connection was removed, or got new credentials or addresses";
         Refusal::new(Reason::IdentityRequired, why)
     })
@@ -147,7 +147,10 @@ impl<'a> BaseUrl<'a> {
     }
 
     pub(super) fn space(&self, snapshot: &Snapshot) -> Option<Arc<Space>> {
-        snapshot.space(self.space).filter(|space| space.identity.credentials.base_url_token().matches(self.token))
+        snapshot
+            .spaces
+            .named(self.space)
+            .filter(|space| space.identity.credentials.base_url_token().matches(self.token))
     }
 
     /// The vendor's URL that this one stands for.

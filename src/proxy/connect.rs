@@ -28,7 +28,7 @@ async fn open(exchange: &Arc<Exchange>, request: &mut Request<Incoming>) -> Resu
     let endpoint = request.uri().authority().map_or("", |authority| authority.as_str()).parse::<Endpoint>();
     let target = endpoint.map(|endpoint| exchange.aim_at(Target { endpoint, tls: true }, None));
     let space = admit::identify(exchange, &reading.snapshot, request.headers())?;
-    client.seat.claim(&space.identity, &reading.snapshot.config.limits)?;
+    client.seat.claim(&space.identity, &reading.snapshot.limits)?;
     let target = target.map_err(|why| Refusal::new(Reason::BadRequest, format!("bad CONNECT target: {why}")))?;
     let upgrade = hyper::upgrade::on(request);
 
@@ -50,7 +50,7 @@ async fn open(exchange: &Arc<Exchange>, request: &mut Request<Incoming>) -> Resu
 async fn look_inside(exchange: Arc<Exchange>, upgrade: OnUpgrade, expects_http: bool) {
     let Ok(upgraded) = upgrade.await else { return exchange.leave_out_of_audit() };
     let (proxy, mut socket) = (&exchange.client.proxy, Peeked::new(TokioIo::new(upgraded)));
-    let patience = proxy.live.snapshot().config.limits.handshake_timeout.0;
+    let patience = proxy.live.snapshot().limits.handshake_timeout.0;
     match proxy.draining.run_until_cancelled(timeout(patience, socket.protocol(expects_http))).await {
         Some(Ok(Ok(protocol))) => inside::serve(exchange, socket, protocol).await,
         // Clients open connections ahead of need.

@@ -24,13 +24,12 @@ use super::{
 };
 use crate::{
     audit::{Decision, Line},
-    config::Limits,
-    control::{Reading, Snapshot, Space, Stream, Watch},
     credentials::random_hex,
     metrics,
     model::Target,
     policy::{Permit, Reason, Refusal},
     services::ErrorShape,
+    snapshot::{Limits, Reading, Snapshot, Space, Stream, Watch},
     upstream::{Failure, Route, UpstreamAddress},
 };
 

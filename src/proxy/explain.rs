@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 use super::{admit::BaseUrl, pipeline, refuse};
 use crate::{
     audit::Decision,
-    control::{Snapshot, Space},
     model::{Invalid, Target},
     policy::{Content, Permit, Refusal, error_shape_on_github},
     services::KeyPlace,
+    snapshot::{Snapshot, Space},
     upstream::Failure,
 };
 

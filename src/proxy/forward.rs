@@ -45,7 +45,7 @@ fn outgoing(call: &mut Call, applied: Option<&mut Applied>) -> Result<Box<Reques
     let Call { exchange, reading, request, gathered } = call;
     let mut body = gathered.take().map_or_else(|| body::relayed(exchange, Direction::Up), BodyExt::boxed);
     if let Some(signer) = applied.and_then(|applied| applied.chunk_signer.take()) {
-        let buffered = exchange.quota().take(Resource::BufferedBytes, 0, &reading.snapshot.config.limits)?;
+        let buffered = exchange.quota().take(Resource::BufferedBytes, 0, &reading.snapshot.limits)?;
         body = SignedChunks { exchange: exchange.clone(), source: body, signer, buffered }.boxed();
     }
     Ok(Box::new(Request::from_parts(std::mem::replace(request, Request::new(()).into_parts().0), body)))

@@ -17,8 +17,8 @@ use super::{
     quota::{Resource, Share},
 };
 use crate::{
-    config::Limits,
     policy::{Content, Reason, Refusal},
+    snapshot::Limits,
     upstream::{Aborted, Body},
 };
 

@@ -71,7 +71,7 @@ async fn pass_other(exchange: &Arc<Exchange>, socket: impl Socket) -> Result<(),
 /// With the server name that the client asked for.
 async fn handshake<S: Socket>(exchange: &Exchange, socket: S) -> Option<(Box<TlsStream<S>>, Option<Host>)> {
     let (proxy, (space, target)) = (&exchange.client.proxy, exchange.admitted());
-    let patience = proxy.live.snapshot().config.limits.handshake_timeout.0;
+    let patience = proxy.live.snapshot().limits.handshake_timeout.0;
     let Some(result) = proxy.draining.run_until_cancelled(timeout(patience, accept_tls(exchange, socket))).await else {
         exchange.leave_out_of_audit();
         return None;
@@ -102,7 +102,7 @@ async fn accept_tls<S: Socket>(
     let config = match snapshot.leaves.cached(host, now) {
         Some(config) => config,
         None => {
-            let limits = &snapshot.config.limits;
+            let limits = &snapshot.limits;
             let quota = client.seat.claim(&space.identity, limits);
             if let Err(refusal) = quota.and_then(|quota| quota.mint_certificate(limits)) {
                 return Ok(Err(refusal));

@@ -43,7 +43,7 @@ pub(crate) async fn accept(proxy: Arc<Proxy>, listener: TcpListener, kind: Liste
         let problem = match accepted {
             Ok((stream, peer)) => {
                 let (closer, closed) = AbortHandle::new_pair();
-                let Some(seat) = proxy.seats.take(peer.ip(), closer, &proxy.live.snapshot().config.limits) else {
+                let Some(seat) = proxy.seats.take(peer.ip(), closer, &proxy.live.snapshot().limits) else {
                     proxy.turned_away(&"the gateway is at limits.connections");
                     continue;
                 };
@@ -69,7 +69,7 @@ impl Proxy {
     pub(crate) async fn sweep(self: Arc<Self>) {
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
-            self.seats.sweep(&self.live.snapshot().config.limits);
+            self.seats.sweep(&self.live.snapshot().limits);
             let _ = self.overloaded_for.fetch_update(Relaxed, Relaxed, |sweeps| sweeps.checked_sub(1));
         }
     }
@@ -79,8 +79,8 @@ async fn arrive(proxy: Arc<Proxy>, mut stream: TcpStream, mut peer: SocketAddr, 
     sockets::tune(&stream);
     let is_balancer = |address: SocketAddr| {
         let snapshot = proxy.live.snapshot();
-        snapshot.config.load_balancers.iter().any(|range| range.holds(address.ip()))
-            && snapshot.space_at(address.ip()).is_none()
+        snapshot.load_balancers.iter().any(|range| range.holds(address.ip()))
+            && snapshot.spaces.at_address(address.ip()).is_none()
     };
     let mut destination = None;
     if is_balancer(peer) {
@@ -102,9 +102,9 @@ async fn arrive(proxy: Arc<Proxy>, mut stream: TcpStream, mut peer: SocketAddr, 
     }
 
     let snapshot = proxy.live.snapshot();
-    let at_address = snapshot.space_at(peer.ip()).map(|space| space.identity.clone());
+    let at_address = snapshot.spaces.at_address(peer.ip()).map(|space| space.identity.clone());
     // Over its limit it stays a stranger, and its first request gets the refusal.
-    at_address.iter().for_each(|identity| drop(seat.claim(identity, &snapshot.config.limits)));
+    at_address.iter().for_each(|identity| drop(seat.claim(identity, &snapshot.limits)));
     let is_tls = snapshot.advertise.tls;
     drop(snapshot);
     let client = |entrance| Client::new(proxy.clone(), peer, seat, entrance);
@@ -125,8 +125,7 @@ async fn accept_tls(proxy: &Proxy, stream: TcpStream) -> anyhow::Result<TlsStrea
     let mut config =
         Arc::unwrap_or_clone(snapshot.leaves.server_config(snapshot.advertise.host(), OffsetDateTime::now_utc())?);
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
-    Ok(timeout(snapshot.config.limits.handshake_timeout.0, TlsAcceptor::from(Arc::new(config)).accept(stream))
-        .await??)
+    Ok(timeout(snapshot.limits.handshake_timeout.0, TlsAcceptor::from(Arc::new(config)).accept(stream)).await??)
 }
 
 async fn serve_proxy(client: Arc<Client>, socket: impl Socket) {

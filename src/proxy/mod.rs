@@ -37,17 +37,17 @@ use std::{
 
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
+use crate::{
+    audit::Audit,
+    metrics::Metrics,
+    model::{Host, Target},
+    snapshot::{Identity, Live},
+};
+
 #[cfg(any(test, fuzzing))]
 pub(crate) use admit::BaseUrl;
 pub(crate) use explain::{Explanation, explain};
 pub(crate) use listener::{Listener, accept};
-
-use crate::{
-    audit::Audit,
-    control::{Identity, Live},
-    metrics::Metrics,
-    model::{Host, Target},
-};
 
 pub(crate) struct Proxy {
     live: Arc<Live>,

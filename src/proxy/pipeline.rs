@@ -18,11 +18,10 @@ use super::{
 };
 use crate::{
     audit::Decision,
-    config::Limits,
-    control::{Reading, Space},
     credentials::{Applied, Outgoing},
     model::Target,
     policy::{self, Content, Halt, Head, Permit, Reason, Refusal},
+    snapshot::{Limits, Reading, Space},
     upstream::{Body, Route, whole},
 };
 
@@ -57,7 +56,7 @@ pub(super) fn handle(client: Arc<Client>, request: Request<Incoming>) -> Answer 
 
 fn admit(mut call: Box<Call>) -> Result<Box<Call>, Refusal> {
     admit::admit(&call.exchange, &call.reading.snapshot, &mut call.request)?;
-    let limits = &call.reading.snapshot.config.limits;
+    let limits = &call.reading.snapshot.limits;
     call.exchange.count_against_space(limits)?;
     headers::check_size(&call.request, limits.request_headers.0)?;
     headers::prepare_request(&mut call.request)?;
@@ -68,7 +67,7 @@ async fn authorize(mut call: Box<Call>) -> Result<Box<Call>, Refusal> {
     let (space, target) = call.exchange.admitted();
     let permit = match decide(space, target, &call.request, Content::Unread) {
         Err(Halt::NeedsBody) => {
-            let reading = decide_with_body(&call.exchange, &call.request, &call.reading.snapshot.config.limits);
+            let reading = decide_with_body(&call.exchange, &call.request, &call.reading.snapshot.limits);
             let (decided, gathered) = Box::pin(reading)
                 .await
                 .map_or_else(|refusal| (Err(refusal.into()), None), |(decided, gathered)| (decided, Some(gathered)));

@@ -14,8 +14,8 @@ use tokio::time::Instant;
 
 use super::blocking::BlockingJobs;
 use crate::{
-    config::Limits,
     policy::{Reason, Refusal},
+    snapshot::Limits,
     upstream::LookupLimit,
 };
 

@@ -11,10 +11,10 @@ use http::{
 
 use super::exchange::Exchange;
 use crate::{
-    control::Space,
     model::Target,
     policy::{Reason, Refusal, error_shape_on_github},
     services::{ErrorShape, Shown, aws, catalogue},
+    snapshot::Space,
     upstream::{Body, Failure, whole},
 };
 

@@ -9,7 +9,7 @@ use futures_util::{
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::{body::Flow, exchange::Exchange};
-use crate::config::Limits;
+use crate::snapshot::Limits;
 
 const SMALLEST_BUFFER: usize = 2 << 10;
 const LARGEST_BUFFER: usize = 64 << 10;
@@ -36,7 +36,7 @@ pub(super) async fn run_filtered(
     up: MaybeFilter<'_>,
     down: MaybeFilter<'_>,
 ) {
-    let Limits { tunnel_idle_timeout, half_closed_timeout, .. } = exchange.client.proxy.live.snapshot().config.limits;
+    let Limits { tunnel_idle_timeout, half_closed_timeout, .. } = exchange.client.proxy.live.snapshot().limits;
     let patience = [tunnel_idle_timeout.0, half_closed_timeout.0];
     let _ = exchange.unless_cut(both_ways(space, upstream, (&exchange.up, up), (&exchange.down, down), patience)).await;
 }

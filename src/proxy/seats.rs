@@ -15,7 +15,10 @@ use futures_util::future::AbortHandle;
 use parking_lot::Mutex;
 
 use super::quota::{Quota, Resource, Share};
-use crate::{config::Limits, control::Identity, policy::Refusal};
+use crate::{
+    policy::Refusal,
+    snapshot::{Identity, Limits},
+};
 
 #[derive(Default)]
 pub(super) struct Seats {

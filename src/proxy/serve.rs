@@ -17,7 +17,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::{Client, Proxy, pipeline::Answer};
-use crate::config::Limits;
+use crate::snapshot::Limits;
 
 /// How long an idle HTTP/2 client has to acknowledge that the connection is closing.
 const FAREWELL: Duration = Duration::from_secs(5);
@@ -83,7 +83,7 @@ async fn idle(client: &Client, period: Duration) {
 
 /// hyper refuses without saying why, so it gets room for more than the pipeline allows.
 fn limits(proxy: &Proxy) -> (Duration, usize) {
-    let Limits { idle_timeout, request_headers, .. } = proxy.live.snapshot().config.limits;
+    let Limits { idle_timeout, request_headers, .. } = proxy.live.snapshot().limits;
     (idle_timeout.0, 2 * request_headers.0 + 4096)
 }
 

@@ -25,7 +25,7 @@ pub(super) async fn serve(client: Arc<Client>, stream: TcpStream) {
         let name = if protocol == Protocol::Tls { socket.server_name().await? } else { None };
         std::io::Result::Ok((protocol, name))
     };
-    let patience = client.proxy.live.snapshot().config.limits.handshake_timeout.0;
+    let patience = client.proxy.live.snapshot().limits.handshake_timeout.0;
     let Some(Ok(Ok((protocol, name)))) = client.proxy.draining.run_until_cancelled(timeout(patience, opening)).await
     else {
         return;

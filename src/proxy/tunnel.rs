@@ -7,13 +7,13 @@ use tokio::net::TcpStream;
 use super::{exchange::Exchange, refuse};
 use crate::{
     audit::Decision,
-    control::Reading,
     policy::{Permit, Refusal},
+    snapshot::Reading,
     upstream::Route,
 };
 
 pub(super) async fn dial(exchange: &Arc<Exchange>, permit: Permit, reading: &Reading) -> Result<TcpStream, Refusal> {
-    let quota = exchange.count_against_space(&reading.snapshot.config.limits)?;
+    let quota = exchange.count_against_space(&reading.snapshot.limits)?;
     exchange.permit(permit, Decision::Tunnelled, reading);
     let route = Route::keyless(exchange.admitted().1.clone());
     let dialling = exchange.unless_cut(reading.snapshot.upstream.tunnel(&route, &quota.lookups)).await?;

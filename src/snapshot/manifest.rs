@@ -81,7 +81,7 @@ impl Snapshot {
         if let Some(key) = space.key() {
             set("MOATBOX_SPACE_KEY", key.expose());
             set("MOATBOX_SPACE", name);
-            set("MOATBOX_API", self.config.admin_url.as_deref().unwrap_or(&format!("http://{INTERNAL_HOST}")));
+            set("MOATBOX_API", self.admin_url.as_deref().unwrap_or(&format!("http://{INTERNAL_HOST}")));
         }
         space.version.settings.variables.iter().for_each(|(name, variable)| set(name, variable.value.expose()));
         variables

@@ -1,3 +1,5 @@
+//! The `[limits]` section of the config.
+
 use std::num::NonZeroU32;
 
 use serde::Deserialize;
@@ -5,7 +7,7 @@ use serde::Deserialize;
 use crate::model::{Size, Span};
 
 /// `docs/deploying.md` says what each one means.
-#[derive(Clone, PartialEq, Deserialize, utoipa::ToSchema)]
+#[derive(Clone, Copy, PartialEq, Deserialize, utoipa::ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Limits {
     #[schema(value_type = Option<u32>, minimum = 1)]

@@ -9,7 +9,7 @@ use arc_swap::ArcSwap;
 use dashmap::DashMap;
 use slab::Slab;
 
-use super::{Snapshot, Space};
+use super::{Snapshot, Space, Spaces};
 use crate::model::Name;
 
 /// A request or tunnel in progress.
@@ -32,7 +32,7 @@ pub(crate) struct Reading {
 }
 
 impl Live {
-    pub(super) fn new(snapshot: Snapshot) -> Self {
+    pub(crate) fn new(snapshot: Snapshot) -> Self {
         Self {
             snapshot: ArcSwap::from_pointee(snapshot),
             changes: AtomicU64::new(0),
@@ -51,7 +51,7 @@ impl Live {
     }
 
     /// Returns what it was.
-    pub(super) fn set_stale(&self, is_stale: bool) -> bool {
+    pub(crate) fn set_stale(&self, is_stale: bool) -> bool {
         self.is_stale.swap(is_stale, SeqCst)
     }
 
@@ -76,7 +76,7 @@ impl Live {
     }
 
     /// Puts a snapshot in force, and returns how many streams it ended.
-    pub(super) fn publish(&self, snapshot: Snapshot) -> usize {
+    pub(crate) fn publish(&self, snapshot: Snapshot) -> usize {
         self.snapshot.store(Arc::new(snapshot));
         self.changes.fetch_add(1, SeqCst);
         let mut streams = Vec::new();
@@ -84,8 +84,13 @@ impl Live {
         self.recheck(&streams)
     }
 
+    /// Replaces every space, and keeps the rest of the snapshot.
+    pub(crate) fn publish_spaces(&self, spaces: Spaces) {
+        self.publish(Snapshot { spaces: Arc::new(spaces), ..Snapshot::clone(&self.snapshot()) });
+    }
+
     /// Puts one space's change or removal in force. Other spaces' streams are not looked at.
-    pub(super) fn publish_space(&self, name: &Name, space: Option<Space>) {
+    pub(crate) fn publish_space(&self, name: &Name, space: Option<Space>) {
         self.snapshot().spaces.set(name, space);
         self.changes.fetch_add(1, SeqCst);
         let streams =
