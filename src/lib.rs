@@ -8,6 +8,7 @@ mod cli;
 mod config;
 mod control;
 mod credentials;
+mod describe;
 mod files;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]

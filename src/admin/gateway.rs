@@ -13,7 +13,7 @@ use super::{
     input::{Paging, Query},
     views::{self, Team, Teams},
 };
-use crate::control::{Report, Unreachable};
+use crate::{control::Unreachable, describe::Report};
 
 pub(super) fn routes() -> Api {
     Api::new().routes(routes!(reload)).routes(routes!(list_teams)).routes(routes!(describe))

@@ -14,7 +14,7 @@ use super::{
     views::{self, Diff, Environment, SpaceVersions, Upgraded, Versions},
 };
 use crate::{
-    control::Summary,
+    describe::Summary,
     model::{Invalid, Name},
     settings::Form,
     store::Which,

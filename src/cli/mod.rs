@@ -20,10 +20,10 @@ use std::{io::Write, path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
+use client::Client;
 use http::Method;
 
-use crate::{config::Origin, control::Report, shell};
-use client::Client;
+use crate::{config::Origin, describe::Report, shell};
 
 /// A credential-injecting egress gateway: sandboxes hold placeholders, and moatgate adds the real keys.
 #[derive(Parser)]

@@ -8,8 +8,9 @@ use std::{
 
 use anyhow::Result;
 
-use super::{Bound, Draft, Rejection, StateDir, event::Event};
+use super::{Bound, Draft, Rejection, StateDir};
 use crate::{
+    audit::Event,
     config::Config,
     credentials::{Credential, random_hex},
     files,

@@ -2,8 +2,8 @@
 
 use std::{fmt::Display, sync::Arc};
 
-use super::event::Event;
 use crate::{
+    audit::Event,
     config::{Config, Team},
     model::{Invalid, Name, did_you_mean},
     store::{EnvironmentRow, Owner, Page, SpaceRow, Transaction},
@@ -136,7 +136,7 @@ impl Draft {
     }
 
     pub(super) fn record(&mut self, kind: &'static str, row: &EnvironmentRow) -> &mut Event {
-        self.events.push_mut(Event::new(kind, &self.actor).in_environment(row))
+        self.events.push_mut(Event::new(kind, &self.actor).in_environment(&row.team, &row.name, row.version))
     }
 }
 

@@ -1,23 +1,19 @@
 //! Turns the config and the store into the snapshot that requests read, and changes them together or not at all.
 
-mod access;
 mod change;
 mod compile;
 mod draft;
 mod environments;
-mod event;
 mod follow;
 mod reconcile;
 mod refresh;
 mod rehearsal;
-mod report;
 mod setup;
 mod spaces;
 mod state_dir;
-mod summary;
 mod watch;
 
-use std::{io, net::SocketAddr, sync::Arc};
+use std::{net::SocketAddr, sync::Arc};
 
 use anyhow::Result;
 use arc_swap::ArcSwap;
@@ -26,15 +22,14 @@ use tokio::{sync::Mutex, task::JoinSet};
 pub(crate) use change::Change;
 pub(crate) use draft::{Draft, Rejection};
 pub(crate) use rehearsal::rehearse;
-pub(crate) use report::Report;
 pub(crate) use setup::{MOST_OUTPUT, Progress, Receipt, Setup};
 pub(crate) use state_dir::StateDir;
-pub(crate) use summary::Summary;
 pub(crate) use watch::watch;
 
 use crate::{
-    audit::{self, Audit, Destination},
+    audit::{self, Audit, Destination, Event},
     config::{Config, Document, Origin, Sources},
+    describe::Report,
     metrics::Metrics,
     model::{Invalid, Secret},
     snapshot::Live,
@@ -104,7 +99,7 @@ impl Control {
             tracing::warn!("no root certificates found, so no upstream can be verified; install ca-certificates");
         }
         let audit = Audit::start()?;
-        audit.send_to(audit_destination(&config)?);
+        audit.send_to(audit::open(config.audit_file.as_deref())?);
         let admin_token = state_dir.admin_token()?;
         let sources = Mutex::new(config.sources.clone());
 
@@ -152,7 +147,7 @@ impl Control {
     pub(crate) async fn reload(&self, actor: &str) -> Result<Report> {
         systemd::reloading();
         // Also if the reload is rejected, or a rotated file would go on growing.
-        audit_destination(&self.config()).into_iter().for_each(|same| self.audit.send_to(same));
+        audit::open(self.config().audit_file.as_deref()).into_iter().for_each(|same| self.audit.send_to(same));
         let result = self.try_reload().await;
         systemd::ready();
         self.metrics.count_reload(result.is_ok());
@@ -161,7 +156,7 @@ impl Control {
             Err(error) => tracing::error!("reload rejected, the old config still serves: {error:#}"),
         }
         let kind = if result.is_ok() { "config.reloaded" } else { "config.rejected" };
-        self.audit.record(&event::Event::new(kind, actor));
+        self.audit.record(&Event::new(kind, actor));
         result
     }
 
@@ -173,7 +168,7 @@ impl Control {
         let at = |key: &[&str], error| document.locate(&Invalid::at(key, format!("{error:#}")));
         self.config().fixed.check_unchanged_in(&config.fixed).map_err(|error| document.locate(&error))?;
         let authority = Authority::load(&config.ca_dir).map_err(|error| at(&["ca", "dir"], error))?;
-        let destination = audit_destination(&config).map_err(|error| at(&["audit", "file"], error))?;
+        let destination = audit::open(config.audit_file.as_deref()).map_err(|error| at(&["audit", "file"], error))?;
 
         // A database that has gone silent would otherwise keep the one writer's place for good.
         let writing =
@@ -232,8 +227,4 @@ fn load_or_create_authority(config: &Config) -> Result<Authority> {
     let authority = Authority::create(&config.ca_dir)?;
     tracing::info!("made a new CA in {}", config.ca_dir.canonicalize()?.display());
     Ok(authority)
-}
-
-fn audit_destination(config: &Config) -> Result<Destination> {
-    config.audit_file.as_deref().map_or_else(|| Ok(Box::new(io::stdout()) as Destination), audit::open_file)
 }

@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{Draft, Rejection, Report, compile::Versions, event::Event};
+use super::{Draft, Rejection, compile::Versions};
 use crate::{
+    audit::Event,
     config::{self, Document},
+    describe::Report,
     model::{Invalid, Name},
     settings::{Form, Settings},
     snapshot::Spaces,

@@ -2,8 +2,11 @@
 
 use tokio::task::JoinSet;
 
-use super::{CONFIG, event::Event};
-use crate::{audit::Audit, config::Config};
+use super::CONFIG;
+use crate::{
+    audit::{Audit, Event},
+    config::Config,
+};
 
 /// Dropping the set stops every refresh.
 pub(super) fn start(config: &Config, audit: &Audit) -> JoinSet<()> {

@@ -2,9 +2,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{CONFIG, Draft, Report, StateDir, reconcile};
+use super::{CONFIG, Draft, StateDir, reconcile};
 use crate::{
     config::{Config, Document},
+    describe::Report,
     snapshot::Version,
 };
 

@@ -6,7 +6,7 @@ use similar::TextDiff;
 use crate::{
     admin::views::{Diff, Environment, Version},
     cli::output::{listed, table},
-    control::Summary,
+    describe::Summary,
     model::Checkout,
     settings::{Applies, Difference, Edit, OwnKeys},
 };

@@ -1,4 +1,4 @@
-//! The audit log: one JSON line for each request, tunnel or change, written off the request's path.
+//! Writing the audit log, off the request's path.
 //!
 //! tracing-appender would not serve here: it cannot reopen its file on a reload, bounds its queue by lines and not
 //! by bytes, and does not count the lines that a failed write loses.
@@ -6,7 +6,6 @@
 use std::{
     fs::File,
     io::{self, Write},
-    net::IpAddr,
     os::unix::fs::OpenOptionsExt,
     path::Path,
     sync::Arc,
@@ -17,81 +16,18 @@ use anyhow::{Context, Result};
 use parking_lot::{Condvar, Mutex};
 use serde::Serialize;
 
-use crate::{files, model::Host};
+use super::Line;
+use crate::files;
 
 /// Lines wait this long for company, so that a busy gateway makes few writes.
 const BATCH_INTERVAL: Duration = Duration::from_millis(50);
 const MOST_QUEUED_BYTES: usize = 16 << 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize, utoipa::ToSchema, clap::ValueEnum)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Decision {
-    Injected,
-    Passed,
-    Tunnelled,
-    Refused,
-    /// By the gateway itself.
-    Answered,
-}
-
-impl Decision {
-    pub(crate) fn word(self) -> &'static str {
-        match self {
-            Self::Injected => "injected",
-            Self::Passed => "passed",
-            Self::Tunnelled => "tunnelled",
-            Self::Refused => "refused",
-            Self::Answered => "answered",
-        }
-    }
-}
-
-pub(crate) struct Line<'a> {
-    pub(crate) time: SystemTime,
-    pub(crate) request_id: &'a str,
-    pub(crate) peer: IpAddr,
-    pub(crate) space: Option<&'a str>,
-    pub(crate) team: Option<&'a str>,
-    pub(crate) environment: Option<&'a str>,
-    pub(crate) version: Option<u32>,
-    pub(crate) method: &'a str,
-    pub(crate) host: Option<&'a Host>,
-    pub(crate) port: Option<u16>,
-    pub(crate) path: Option<&'a str>,
-    pub(crate) service: Option<&'a str>,
-    pub(crate) decision: &'static str,
-    pub(crate) reason: Option<&'a str>,
-    pub(crate) status: Option<u16>,
-    pub(crate) bytes_up: u64,
-    pub(crate) bytes_down: u64,
-    pub(crate) duration_ms: u64,
-    pub(crate) complete: bool,
-}
-
-impl Line<'_> {
-    /// serde writes the values. Its escaping of the keys too took 4% of a request's instructions.
-    fn write(&self, text: &mut Vec<u8>) -> serde_json::Result<()> {
-        write!(text, "{{\"time\":\"{}\"", humantime::format_rfc3339_millis(self.time))
-            .map_err(serde_json::Error::io)?;
-        macro_rules! fields {
-            ($($name:ident)*) => {
-                let Self { time: _, $($name),* } = self;
-                $(
-                    text.extend_from_slice(concat!(",\"", stringify!($name), "\":").as_bytes());
-                    serde_json::to_writer(&mut *text, $name)?;
-                )*
-            };
-        }
-        fields!(request_id peer space team environment version method host port path service decision reason status
-            bytes_up bytes_down duration_ms complete);
-        text.push(b'}');
-        Ok(())
-    }
-}
-
 pub(crate) type Destination = Box<dyn Write + Send>;
 
-pub(crate) fn open_file(path: &Path) -> Result<Destination> {
+/// Opens the file, or else standard output.
+pub(crate) fn open(path: Option<&Path>) -> Result<Destination> {
+    let Some(path) = path else { return Ok(Box::new(io::stdout())) };
     let file = File::options().create(true).append(true).mode(files::PRIVATE).open(path);
     Ok(Box::new(file.with_context(|| format!("cannot open {}", path.display()))?))
 }

@@ -21,7 +21,7 @@ pub(crate) struct Report {
 }
 
 impl Report {
-    pub(super) fn add_differences(
+    pub(crate) fn add_differences(
         &mut self,
         (old_config, old): (&Config, &Snapshot),
         (new_config, new): (&Config, &Snapshot),
@@ -33,7 +33,7 @@ impl Report {
         self.changes.extend(abridged(space_changes(old, new)));
     }
 
-    pub(super) fn add_spaces_behind(&mut self, environments: &[EnvironmentRow], spaces: &[SpaceRow]) {
+    pub(crate) fn add_spaces_behind(&mut self, environments: &[EnvironmentRow], spaces: &[SpaceRow]) {
         let mut behind: HashMap<&str, _> =
             environments.iter().map(|row| (&*row.id, (row.version, Vec::new()))).collect();
         for space in spaces.iter().filter(|space| space.owner != Owner::Undeclared) {

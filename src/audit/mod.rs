@@ -1,0 +1,9 @@
+//! The audit log: one JSON line for each request, tunnel or change.
+
+mod event;
+mod log;
+mod record;
+
+pub(crate) use event::Event;
+pub(crate) use log::{Audit, Destination, open};
+pub(crate) use record::{Decision, Line};

@@ -1,0 +1,73 @@
+//! The audit line for a request or a tunnel.
+
+use std::{io::Write, net::IpAddr, time::SystemTime};
+
+use serde::Serialize;
+
+use crate::model::Host;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize, utoipa::ToSchema, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Decision {
+    Injected,
+    Passed,
+    Tunnelled,
+    Refused,
+    /// By the gateway itself.
+    Answered,
+}
+
+impl Decision {
+    pub(crate) fn word(self) -> &'static str {
+        match self {
+            Self::Injected => "injected",
+            Self::Passed => "passed",
+            Self::Tunnelled => "tunnelled",
+            Self::Refused => "refused",
+            Self::Answered => "answered",
+        }
+    }
+}
+
+pub(crate) struct Line<'a> {
+    pub(crate) time: SystemTime,
+    pub(crate) request_id: &'a str,
+    pub(crate) peer: IpAddr,
+    pub(crate) space: Option<&'a str>,
+    pub(crate) team: Option<&'a str>,
+    pub(crate) environment: Option<&'a str>,
+    pub(crate) version: Option<u32>,
+    pub(crate) method: &'a str,
+    pub(crate) host: Option<&'a Host>,
+    pub(crate) port: Option<u16>,
+    pub(crate) path: Option<&'a str>,
+    pub(crate) service: Option<&'a str>,
+    pub(crate) decision: &'static str,
+    pub(crate) reason: Option<&'a str>,
+    pub(crate) status: Option<u16>,
+    pub(crate) bytes_up: u64,
+    pub(crate) bytes_down: u64,
+    pub(crate) duration_ms: u64,
+    pub(crate) complete: bool,
+}
+
+impl Line<'_> {
+    /// serde writes the values. Its escaping of the keys too took 4% of a request's instructions.
+    pub(super) fn write(&self, text: &mut Vec<u8>) -> serde_json::Result<()> {
+        write!(text, "{{\"time\":\"{}\"", humantime::format_rfc3339_millis(self.time))
+            .map_err(serde_json::Error::io)?;
+        macro_rules! fields {
+            ($($name:ident)*) => {
+                let Self { time: _, $($name),* } = self;
+                $(
+                    text.extend_from_slice(concat!(",\"", stringify!($name), "\":").as_bytes());
+                    serde_json::to_writer(&mut *text, $name)?;
+                )*
+            };
+        }
+        fields!(request_id peer space team environment version method host port path service decision reason status
+            bytes_up bytes_down duration_ms complete);
+        text.push(b'}');
+        Ok(())
+    }
+}
