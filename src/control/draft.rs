@@ -1,13 +1,17 @@
 //! A transaction, with the config that it is judged by and a record of what it did.
 
-use std::{fmt::Display, sync::Arc};
+use std::sync::Arc;
 
+use super::Rejection;
 use crate::{
     audit::Event,
     config::{Config, Team},
-    model::{Invalid, Name, did_you_mean},
-    store::{EnvironmentRow, Owner, Page, SpaceRow, Transaction},
+    model::{Name, did_you_mean},
+    store::{EnvironmentRow, Page, SpaceRow, Transaction},
 };
+
+/// The actor of the changes that the config file asks for.
+pub(super) const CONFIG: &str = "config";
 
 pub(crate) struct Draft {
     pub(crate) store: Transaction,
@@ -20,53 +24,6 @@ pub(crate) struct Draft {
     pub(super) affects_every_space: bool,
     /// It compiles what others wrote, and so issues no space key.
     pub(super) is_following: bool,
-}
-
-/// Why something was not done.
-pub(crate) enum Rejection {
-    Invalid(Invalid),
-    NotFound(Invalid),
-    Conflict(Invalid),
-    Store(anyhow::Error),
-}
-
-impl Rejection {
-    pub(crate) fn not_found(message: impl Display) -> Self {
-        Self::NotFound(Invalid::new(message))
-    }
-
-    pub(super) fn conflict(field: &[&str], message: impl Display) -> Self {
-        Self::Conflict(Invalid::at(field, message))
-    }
-
-    pub(super) fn into_error(self) -> anyhow::Error {
-        match self {
-            Self::Invalid(why) | Self::NotFound(why) | Self::Conflict(why) => anyhow::anyhow!("{why}"),
-            Self::Store(error) => error,
-        }
-    }
-
-    /// For a name that came in a field: one that is unknown is bad input rather than a wrong URL.
-    pub(crate) fn in_field(self, path: &[&str]) -> Self {
-        use crate::model::Within;
-        match self {
-            Self::Invalid(invalid) | Self::NotFound(invalid) => Self::Invalid(invalid.within(path)),
-            Self::Conflict(invalid) => Self::Conflict(invalid.within(path)),
-            Self::Store(_) => self,
-        }
-    }
-}
-
-impl From<Invalid> for Rejection {
-    fn from(invalid: Invalid) -> Self {
-        Self::Invalid(invalid)
-    }
-}
-
-impl From<anyhow::Error> for Rejection {
-    fn from(error: anyhow::Error) -> Self {
-        Self::Store(error)
-    }
 }
 
 impl Draft {
@@ -138,23 +95,4 @@ impl Draft {
     pub(super) fn record(&mut self, kind: &'static str, row: &EnvironmentRow) -> &mut Event {
         self.events.push_mut(Event::new(kind, &self.actor).in_environment(&row.team, &row.name, row.version))
     }
-}
-
-/// The API edits nothing that the file declares.
-pub(super) fn check_not_declared(owner: Owner, kind: &str, name: &Name) -> Result<(), Rejection> {
-    match owner {
-        Owner::Config => Err(Rejection::conflict(
-            &[],
-            format!("the config file declares the {kind} {name}; edit it there and reload"),
-        )),
-        _ => Ok(()),
-    }
-}
-
-pub(super) fn name_is_taken(owner: Owner, kind: &str, name: &Name) -> Rejection {
-    let why = match owner {
-        Owner::Undeclared => format!("the config file once declared the {kind} {name}; delete it to free the name"),
-        _ => format!("the {kind} {name} already exists"),
-    };
-    Rejection::conflict(&["name"], why)
 }

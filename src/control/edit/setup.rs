@@ -6,9 +6,9 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Draft, Rejection};
 use crate::{
     audit::Event,
+    control::{Draft, Rejection},
     model::{Invalid, Name},
     snapshot::Space,
     store::{SetupRow, SetupState},

@@ -1,10 +1,13 @@
+//! What a config would change, for `moatgate check`.
+
 use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{CONFIG, Draft, StateDir, reconcile};
+use super::reconcile;
 use crate::{
     config::{Config, Document},
+    control::{Draft, StateDir, draft::CONFIG},
     describe::Report,
     snapshot::Version,
 };

@@ -1,10 +1,10 @@
 //! What can be done to a space.
 
-use super::{
-    Draft, Rejection,
-    draft::{check_not_declared, name_is_taken},
-};
 use crate::{
+    control::{
+        Draft, Rejection,
+        rejection::{check_not_declared, name_is_taken},
+    },
     model::{AddressRange, Invalid, Name},
     store::{EnvironmentRow, KeyState, Owner, SpaceRow},
 };
@@ -91,7 +91,7 @@ impl Draft {
         Ok(())
     }
 
-    pub(super) async fn put_space(&mut self, row: SpaceRow) -> Outcome {
+    pub(crate) async fn put_space(&mut self, row: SpaceRow) -> Outcome {
         self.store.put_spaces(std::slice::from_ref(&row)).await?;
         self.changed.push(row);
         Ok(())
@@ -102,7 +102,7 @@ impl Draft {
         self.put_space(row.clone()).await
     }
 
-    pub(super) async fn record_for_space(&mut self, kind: &'static str, row: &SpaceRow) -> Outcome {
+    pub(crate) async fn record_for_space(&mut self, kind: &'static str, row: &SpaceRow) -> Outcome {
         let environment = self.store.environment_by_id(&row.environment).await?;
         self.record(kind, &environment).of_space(&row.name).version = Some(row.version);
         Ok(())

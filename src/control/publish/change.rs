@@ -3,8 +3,10 @@
 use anyhow::Result;
 use tokio::sync::MutexGuard;
 
-use super::{Control, Draft, Rejection, Writing};
-use crate::store::Touched;
+use crate::{
+    control::{Control, Draft, Rejection, state::Writing},
+    store::Touched,
+};
 
 /// The one write in progress. Dropping it changes nothing.
 pub(crate) struct Change<'a> {

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use super::Control;
+use crate::control::Control;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// How many polls in a row must agree before a file counts as completely written.

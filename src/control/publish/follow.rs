@@ -8,22 +8,13 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::{Control, Draft, Rejection, Writing};
-use crate::store::Cursor;
+use crate::control::{Control, Draft, Rejection, state::Writing};
 
 /// A notification is only a short cut: the log is also read this often, so none can be missed.
 const POLL_INTERVAL: Duration = Duration::from_millis(400);
 const POLL_TIMEOUT: Duration = Duration::from_secs(2);
 /// For reading every space again.
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(60);
-
-pub(super) struct Standing {
-    /// What the snapshot reflects.
-    pub(super) cursor: Cursor,
-    /// When that was last known to be the newest.
-    pub(super) confirmed: Instant,
-    pub(super) failure: Option<String>,
-}
 
 impl Control {
     pub(crate) async fn follow(self: Arc<Self>) {
@@ -66,10 +57,6 @@ impl Control {
         }
     }
 
-    pub(super) fn check_reachable(&self) -> Result<()> {
-        self.standing.lock().failure.as_ref().map_or(Ok(()), |why| Err(anyhow!("it is out of reach: {why}")))
-    }
-
     async fn sync(&self) -> Result<()> {
         let (asked, timed_out) = (Instant::now(), |_| anyhow!("it does not answer"));
         let newest = timeout(POLL_TIMEOUT, self.store.cursor()).await.map_err(timed_out)??;
@@ -88,7 +75,7 @@ impl Control {
 
     /// Puts in force what the store has and the snapshot lacks: other gateways' writes, and one of
     /// our own whose commit went unanswered.
-    pub(super) async fn catch_up(&self, draft: &mut Draft, writing: &mut Writing) -> Result<()> {
+    pub(crate) async fn catch_up(&self, draft: &mut Draft, writing: &mut Writing) -> Result<()> {
         let newest = draft.store.cursor().await?;
         let known = self.standing.lock().cursor.clone();
         if known == newest {

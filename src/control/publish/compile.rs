@@ -1,32 +1,27 @@
-//! From rows and the config to what requests read.
+//! From the store's rows to the spaces and versions that requests read.
 
 use std::{
     collections::HashMap,
-    net::{Ipv4Addr, SocketAddr},
     sync::{Arc, Weak},
 };
 
 use anyhow::Result;
 
-use super::{Bound, Draft, Rejection, StateDir};
 use crate::{
     audit::Event,
-    config::Config,
+    control::{Draft, Rejection},
     credentials::{Credential, random_hex},
-    files,
-    model::{Endpoint, Host, Invalid, Target},
+    model::Invalid,
     policy::{Grant, KeyId, ServiceKey},
     services::{self, Kind},
     settings::Settings,
-    snapshot::{Identity, Snapshot, Space, Spaces, Version},
+    snapshot::{Identity, Space, Spaces, Version},
     store::{EnvironmentRow, KeyState, Owner, SpaceRow},
-    tls::{Authority, Leaves},
-    upstream::Upstream,
 };
 
 /// The compiled versions that some space runs, by environment ID and number.
 #[derive(Default)]
-pub(super) struct Versions(HashMap<(String, u32), Weak<Version>>);
+pub(crate) struct Versions(HashMap<(String, u32), Weak<Version>>);
 
 impl Draft {
     pub(crate) fn compile(&self, row: &EnvironmentRow, number: u32, settings: Settings) -> Result<Version, Rejection> {
@@ -50,7 +45,7 @@ impl Draft {
     }
 
     /// `None` while the config file no longer declares the space or its team.
-    pub(super) async fn compile_space(
+    pub(crate) async fn compile_space(
         &mut self,
         row: &SpaceRow,
         versions: &mut Versions,
@@ -88,7 +83,7 @@ impl Draft {
     }
 
     /// After the spaces are compiled, and before the commit.
-    pub(super) async fn save_keys(&mut self) -> Result<()> {
+    pub(crate) async fn save_keys(&mut self) -> Result<()> {
         let rows = std::mem::take(&mut self.rekeyed);
         self.store.put_spaces(&rows).await?;
         for (kind, is_off) in [("space_keys.issued", false), ("space_keys.withdrawn", true)] {
@@ -101,7 +96,7 @@ impl Draft {
         Ok(())
     }
 
-    pub(super) async fn compile_spaces(&mut self, mut rows: Vec<SpaceRow>) -> Result<(Spaces, Versions), Rejection> {
+    pub(crate) async fn compile_spaces(&mut self, mut rows: Vec<SpaceRow>) -> Result<(Spaces, Versions), Rejection> {
         let (spaces, mut versions) = (Spaces::default(), Versions::default());
         // Declared ones last, so that an overlap is reported at a line of the file.
         rows.sort_by_key(|row| row.owner == Owner::Config);
@@ -113,53 +108,4 @@ impl Draft {
         }
         Ok((spaces, versions))
     }
-}
-
-pub(super) struct Compiler {
-    pub(super) bound: Bound,
-    pub(super) state_dir: StateDir,
-}
-
-impl Compiler {
-    /// Keeps the old snapshot's leaves and connections where their settings are the same.
-    pub(super) fn snapshot(
-        &self,
-        config: &Config,
-        authority: Authority,
-        old: Option<&Snapshot>,
-        spaces: Spaces,
-    ) -> Result<Snapshot> {
-        let mut settings = config.upstream.clone();
-        settings.guard.own_listeners =
-            [self.bound.proxy, self.bound.admin].into_iter().chain(self.bound.transparent).collect();
-        let ca_bundle = self.state_dir.ca_bundle();
-        let bundle = settings.roots.bundle_with(&authority.trusted());
-        let leaves = match old.filter(|old| *old.leaves.authority() == authority) {
-            Some(old) => old.leaves.clone(),
-            None => Arc::new(Leaves::new(authority)?),
-        };
-        let upstream = match old.filter(|old| *old.upstream.settings() == settings) {
-            Some(old) => old.upstream.clone(),
-            None => Arc::new(Upstream::new(settings)),
-        };
-        if files::read(&ca_bundle).ok().as_ref() != Some(&bundle) {
-            files::write(&ca_bundle, &bundle, files::PUBLIC)?;
-        }
-        let advertise = config.advertise.clone().unwrap_or_else(|| advertised(self.bound.proxy));
-        Ok(Snapshot {
-            spaces: Arc::new(spaces),
-            leaves,
-            upstream,
-            limits: config.limits,
-            load_balancers: config.load_balancers.clone(),
-            advertise,
-            admin_url: config.admin_url.clone(),
-            ca_bundle,
-        })
-    }
-}
-
-fn advertised(listener: SocketAddr) -> Target {
-    let ip = if listener.ip().is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { listener.ip() };
-    Target { endpoint: Endpoint { host: Host::Address(ip), port: listener.port() }, tls: false }
 }

@@ -2,14 +2,14 @@
 
 use tokio::task::JoinSet;
 
-use super::CONFIG;
 use crate::{
     audit::{Audit, Event},
     config::Config,
+    control::draft::CONFIG,
 };
 
 /// Dropping the set stops every refresh.
-pub(super) fn start(config: &Config, audit: &Audit) -> JoinSet<()> {
+pub(crate) fn start(config: &Config, audit: &Audit) -> JoinSet<()> {
     let mut tasks = JoinSet::new();
     for (team, refresher) in
         config.teams.iter().flat_map(|(name, team)| team.refreshers.iter().map(move |one| (name, one)))

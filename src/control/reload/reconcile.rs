@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{Draft, Rejection, compile::Versions};
 use crate::{
     audit::Event,
     config::{self, Document},
+    control::{Draft, Rejection, publish::Versions},
     describe::Report,
     model::{Invalid, Name},
     settings::{Form, Settings},
@@ -19,7 +19,7 @@ type Outcome<T = ()> = Result<T, Rejection>;
 type Resolved = HashMap<(Name, Option<String>), EnvironmentRow>;
 
 /// Writes the file's declarations into the draft, and compiles every space.
-pub(super) async fn apply(draft: &mut Draft, document: &Document) -> anyhow::Result<(Spaces, Versions, Report)> {
+pub(crate) async fn apply(draft: &mut Draft, document: &Document) -> anyhow::Result<(Spaces, Versions, Report)> {
     let applying = async {
         let mut report = Report::default();
         draft.declare_environments(&mut report).await?;
@@ -42,7 +42,7 @@ pub(super) async fn apply(draft: &mut Draft, document: &Document) -> anyhow::Res
 }
 
 /// Like [`apply`], but a gateway that starts with a file which others have since replaced must not undo their changes.
-pub(super) async fn start(draft: &mut Draft, document: &Document) -> anyhow::Result<(Spaces, Versions)> {
+pub(crate) async fn start(draft: &mut Draft, document: &Document) -> anyhow::Result<(Spaces, Versions)> {
     if let Some(fingerprints) = fingerprints(draft, document)?
         && draft.store.is_superseded(&fingerprints).await?
     {

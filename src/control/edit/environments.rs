@@ -1,10 +1,10 @@
 //! What can be done to an environment.
 
-use super::{
-    Draft, Rejection,
-    draft::{check_not_declared, name_is_taken},
-};
 use crate::{
+    control::{
+        Draft, Rejection,
+        rejection::{check_not_declared, name_is_taken},
+    },
     model::{Invalid, Name, Within},
     settings::{AiProfile, Settings},
     store::{EnvironmentRow, Owner, Page, Which},
@@ -77,11 +77,11 @@ impl Draft {
         self.add_version(row, settings).await
     }
 
-    pub(super) fn check_grant(&self, row: &EnvironmentRow, settings: &Settings) -> Outcome {
+    pub(crate) fn check_grant(&self, row: &EnvironmentRow, settings: &Settings) -> Outcome {
         Ok(self.compile(row, row.version, settings.clone())?.grant.check_passthrough()?)
     }
 
-    pub(super) async fn add_version(&mut self, row: &mut EnvironmentRow, settings: Settings) -> Outcome {
+    pub(crate) async fn add_version(&mut self, row: &mut EnvironmentRow, settings: Settings) -> Outcome {
         let sections = match row.version {
             0 => None,
             newest => Some(self.store.settings(row, newest).await?.sections_changed(&settings).join(", ")),

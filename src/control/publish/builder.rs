@@ -1,0 +1,75 @@
+//! The parts of a snapshot that come from the config and the CA.
+
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    sync::Arc,
+};
+
+use anyhow::Result;
+
+use crate::{
+    config::Config,
+    control::StateDir,
+    files,
+    model::{Endpoint, Host, Target},
+    snapshot::{Snapshot, Spaces},
+    tls::{Authority, Leaves},
+    upstream::Upstream,
+};
+
+/// The addresses that the listeners got.
+#[derive(Clone, Copy)]
+pub(crate) struct Bound {
+    pub(crate) proxy: SocketAddr,
+    pub(crate) transparent: Option<SocketAddr>,
+    pub(crate) admin: SocketAddr,
+}
+
+pub(crate) struct Compiler {
+    pub(crate) bound: Bound,
+    pub(crate) state_dir: StateDir,
+}
+
+impl Compiler {
+    /// Keeps the old snapshot's leaves and connections where their settings are the same.
+    pub(crate) fn snapshot(
+        &self,
+        config: &Config,
+        authority: Authority,
+        old: Option<&Snapshot>,
+        spaces: Spaces,
+    ) -> Result<Snapshot> {
+        let mut settings = config.upstream.clone();
+        settings.guard.own_listeners =
+            [self.bound.proxy, self.bound.admin].into_iter().chain(self.bound.transparent).collect();
+        let ca_bundle = self.state_dir.ca_bundle();
+        let bundle = settings.roots.bundle_with(&authority.trusted());
+        let leaves = match old.filter(|old| *old.leaves.authority() == authority) {
+            Some(old) => old.leaves.clone(),
+            None => Arc::new(Leaves::new(authority)?),
+        };
+        let upstream = match old.filter(|old| *old.upstream.settings() == settings) {
+            Some(old) => old.upstream.clone(),
+            None => Arc::new(Upstream::new(settings)),
+        };
+        if files::read(&ca_bundle).ok().as_ref() != Some(&bundle) {
+            files::write(&ca_bundle, &bundle, files::PUBLIC)?;
+        }
+        let advertise = config.advertise.clone().unwrap_or_else(|| advertised(self.bound.proxy));
+        Ok(Snapshot {
+            spaces: Arc::new(spaces),
+            leaves,
+            upstream,
+            limits: config.limits,
+            load_balancers: config.load_balancers.clone(),
+            advertise,
+            admin_url: config.admin_url.clone(),
+            ca_bundle,
+        })
+    }
+}
+
+fn advertised(listener: SocketAddr) -> Target {
+    let ip = if listener.ip().is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { listener.ip() };
+    Target { endpoint: Endpoint { host: Host::Address(ip), port: listener.port() }, tls: false }
+}

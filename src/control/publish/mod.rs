@@ -1,0 +1,10 @@
+//! Compiling what the store holds and putting it in force, whichever gateway wrote it.
+
+mod builder;
+mod change;
+mod compile;
+mod follow;
+
+pub(crate) use builder::{Bound, Compiler};
+pub(crate) use change::Change;
+pub(crate) use compile::Versions;

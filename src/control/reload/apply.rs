@@ -1,0 +1,83 @@
+//! Reading the config again, and putting it in force whole or not at all.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Result;
+
+use super::{reconcile, refresh};
+use crate::{
+    audit::{self, Destination, Event},
+    config::{Config, Document, Sources},
+    control::{Control, Draft, draft::CONFIG, state::Writing},
+    describe::Report,
+    model::Invalid,
+    systemd,
+    tls::Authority,
+};
+
+const RELOAD_WRITE_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// A reload that failed through no fault of the config.
+#[derive(Debug, thiserror::Error)]
+#[error("the store failed: {0:#}")]
+pub(crate) struct Unreachable(anyhow::Error);
+
+impl Control {
+    /// Reads the config again. On an error the old one goes on serving.
+    pub(crate) async fn reload(&self, actor: &str) -> Result<Report> {
+        systemd::reloading();
+        // Also if the reload is rejected, or a rotated file would go on growing.
+        audit::open(self.config().audit_file.as_deref()).into_iter().for_each(|same| self.audit.send_to(same));
+        let result = self.try_reload().await;
+        systemd::ready();
+        self.metrics.count_reload(result.is_ok());
+        match &result {
+            Ok(report) => tracing::info!("{report}"),
+            Err(error) => tracing::error!("reload rejected, the old config still serves: {error:#}"),
+        }
+        let kind = if result.is_ok() { "config.reloaded" } else { "config.rejected" };
+        self.audit.record(&Event::new(kind, actor));
+        result
+    }
+
+    async fn try_reload(&self) -> Result<Report> {
+        let mut sources = self.sources.lock().await;
+        let document = self.origin.read()?;
+        *sources = Sources::default();
+        let config = Arc::new(Config::load_noting(&document, &mut sources).await?);
+        let at = |key: &[&str], error| document.locate(&Invalid::at(key, format!("{error:#}")));
+        self.config().fixed.check_unchanged_in(&config.fixed).map_err(|error| document.locate(&error))?;
+        let authority = Authority::load(&config.ca_dir).map_err(|error| at(&["ca", "dir"], error))?;
+        let destination = audit::open(config.audit_file.as_deref()).map_err(|error| at(&["audit", "file"], error))?;
+
+        // A database that has gone silent would otherwise keep the one writer's place for good.
+        let writing =
+            tokio::time::timeout(RELOAD_WRITE_TIMEOUT, self.put_in_force(&document, config, authority, destination));
+        writing.await.unwrap_or_else(|_| Err(Unreachable(anyhow::anyhow!("it does not answer")).into()))
+    }
+
+    async fn put_in_force(
+        &self,
+        document: &Document,
+        config: Arc<Config>,
+        authority: Authority,
+        destination: Destination,
+    ) -> Result<Report> {
+        let mut writing = self.writing.lock().await;
+        let old = self.live.snapshot();
+        let mut draft = Draft::new(self.store.write().await.map_err(Unreachable)?, config.clone(), CONFIG);
+        let (spaces, versions, mut report) = reconcile::apply(&mut draft, document).await?;
+        let snapshot = self.compiler.snapshot(&config, authority, Some(&old), spaces)?;
+        report.add_differences((&self.config(), &old), (&config, &snapshot));
+
+        let cursor = draft.store.cursor().await?;
+        draft.store.commit().await?;
+        self.standing.lock().cursor = cursor;
+        *writing = Writing { versions, refreshing: refresh::start(&config, &self.audit) };
+        self.config.store(config);
+        self.audit.send_to(destination);
+        draft.events.iter().for_each(|event| self.audit.record(event));
+        report.streams_ended = self.live.publish(snapshot);
+        Ok(report)
+    }
+}

@@ -1,0 +1,11 @@
+//! The config file as a source of changes.
+
+mod apply;
+mod dry_run;
+pub(super) mod reconcile;
+pub(super) mod refresh;
+mod watch;
+
+pub(crate) use apply::Unreachable;
+pub(crate) use dry_run::rehearse;
+pub(crate) use watch::watch;

@@ -1,0 +1,81 @@
+//! Opening the state folder and the store, and compiling the first snapshot.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use arc_swap::ArcSwap;
+use tokio::sync::Mutex;
+
+use super::{
+    Bound, Control, Draft, StateDir,
+    draft::CONFIG,
+    publish::Compiler,
+    reload::{reconcile, refresh},
+    state::{Standing, Writing},
+};
+use crate::{
+    audit::{self, Audit},
+    config::{Config, Document, Origin},
+    snapshot::Live,
+    tls::Authority,
+};
+
+impl Control {
+    pub(crate) async fn start(origin: Origin, document: &Document, config: Config, bound: Bound) -> Result<Self> {
+        let state_dir = StateDir::open(&config.fixed.state_dir)?;
+        let had_master_key = state_dir.has_master_key();
+        let store = state_dir.open_store(&config.fixed).await?;
+        let (transaction, was_empty) = store.upgrade().await?;
+        if was_empty && had_master_key && !store.is_shared() {
+            tracing::warn!(
+                "there is a master key but no store, so a new store starts empty; spaces get new credentials"
+            );
+        }
+        if store.is_shared() && !was_empty && !Authority::exists_in(&config.ca_dir) {
+            tracing::warn!(
+                "this gateway has no CA and makes its own; gateways that share a store need the same files in ca.dir"
+            );
+        }
+        let authority = load_or_create_authority(&config)?;
+        if config.upstream.roots.is_empty() {
+            tracing::warn!("no root certificates found, so no upstream can be verified; install ca-certificates");
+        }
+        let audit = Audit::start()?;
+        audit.send_to(audit::open(config.audit_file.as_deref())?);
+        let admin_token = state_dir.admin_token()?;
+        let sources = Mutex::new(config.sources.clone());
+
+        let compiler = Compiler { bound, state_dir };
+        let mut draft = Draft::new(transaction, Arc::new(config), CONFIG);
+        let (spaces, versions) = reconcile::start(&mut draft, document).await?;
+        let snapshot = compiler.snapshot(&draft.config, authority, None, spaces)?;
+        let standing =
+            Standing { cursor: draft.store.cursor().await?, confirmed: tokio::time::Instant::now(), failure: None };
+        draft.store.commit().await?;
+        draft.events.iter().for_each(|event| audit.record(event));
+        compiler.state_dir.announce(bound.admin)?;
+        let writing = Mutex::new(Writing { versions, refreshing: refresh::start(&draft.config, &audit) });
+        Ok(Self {
+            live: Arc::new(Live::new(snapshot)),
+            audit,
+            metrics: Arc::default(),
+            admin_token,
+            config: ArcSwap::new(draft.config),
+            origin,
+            compiler,
+            store,
+            writing,
+            standing: standing.into(),
+            sources,
+        })
+    }
+}
+
+fn load_or_create_authority(config: &Config) -> Result<Authority> {
+    if Authority::exists_in(&config.ca_dir) {
+        return Authority::load(&config.ca_dir);
+    }
+    let authority = Authority::create(&config.ca_dir)?;
+    tracing::info!("made a new CA in {}", config.ca_dir.canonicalize()?.display());
+    Ok(authority)
+}

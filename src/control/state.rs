@@ -1,0 +1,88 @@
+//! What control keeps while the gateway runs.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use arc_swap::ArcSwap;
+use tokio::{sync::Mutex, task::JoinSet, time::Instant};
+
+use super::{
+    Draft,
+    publish::{Compiler, Versions},
+};
+use crate::{
+    audit::Audit,
+    config::{Config, Origin, Sources},
+    metrics::Metrics,
+    model::Secret,
+    snapshot::Live,
+    store::{Cursor, Store},
+};
+
+pub(crate) struct Control {
+    pub(crate) live: Arc<Live>,
+    pub(crate) audit: Audit,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) admin_token: Secret,
+    pub(super) config: ArcSwap<Config>,
+    pub(super) origin: Origin,
+    pub(super) compiler: Compiler,
+    pub(super) store: Store,
+    /// Held from a change's first read until it is in force.
+    pub(super) writing: Mutex<Writing>,
+    pub(super) standing: parking_lot::Mutex<Standing>,
+    /// What the last reload read or tried to. A lock of its own, so that a slow secret holds up no API call.
+    pub(super) sources: Mutex<Sources>,
+}
+
+/// What only the one writer may touch.
+pub(super) struct Writing {
+    pub(super) versions: Versions,
+    #[expect(dead_code, reason = "held until the next reload")]
+    pub(super) refreshing: JoinSet<()>,
+}
+
+/// How far this gateway has followed the store.
+pub(super) struct Standing {
+    /// What the snapshot reflects.
+    pub(super) cursor: Cursor,
+    /// When that was last known to be the newest.
+    pub(super) confirmed: Instant,
+    pub(super) failure: Option<String>,
+}
+
+impl Control {
+    /// The config in force.
+    pub(crate) fn config(&self) -> Arc<Config> {
+        self.config.load_full()
+    }
+
+    /// A view of the store at one moment. Nothing written to it lasts.
+    pub(crate) async fn read(&self) -> Result<Draft> {
+        self.check_reachable()?;
+        let transaction = self.store.read().await?;
+        Ok(Draft::new(transaction, self.config(), ""))
+    }
+
+    pub(super) fn check_reachable(&self) -> Result<()> {
+        self.standing.lock().failure.as_ref().map_or(Ok(()), |why| Err(anyhow!("it is out of reach: {why}")))
+    }
+
+    pub(crate) fn store_generation(&self) -> i64 {
+        self.standing.lock().cursor.generation
+    }
+
+    pub(crate) fn is_store_reachable(&self) -> bool {
+        self.check_reachable().is_ok()
+    }
+
+    pub(crate) async fn sources(&self) -> Sources {
+        self.sources.lock().await.clone()
+    }
+
+    pub(crate) async fn stop(&self) {
+        self.compiler.state_dir.withdraw();
+        self.store.close().await;
+        self.audit.flush();
+    }
+}
