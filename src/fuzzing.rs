@@ -11,7 +11,7 @@ use crate::{
     credentials::{ChunkSigner, Outgoing},
     mask::{Field, Framing, Mask, Masker},
     model::{Endpoint, Secret, Target},
-    policy::{self, Content, Head},
+    policy::{self, Content, RequestView},
     proxy::{
         BaseUrl,
         sniff::{self, Peeked},
@@ -88,7 +88,8 @@ fn request(input: &[u8]) {
         .map(Into::into)
         .unwrap_or_default();
     request.headers.insert("host", target.authority().parse().expect("a host is a valid value"));
-    let Ok(permit) = policy::decide(&WORLD.grant, &WORLD.space, &Head::new(&target, &request, Content::Whole(&body)))
+    let Ok(permit) =
+        policy::decide(&WORLD.grant, &WORLD.space, &RequestView::new(&target, &request, Content::Whole(&body)))
     else {
         return;
     };

@@ -9,7 +9,7 @@ use tokio::net::TcpListener;
 use crate::{
     admin,
     config::{Config, Document, Origin},
-    control::{Bound, Control},
+    control::{Control, ListenAddresses},
     proxy::{self, Listener, Proxy},
     workers::Workers,
 };
@@ -19,7 +19,7 @@ use crate::{
 pub(crate) struct Gateway {
     pub(crate) control: Arc<Control>,
     pub(crate) proxy: Arc<Proxy>,
-    pub(crate) bound: Bound,
+    pub(crate) listening: ListenAddresses,
     workers: Workers,
 }
 
@@ -29,13 +29,13 @@ impl Gateway {
         let transparent =
             config.fixed.transparent.map(|address| listen(address, "proxy.transparent", true)).transpose()?;
         let admin_listener = TcpListener::from_std(listen(config.fixed.admin, "admin.listen", false)?)?;
-        let bound = Bound {
+        let listening = ListenAddresses {
             proxy: proxy_listener.local_addr()?,
             transparent: transparent.as_ref().map(std::net::TcpListener::local_addr).transpose()?,
             admin: admin_listener.local_addr()?,
         };
         let worker_count = config.fixed.workers.map(Into::into);
-        let control = Arc::new(Control::start(origin, document, config, bound).await?);
+        let control = Arc::new(Control::start(origin, document, config, listening).await?);
         let proxy = Proxy::new(
             control.live.clone(),
             control.audit.clone(),
@@ -45,7 +45,7 @@ impl Gateway {
 
         let workers = Workers::start(worker_count)?;
         let transparent =
-            transparent.zip(bound.transparent.map(|address| Listener::Transparent { port: address.port() }));
+            transparent.zip(listening.transparent.map(|address| Listener::Transparent { port: address.port() }));
         for (listener, kind) in transparent.into_iter().chain([(proxy_listener, Listener::Proxy)]) {
             let _on_workers = workers.runtime.enter();
             workers.runtime.spawn(proxy::accept(proxy.clone(), TcpListener::from_std(listener)?, kind));
@@ -53,7 +53,7 @@ impl Gateway {
         workers.runtime.spawn(proxy.clone().sweep());
         tokio::spawn(control.clone().follow());
         tokio::spawn(axum::serve(admin_listener, admin::router(control.clone(), proxy.clone())).into_future());
-        Ok(Self { control, proxy, bound, workers })
+        Ok(Self { control, proxy, listening, workers })
     }
 
     /// Ends whatever is still open, and writes its audit lines.

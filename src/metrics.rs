@@ -15,7 +15,7 @@ use prometheus_client::{
 
 #[derive(Default)]
 pub(crate) struct Metrics {
-    requests: Family<Outcome, Counter>,
+    requests: Family<RequestLabels, Counter>,
     latency: Latency,
     bytes: [Counter; 2],
     reloads: [Counter; 2],
@@ -30,14 +30,14 @@ impl Default for Latency {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
-pub(crate) struct Outcome {
+pub(crate) struct RequestLabels {
     pub(crate) service: &'static str,
     pub(crate) decision: &'static str,
     pub(crate) reason: &'static str,
 }
 
 /// What is measured only when it is asked for.
-pub(crate) struct Levels {
+pub(crate) struct Gauges {
     pub(crate) open_connections: usize,
     pub(crate) spaces: usize,
     pub(crate) store_generation: i64,
@@ -47,8 +47,8 @@ pub(crate) struct Levels {
 }
 
 impl Metrics {
-    pub(crate) fn count_request(&self, outcome: &Outcome, until_answer: Option<Duration>, bytes: [u64; 2]) {
-        self.requests.get_or_create(outcome).inc();
+    pub(crate) fn count_request(&self, labels: &RequestLabels, until_answer: Option<Duration>, bytes: [u64; 2]) {
+        self.requests.get_or_create(labels).inc();
         until_answer.into_iter().for_each(|time| self.latency.0.observe(time.as_secs_f64()));
         self.bytes.iter().zip(bytes).for_each(|(counter, bytes)| _ = counter.inc_by(bytes));
     }
@@ -57,7 +57,7 @@ impl Metrics {
         self.reloads[usize::from(was_applied)].inc();
     }
 
-    pub(crate) fn render(&self, levels: &Levels) -> String {
+    pub(crate) fn render(&self, gauges: &Gauges) -> String {
         let mut registry = Registry::with_prefix("moatgate");
         registry.register("requests", "Requests and tunnels that have ended", self.requests.clone());
         registry.register("response_seconds", "From a request's head to its response's", self.latency.0.clone());
@@ -74,11 +74,11 @@ impl Metrics {
         registry.register(
             "audit_lines_lost",
             "Lines that the audit log did not take",
-            ConstCounter::new(levels.audit_lines_lost),
+            ConstCounter::new(gauges.audit_lines_lost),
         );
         for (name, help, value) in [
-            ("open_connections", "From spaces", levels.open_connections as i64),
-            ("spaces", "That can call", levels.spaces as i64),
+            ("open_connections", "From spaces", gauges.open_connections as i64),
+            ("spaces", "That can call", gauges.spaces as i64),
             (
                 "config_generation",
                 "1 at the start, and one more for each applied reload",
@@ -87,10 +87,10 @@ impl Metrics {
             (
                 "store_generation",
                 "The newest change in force; the same on gateways that are in step",
-                levels.store_generation,
+                gauges.store_generation,
             ),
-            ("store_up", "Whether the store answers", levels.is_store_reachable.into()),
-            ("ca_expiry_timestamp_seconds", "When the CA expires", levels.ca_expiry),
+            ("store_up", "Whether the store answers", gauges.is_store_reachable.into()),
+            ("ca_expiry_timestamp_seconds", "When the CA expires", gauges.ca_expiry),
         ] {
             registry.register(name, help, ConstGauge::new(value));
         }

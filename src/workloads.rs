@@ -12,7 +12,7 @@ use crate::{
     credentials::{Credential, Keyring, MasterKey, Outgoing, SpaceCredentials},
     mask::{Mask, Masker},
     model::{Secret, Target},
-    policy::{self, Content, Grant, Head, KeyId, ServiceKey, TeamKeys},
+    policy::{self, Content, Grant, KeyId, RequestView, ServiceKey, TeamKeys},
     services::{self, Kind},
     settings::Settings,
     tls::{Authority, Leaves, Roots},
@@ -70,7 +70,7 @@ fn decide_and_apply(name: &str, build: fn(&str) -> Builder) -> anyhow::Result<im
     let (request, ()) = build(&space.placeholder(service)).body(())?.into_parts();
     let target = Target::of_url(&request.uri).map_err(Error::msg)?;
     Ok(move || {
-        let permit = policy::decide(&grant, &space, &Head::new(&target, &request, Content::Unread));
+        let permit = policy::decide(&grant, &space, &RequestView::new(&target, &request, Content::Unread));
         let mut sent = request.clone();
         let outgoing =
             Outgoing { target: &target, request: &mut sent, body: None, upstream: &upstream, home_repository: None };

@@ -9,7 +9,7 @@ use utoipa_axum::routes;
 
 use super::{
     Api, Problem, Reply,
-    caller::{Caller, Need},
+    caller::{Caller, Permission},
     input::{Body, Paging, Path, Query, from_json},
     views::{self, Environment, Environments},
 };
@@ -38,7 +38,7 @@ async fn list_environments(
     Path(team): Path<String>,
     Query(paging): Query<Paging>,
 ) -> Reply<Environments> {
-    let team = caller.team(&team, Need::Read)?;
+    let team = caller.team(&team, Permission::Read)?;
     let page = paging.page()?;
     let has_default = caller.control.read().await?.store.default_environment(&team).await?.is_some();
     if !has_default {
@@ -71,7 +71,7 @@ async fn create_environment(
     Path(team): Path<String>,
     body: Body,
 ) -> Result<(StatusCode, Tagged), Problem> {
-    let team = caller.team(&team, Need::Write)?;
+    let team = caller.team(&team, Permission::Write)?;
     let NewEnvironment { name, copy_from } = body.parse()?;
     let name = environment_name(&name)?;
     let mut change = caller.control.change(caller.name()).await?;
@@ -93,7 +93,7 @@ async fn save_environment(
     Path((team, key)): Path<(String, String)>,
     body: Body,
 ) -> Result<Tagged, Problem> {
-    let (mut change, mut row) = caller.change_environment(&team, &key, Need::Write).await?;
+    let (mut change, mut row) = caller.change_environment(&team, &key, Permission::Write).await?;
     body.check_if_match(&row)?;
     let edits = body.object()?;
     change.draft.save(&mut row, |stored| overlay(stored, edits)).await?;
@@ -127,7 +127,7 @@ async fn edit_environment(
     Path((team, key)): Path<(String, String)>,
     body: Body,
 ) -> Result<Tagged, Problem> {
-    let (mut change, mut row) = caller.change_environment(&team, &key, Need::Write).await?;
+    let (mut change, mut row) = caller.change_environment(&team, &key, Permission::Write).await?;
     body.check_if_match(&row)?;
     let EnvironmentEdit { name, default } = body.parse()?;
     if let Some(name) = name {
@@ -146,7 +146,7 @@ async fn delete_environment(
     Path((team, key)): Path<(String, String)>,
     body: Body,
 ) -> Result<StatusCode, Problem> {
-    caller.team(&team, Need::Write)?;
+    caller.team(&team, Permission::Write)?;
     let mut change = caller.control.change(caller.name()).await?;
     let row = match change.draft.environment_even_if_undeclared(&team, &key).await? {
         Some(row) if row.owner == Owner::Undeclared => row,

@@ -13,7 +13,7 @@ use super::{
     input::{Paging, Query},
     views::{self, Team, Teams},
 };
-use crate::{control::Unreachable, describe::Report};
+use crate::{control::StoreUnreachable, describe::Report};
 
 pub(super) fn routes() -> Api {
     Api::new().routes(routes!(reload)).routes(routes!(list_teams)).routes(routes!(describe))
@@ -24,8 +24,11 @@ pub(super) fn routes() -> Api {
 async fn reload(caller: Caller) -> Reply<Report> {
     caller.check_is_operator()?;
     let rejected = |error: anyhow::Error| {
-        let status =
-            if error.is::<Unreachable>() { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::UNPROCESSABLE_ENTITY };
+        let status = if error.is::<StoreUnreachable>() {
+            StatusCode::SERVICE_UNAVAILABLE
+        } else {
+            StatusCode::UNPROCESSABLE_ENTITY
+        };
         Problem::new(status, format!("{error:#}"))
     };
     caller.control.reload(caller.name()).await.map(Json).map_err(rejected)
@@ -35,7 +38,7 @@ async fn reload(caller: Caller) -> Reply<Report> {
 #[utoipa::path(get, path = "/teams", params(Paging), responses((status = OK, body = Teams)))]
 async fn list_teams(caller: Caller, Query(paging): Query<Paging>) -> Reply<Teams> {
     let (page, config) = (paging.page()?, caller.control.config());
-    let names = config.teams.keys().filter(|name| ***name > *page.after && caller.power_in(name).is_some());
+    let names = config.teams.keys().filter(|name| ***name > *page.after && caller.permission_in(name).is_some());
     let mut teams = names.map(|name| Team { name: name.clone() }).collect();
     let next = views::cut(&mut teams, page.limit, |team| team.name.to_string());
     Ok(Json(Teams { teams, next }))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::{Router, extract::State, response::IntoResponse, routing::get};
 use http::{StatusCode, header::CONTENT_TYPE};
 
-use crate::{control::Control, metrics::Levels, proxy::Proxy};
+use crate::{control::Control, metrics::Gauges, proxy::Proxy};
 
 type Parts = State<(Arc<Control>, Arc<Proxy>)>;
 
@@ -23,7 +23,7 @@ async fn readiness(State((control, proxy)): Parts) -> (StatusCode, String) {
 
 async fn metrics(State((control, proxy)): Parts) -> impl IntoResponse {
     let snapshot = control.live.snapshot();
-    let levels = Levels {
+    let gauges = Gauges {
         open_connections: proxy.open_connections(),
         spaces: snapshot.spaces.count(),
         store_generation: control.store_generation(),
@@ -31,5 +31,5 @@ async fn metrics(State((control, proxy)): Parts) -> impl IntoResponse {
         ca_expiry: snapshot.leaves.authority().expires().unix_timestamp(),
         audit_lines_lost: control.audit.lines_lost(),
     };
-    ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], control.metrics.render(&levels))
+    ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], control.metrics.render(&gauges))
 }

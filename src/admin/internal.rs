@@ -23,7 +23,7 @@ use super::{
 use crate::{
     control::{Control, Receipt},
     model::{Invalid, Target},
-    snapshot::{Snapshot, Space, Stream},
+    snapshot::{Snapshot, Space, Watcher},
     tls::Roots,
 };
 
@@ -54,7 +54,7 @@ struct Asked {
 
 struct Waiter(Notify);
 
-impl Stream for Waiter {
+impl Watcher for Waiter {
     fn end_if_revoked(&self, _: &Snapshot) -> bool {
         self.0.notify_one();
         false

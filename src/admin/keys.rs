@@ -8,7 +8,7 @@ use utoipa_axum::routes;
 
 use super::{
     Api, Problem, Reply,
-    caller::{Caller, Need},
+    caller::{Caller, Permission},
     input::{Body, Paging, Path, Query},
     views,
 };
@@ -41,7 +41,7 @@ struct Keys {
 /// List a team's active space keys, without the keys themselves.
 #[utoipa::path(get, path = "/teams/{team}/keys", params(Paging), responses((status = OK, body = Keys)))]
 async fn list_keys(caller: Caller, Path(team): Path<String>, Query(paging): Query<Paging>) -> Reply<Keys> {
-    let (team, page) = (caller.team(&team, Need::Read)?, paging.page()?);
+    let (team, page) = (caller.team(&team, Permission::Read)?, paging.page()?);
     let mut rows = caller.control.read().await?.store.spaces_with_keys(&team, views::one_more(page)).await?;
     let (next, snapshot) =
         (views::cut(&mut rows, page.limit, |row| row.name.to_string()), caller.control.live.snapshot());
@@ -53,7 +53,7 @@ async fn list_keys(caller: Caller, Path(team): Path<String>, Query(paging): Quer
 /// Revoke a space key. The space gets a new one when it is rotated, or the setting is turned off and on.
 #[utoipa::path(delete, path = "/teams/{team}/keys/{id}", responses((status = NO_CONTENT)))]
 async fn revoke_key(caller: Caller, Path((team, id)): Path<(String, String)>) -> Result<StatusCode, Problem> {
-    let team = caller.team(&team, Need::Write)?;
+    let team = caller.team(&team, Permission::Write)?;
     let unknown = || Rejection::not_found(format!("{team} has no active key with this ID"));
     let (name, rest) =
         id.split_once('.').and_then(|(name, rest)| Some((name.parse::<Name>().ok()?, rest))).ok_or_else(unknown)?;
@@ -84,7 +84,7 @@ struct Introspection {
 #[utoipa::path(post, path = "/keys/introspect", request_body = Presented, responses((status = OK, body = Introspection)))]
 async fn introspect(caller: Caller, body: Body) -> Reply<Introspection> {
     let space = caller.control.live.snapshot().spaces.with_key(body.parse::<Presented>()?.key.trim());
-    let space = space.filter(|space| caller.power_over(&space.version.team, &space.identity.name).is_some());
+    let space = space.filter(|space| caller.permission_over(&space.version.team, &space.identity.name).is_some());
     Ok(Json(match space.and_then(|space| Some((Key::of(&space)?, space.version.team.clone()))) {
         Some((Key { space, scopes, .. }, team)) => {
             Introspection { active: true, team: Some(team), space: Some(space), scopes }

@@ -8,7 +8,7 @@ use utoipa_axum::routes;
 
 use super::{
     Api, Problem, Reply,
-    caller::{Caller, Need},
+    caller::{Caller, Permission},
     input::{Path, Query},
 };
 use crate::control::{MOST_OUTPUT, Setup};
@@ -30,7 +30,7 @@ struct Extent {
 /// Read how a space's set-up went. Its output can hold secrets, so members cannot.
 #[utoipa::path(get, path = "/spaces/{space}/setup", params(Extent), responses((status = OK, body = Setup)))]
 async fn get_setup(caller: Caller, Path(name): Path<String>, Query(extent): Query<Extent>) -> Reply<Setup> {
-    let space = caller.live_space(&caller.control.live.snapshot(), &name, Need::Write)?;
+    let space = caller.live_space(&caller.control.live.snapshot(), &name, Permission::Write)?;
     let length = if extent.full == Some(true) { MOST_OUTPUT } else { USUAL_OUTPUT };
     Ok(Json(caller.control.read().await?.setup(&space, length).await?))
 }
@@ -39,7 +39,7 @@ async fn get_setup(caller: Caller, Path(name): Path<String>, Query(extent): Quer
 #[utoipa::path(delete, path = "/spaces/{space}/setup", responses((status = NO_CONTENT)))]
 async fn reset_setup(caller: Caller, Path(name): Path<String>) -> Result<StatusCode, Problem> {
     let mut change = caller.control.change(caller.name()).await?;
-    let space = caller.live_space(&caller.control.live.snapshot(), &name, Need::Write)?;
+    let space = caller.live_space(&caller.control.live.snapshot(), &name, Permission::Write)?;
     change.draft.reset_setup(&space).await?;
     change.commit().await?;
     Ok(StatusCode::NO_CONTENT)

@@ -8,7 +8,7 @@ use utoipa_axum::routes;
 
 use super::{
     Api, Problem, Reply,
-    caller::{Caller, Need},
+    caller::{Caller, Permission},
     input::{Body, Paging, Path, Query},
     views::{self, Space, Spaces},
 };
@@ -33,7 +33,7 @@ pub(super) fn routes() -> Api {
 /// List a team's spaces.
 #[utoipa::path(get, path = "/teams/{team}/spaces", params(Paging), responses((status = OK, body = Spaces)))]
 async fn list_spaces(caller: Caller, Path(team): Path<String>, Query(paging): Query<Paging>) -> Reply<Spaces> {
-    let team = caller.team(&team, Need::Read)?;
+    let team = caller.team(&team, Permission::Read)?;
     let page = paging.page()?;
     let mut draft = caller.control.read().await?;
     let mut rows = draft.store.spaces_of_team(&team, views::one_more(page)).await?;
@@ -61,7 +61,7 @@ async fn create_space(
     Path(team): Path<String>,
     body: Body,
 ) -> Result<(StatusCode, Json<Space>), Problem> {
-    let team = caller.team(&team, Need::Write)?;
+    let team = caller.team(&team, Permission::Write)?;
     let NewSpace { name, environment, addresses, fork_of } = body.parse()?;
     let addresses = addresses.unwrap_or_default();
     if !addresses.is_empty() {
@@ -81,7 +81,7 @@ async fn create_space(
 #[utoipa::path(get, path = "/spaces/{space}", responses((status = OK, body = Space)))]
 async fn get_space(caller: Caller, Path(name): Path<String>) -> Reply<Space> {
     let mut draft = caller.control.read().await?;
-    let row = caller.space(&mut draft, &name, Need::Read).await?;
+    let row = caller.space(&mut draft, &name, Permission::Read).await?;
     Ok(Json(views::space(&mut draft, row).await?))
 }
 
@@ -96,7 +96,7 @@ struct SpaceEdit {
 async fn edit_space(caller: Caller, Path(name): Path<String>, body: Body) -> Reply<Space> {
     let mut change = caller.control.change(caller.name()).await?;
     // A space of a removed team may hold an address that stands in the way of the team's return.
-    let mut row = caller.space_even_if_undeclared(&mut change.draft, &name, Need::Operate).await?;
+    let mut row = caller.space_even_if_undeclared(&mut change.draft, &name, Permission::Operate).await?;
     change.draft.set_addresses(&mut row, body.parse::<SpaceEdit>()?.addresses).await?;
     commit(change, row).await.map(Json)
 }
@@ -105,7 +105,7 @@ async fn edit_space(caller: Caller, Path(name): Path<String>, body: Body) -> Rep
 #[utoipa::path(delete, path = "/spaces/{space}", responses((status = NO_CONTENT)))]
 async fn delete_space(caller: Caller, Path(name): Path<String>) -> Result<StatusCode, Problem> {
     let mut change = caller.control.change(caller.name()).await?;
-    let row = caller.space_even_if_undeclared(&mut change.draft, &name, Need::Write).await?;
+    let row = caller.space_even_if_undeclared(&mut change.draft, &name, Permission::Write).await?;
     change.draft.delete_space(row).await?;
     change.commit().await?;
     Ok(StatusCode::NO_CONTENT)
@@ -135,7 +135,7 @@ struct Move {
 #[utoipa::path(put, path = "/spaces/{space}/environment", request_body = Move, responses((status = OK, body = Placement)))]
 async fn move_space(caller: Caller, Path(name): Path<String>, body: Body) -> Reply<Placement> {
     let mut change = caller.control.change(caller.name()).await?;
-    let mut row = caller.space(&mut change.draft, &name, Need::Write).await?;
+    let mut row = caller.space(&mut change.draft, &name, Permission::Write).await?;
     change.draft.move_space(&mut row, &body.parse::<Move>()?.environment).await?;
     let Space { environment, version, .. } = commit(change, row).await?;
     Ok(Json(Placement { environment, version }))
@@ -145,14 +145,14 @@ async fn move_space(caller: Caller, Path(name): Path<String>, body: Body) -> Rep
 #[utoipa::path(get, path = "/spaces/{space}/manifest", responses((status = OK, body = Manifest)))]
 async fn get_manifest(caller: Caller, Path(name): Path<String>) -> Reply<Manifest> {
     let snapshot = caller.control.live.snapshot();
-    Ok(Json(snapshot.manifest(&*caller.live_space(&snapshot, &name, Need::Write)?, &snapshot.advertise)))
+    Ok(Json(snapshot.manifest(&*caller.live_space(&snapshot, &name, Permission::Write)?, &snapshot.advertise)))
 }
 
 /// Give a space new proxy credentials, base URLs and placeholders. The old ones stop.
 #[utoipa::path(post, path = "/spaces/{space}/rotate", responses((status = OK, body = Space)))]
 async fn rotate(caller: Caller, Path(name): Path<String>) -> Reply<Space> {
     let mut change = caller.control.change(caller.name()).await?;
-    let mut row = caller.space(&mut change.draft, &name, Need::Write).await?;
+    let mut row = caller.space(&mut change.draft, &name, Permission::Write).await?;
     change.draft.rotate(&mut row).await?;
     commit(change, row).await.map(Json)
 }
@@ -169,7 +169,7 @@ struct Question {
 #[utoipa::path(get, path = "/spaces/{space}/explain", params(Question), responses((status = OK, body = Explanation)))]
 async fn explain(caller: Caller, Path(name): Path<String>, Query(question): Query<Question>) -> Reply<Explanation> {
     let snapshot = caller.control.live.snapshot();
-    let space = caller.live_space(&snapshot, &name, Need::Read)?;
+    let space = caller.live_space(&snapshot, &name, Permission::Read)?;
     Ok(Json(proxy::explain(&snapshot, &space, &question.method, &question.url)?))
 }
 

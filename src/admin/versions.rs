@@ -8,7 +8,7 @@ use utoipa_axum::routes;
 
 use super::{
     Api, Problem, Reply,
-    caller::{Caller, Need},
+    caller::{Caller, Permission},
     environments::{Tagged, commit},
     input::{Body, Paging, Path, Query},
     views::{self, Diff, Environment, SpaceVersions, Upgraded, Versions},
@@ -17,7 +17,7 @@ use crate::{
     describe::Summary,
     model::{Invalid, Name},
     settings::Form,
-    store::Which,
+    store::UpgradeScope,
 };
 
 type Named = Path<(String, String)>;
@@ -119,7 +119,7 @@ struct Restore {
 /// Save an older version's settings as the next version.
 #[utoipa::path(post, path = "/teams/{team}/environments/{environment}/restore", request_body = Restore, responses((status = OK, body = Environment)))]
 async fn restore(caller: Caller, Path((team, key)): Named, body: Body) -> Result<Tagged, Problem> {
-    let (mut change, mut row) = caller.change_environment(&team, &key, Need::Write).await?;
+    let (mut change, mut row) = caller.change_environment(&team, &key, Permission::Write).await?;
     body.check_if_match(&row)?;
     change.draft.restore(&mut row, body.parse::<Restore>()?.version).await?;
     commit(change, &row).await
@@ -135,11 +135,11 @@ struct Upgrade {
 /// Move spaces to the newest version.
 #[utoipa::path(post, path = "/teams/{team}/environments/{environment}/upgrade", request_body = Upgrade, responses((status = OK, body = Upgraded)))]
 async fn upgrade(caller: Caller, Path((team, key)): Named, body: Body) -> Reply<Upgraded> {
-    let (mut change, row) = caller.change_environment(&team, &key, Need::Write).await?;
+    let (mut change, row) = caller.change_environment(&team, &key, Permission::Write).await?;
     body.check_if_match(&row)?;
     let upgraded = match body.parse::<Upgrade>()?.spaces {
         Some(names) => change.draft.upgrade(&row, &names).await?,
-        None => change.draft.upgrade_all(&row, Which::All).await?,
+        None => change.draft.upgrade_all(&row, UpgradeScope::All).await?,
     };
     change.commit().await?;
     Ok(Json(Upgraded { upgraded }))
@@ -157,7 +157,7 @@ struct Revocation {
 /// Revoke a legacy key in every version and copy, for good. For the operator only.
 #[utoipa::path(post, path = "/teams/{team}/environments/{environment}/revoke-legacy", request_body = Revocation, responses((status = NO_CONTENT)))]
 async fn revoke_legacy_key(caller: Caller, Path((team, key)): Named, body: Body) -> Result<StatusCode, Problem> {
-    caller.team(&team, Need::Operate)?;
+    caller.team(&team, Permission::Operate)?;
     let mut change = caller.control.change(caller.name()).await?;
     let row = change.draft.environment_even_if_gone(&team, &key).await?;
     let Revocation { name, version } = body.parse()?;

@@ -9,7 +9,7 @@ mod workspace;
 use std::{io::Write, path::Path, time::Duration};
 
 use anyhow::{Result, ensure};
-use setup::Outcome;
+use setup::SetupResult;
 use tokio_util::sync::CancellationToken;
 use workspace::Workspace;
 
@@ -59,7 +59,7 @@ impl Agent {
     }
 
     /// Waits for a manifest other than `applied`, applies it, and returns its tag.
-    async fn apply(&self, applied: Option<String>) -> Result<(String, Outcome)> {
+    async fn apply(&self, applied: Option<String>) -> Result<(String, SetupResult)> {
         let preparing = async {
             if let Some(tag) = &applied {
                 while self.gateway.manifest(Some(tag)).await?.is_none() {}

@@ -35,12 +35,12 @@ const HEARTBEAT: Duration = Duration::from_secs(15);
 const FINAL_REPORT_PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(super) struct Outcome {
+pub(super) struct SetupResult {
     pub(super) state: Option<SetupState>,
     pub(super) exit_code: Option<i32>,
 }
 
-impl Outcome {
+impl SetupResult {
     pub(super) const OK: Self = Self { state: Some(SetupState::Ok), exit_code: Some(0) };
     const RUNNING: Self = Self { state: Some(SetupState::Running), exit_code: None };
 
@@ -67,18 +67,18 @@ impl Outcome {
 struct Record {
     attempt: Name,
     /// `None` until the first step starts.
-    outcome: Option<Outcome>,
+    outcome: Option<SetupResult>,
 }
 
 /// Also writes the secret files, which come after any clone, and do not depend on the set-up's going well.
-pub(super) async fn run_once(agent: &Agent, manifest: &Manifest) -> Result<Outcome> {
+pub(super) async fn run_once(agent: &Agent, manifest: &Manifest) -> Result<SetupResult> {
     let has_work = !manifest.repositories.is_empty() || manifest.setup_script.is_some();
     let result = match has_work || agent.workspace.recall::<Record>(RECORD).is_some() {
         true => claim_and_run(agent, manifest).await,
-        false => Ok((Outcome { state: None, exit_code: None }, false)),
+        false => Ok((SetupResult { state: None, exit_code: None }, false)),
     };
     // The script may have edited them since its steps wrote them.
-    let written = if matches!(result, Ok((Outcome::OK, true))) {
+    let written = if matches!(result, Ok((SetupResult::OK, true))) {
         Ok(())
     } else {
         secret_files::write(&agent.workspace, manifest)
@@ -87,14 +87,14 @@ pub(super) async fn run_once(agent: &Agent, manifest: &Manifest) -> Result<Outco
 }
 
 /// With whether it ran here and now.
-async fn claim_and_run(agent: &Agent, manifest: &Manifest) -> Result<(Outcome, bool)> {
+async fn claim_and_run(agent: &Agent, manifest: &Manifest) -> Result<(SetupResult, bool)> {
     let workspace = &agent.workspace;
     let mut record = workspace.recall::<Record>(RECORD);
     if let Some(Record { attempt, outcome: Some(outcome) }) = &record {
-        let interrupted = Outcome { state: Some(SetupState::Interrupted), exit_code: None };
+        let interrupted = SetupResult { state: Some(SetupState::Interrupted), exit_code: None };
         let log = workspace.open_own(LOG, OFlags::RDONLY | OFlags::CREATE)?;
         Reporter { agent, attempt, log: &log, sent: 0 }
-            .send_all(if *outcome == Outcome::RUNNING { interrupted } else { *outcome })
+            .send_all(if *outcome == SetupResult::RUNNING { interrupted } else { *outcome })
             .await?;
         record = None;
     }
@@ -103,10 +103,11 @@ async fn claim_and_run(agent: &Agent, manifest: &Manifest) -> Result<(Outcome, b
         record.map_or_else(|| random_hex::<12>().parse().map_err(anyhow::Error::msg), |record| Ok(record.attempt))?;
     let save = |outcome| workspace.remember(RECORD, &Record { attempt: attempt.clone(), outcome });
     save(None)?;
-    let receipt = agent.gateway.report(&Progress { is_claim: true, ..progress(&attempt, Outcome::RUNNING) }).await?;
-    let mut outcome = Outcome { state: receipt.state, exit_code: receipt.exit_code };
+    let receipt =
+        agent.gateway.report(&Progress { is_claim: true, ..progress(&attempt, SetupResult::RUNNING) }).await?;
+    let mut outcome = SetupResult { state: receipt.state, exit_code: receipt.exit_code };
 
-    if receipt.is_yours && outcome == Outcome::RUNNING {
+    if receipt.is_yours && outcome == SetupResult::RUNNING {
         let log = workspace.open_own(LOG, OFlags::RDWR | OFlags::CREATE | OFlags::APPEND)?;
         // The steps inherit the lock, so it outlasts an `apply` that is killed.
         ensure!(
@@ -115,7 +116,7 @@ async fn claim_and_run(agent: &Agent, manifest: &Manifest) -> Result<(Outcome, b
             workspace.own_path(LOG)
         );
         log.set_len(0)?;
-        save(Some(Outcome::RUNNING))?;
+        save(Some(SetupResult::RUNNING))?;
         let (mut reporter, ended) =
             (Reporter { agent, attempt: &attempt, log: &log, sent: 0 }, CancellationToken::new());
         // On a thread of its own, so that a reader who has stopped cannot hold off the deadline.
@@ -133,14 +134,14 @@ async fn claim_and_run(agent: &Agent, manifest: &Manifest) -> Result<(Outcome, b
             reporter.insist(outcome).await.context("the set-up has ended, and the next apply will report it");
         agent.stop.run_until_cancelled(showing).await;
         reported.and(saved)?;
-    } else if outcome == Outcome::RUNNING {
+    } else if outcome == SetupResult::RUNNING {
         say("the set-up is running in another workspace of this space");
     }
     workspace.forget(RECORD)?;
     Ok((outcome, receipt.is_yours))
 }
 
-fn progress(attempt: &Name, outcome: Outcome) -> Progress {
+fn progress(attempt: &Name, outcome: SetupResult) -> Progress {
     let state = outcome.state.unwrap_or(SetupState::Interrupted);
     Progress {
         attempt: attempt.clone(),
@@ -164,34 +165,36 @@ impl Reporter<'_> {
         read_from(self.log, self.sent, LARGEST_REPORT.min(MOST_OUTPUT.saturating_sub(self.sent)))
     }
 
-    async fn send(&mut self, outcome: Outcome) -> Result<Receipt> {
+    async fn send(&mut self, outcome: SetupResult) -> Result<Receipt> {
         let report =
             Progress { start: self.sent, output: STANDARD.encode(self.unsent()), ..progress(self.attempt, outcome) };
         self.agent.gateway.report(&report).await.inspect(|receipt| self.sent = receipt.output_length)
     }
 
     /// The set-up does not wait for the gateway, which may be restarting.
-    async fn keep_sending(&mut self) -> Outcome {
+    async fn keep_sending(&mut self) -> SetupResult {
         let mut last = Instant::now();
         loop {
             sleep(Duration::from_secs(1)).await;
-            if (last.elapsed() > HEARTBEAT || !self.unsent().is_empty()) && self.send(Outcome::RUNNING).await.is_ok() {
+            if (last.elapsed() > HEARTBEAT || !self.unsent().is_empty())
+                && self.send(SetupResult::RUNNING).await.is_ok()
+            {
                 last = Instant::now();
             }
         }
     }
 
-    async fn send_all(&mut self, outcome: Outcome) -> Result<()> {
+    async fn send_all(&mut self, outcome: SetupResult) -> Result<()> {
         while self.unsent().len() == LARGEST_REPORT {
             let before = self.sent;
-            if !self.send(Outcome::RUNNING).await?.is_yours || self.sent <= before {
+            if !self.send(SetupResult::RUNNING).await?.is_yours || self.sent <= before {
                 break;
             }
         }
         self.send(outcome).await.map(drop)
     }
 
-    async fn insist(&mut self, outcome: Outcome) -> Result<()> {
+    async fn insist(&mut self, outcome: SetupResult) -> Result<()> {
         let start = Instant::now();
         loop {
             match self.send_all(outcome).await {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::{process::Command, time::Instant};
 
-use super::{Agent, secret_files, setup::Outcome};
+use super::{Agent, secret_files, setup::SetupResult};
 use crate::{files, snapshot::Manifest, store::SetupState};
 
 /// Long enough for git to remove a partial clone.
@@ -15,11 +15,11 @@ const GRACE: Duration = Duration::from_secs(3);
 const TIMED_OUT: i32 = 124;
 
 /// Output goes to a file rather than a pipe, so that a server which the script starts can outlive this process.
-pub(super) async fn run(agent: &Agent, manifest: &Manifest, log: File) -> Outcome {
+pub(super) async fn run(agent: &Agent, manifest: &Manifest, log: File) -> SetupResult {
     let steps = Steps { agent, manifest, log, deadline: Instant::now() + agent.timeout };
     steps.all().await.unwrap_or_else(|error| {
         steps.note(&format!("{error:#}"));
-        Outcome::failed(1)
+        SetupResult::failed(1)
     })
 }
 
@@ -31,7 +31,7 @@ struct Steps<'a> {
 }
 
 impl Steps<'_> {
-    async fn all(&self) -> Result<Outcome> {
+    async fn all(&self) -> Result<SetupResult> {
         let workspace = &self.agent.workspace;
         for checkout in &self.manifest.repositories {
             let folder = checkout.name.name();
@@ -44,18 +44,18 @@ impl Steps<'_> {
             git.args(["clone", "--progress"]).args(checkout.branch.as_ref().map(|branch| format!("--branch={branch}")));
             git.arg("--").arg(format!("https://github.com/{}.git", checkout.name)).arg(workspace.path.join(folder));
             let outcome = self.finish(git.env("GIT_TERMINAL_PROMPT", "0")).await?;
-            if outcome != Outcome::OK {
+            if outcome != SetupResult::OK {
                 self.note(&format!("cannot clone {}, so the set-up stops here", checkout.name));
                 return Ok(outcome);
             }
         }
         secret_files::write(workspace, self.manifest)?;
-        let Some(script) = &self.manifest.setup_script else { return Ok(Outcome::OK) };
+        let Some(script) = &self.manifest.setup_script else { return Ok(SetupResult::OK) };
         workspace.write_own("setup.sh", script, files::PRIVATE)?;
         self.finish(Command::new("bash").arg(workspace.own_path("setup.sh"))).await
     }
 
-    async fn finish(&self, command: &mut Command) -> Result<Outcome> {
+    async fn finish(&self, command: &mut Command) -> Result<SetupResult> {
         command.current_dir(&self.agent.workspace.path).envs(&self.manifest.variables).process_group(0);
         command.stdin(Stdio::null()).stdout(self.log.try_clone()?).stderr(self.log.try_clone()?);
         let mut child =
@@ -65,13 +65,13 @@ impl Steps<'_> {
             status = child.wait() => {
                 let status = status?;
                 let code = status.code().unwrap_or(128 + status.signal().unwrap_or_default());
-                return Ok(if code == 0 { Outcome::OK } else { Outcome::failed(code) });
+                return Ok(if code == 0 { SetupResult::OK } else { SetupResult::failed(code) });
             }
             () = tokio::time::sleep_until(self.deadline) => {
                 self.note(&format!("the set-up took over {}", humantime::format_duration(self.agent.timeout)));
-                Outcome::failed(TIMED_OUT)
+                SetupResult::failed(TIMED_OUT)
             }
-            () = self.agent.stop.cancelled() => Outcome { state: Some(SetupState::Interrupted), exit_code: None },
+            () = self.agent.stop.cancelled() => SetupResult { state: Some(SetupState::Interrupted), exit_code: None },
         };
         let _ = kill_process_group(group, Signal::TERM);
         let _ = tokio::time::timeout(GRACE, child.wait()).await;

@@ -15,7 +15,7 @@ pub(super) async fn execute(origin: &Origin) -> Result<()> {
     logging::start(LevelFilter::WARN);
     let document = origin.read()?;
     let config = Arc::new(Config::load(&document).await?);
-    let (report, versions) = control::rehearse(&document, config.clone()).await?;
+    let (report, versions) = control::dry_run(&document, config.clone()).await?;
     let ca = match Authority::exists_in(&config.ca_dir) {
         true => format!("valid until {}", Authority::load(&config.ca_dir)?.expires().date()),
         false => "will be made at first start".to_owned(),

@@ -83,8 +83,8 @@ fn welcome(gateway: &Gateway, config: Option<&Path>) -> String {
     const MOST_LISTED: usize = 8;
     let snapshot = gateway.control.live.snapshot();
     let mut lines =
-        vec![format!("moatgate is ready: proxy on {}, admin on {}", gateway.bound.proxy, gateway.bound.admin)];
-    lines.extend(gateway.bound.transparent.map(|address| format!("  transparent on {address}")));
+        vec![format!("moatgate is ready: proxy on {}, admin on {}", gateway.listening.proxy, gateway.listening.admin)];
+    lines.extend(gateway.listening.transparent.map(|address| format!("  transparent on {address}")));
     let spaces = snapshot.spaces.sorted_by_name();
     for space in spaces.iter().take(MOST_LISTED) {
         let (name, version) = (&space.identity.name, &space.version);

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::Sources;
 use crate::{
     model::{Invalid, Secret, Within},
-    settings::{Form, Given, Holds, Settings},
+    settings::{Form, Given, SecretKind, Settings},
 };
 
 pub(super) async fn load(mut form: Form, folder: &Path, sources: &mut Sources) -> Result<Settings, Invalid> {
@@ -13,7 +13,7 @@ pub(super) async fn load(mut form: Form, folder: &Path, sources: &mut Sources) -
     for (path, holds, given) in form.secrets() {
         let source = match given {
             Given::Source(source) => source,
-            _ if holds == Holds::Key => {
+            _ if holds == SecretKind::Key => {
                 return Err(Invalid::at(
                     &path,
                     "expected { env }, { file } or { command }: a key never goes in this file",
@@ -24,13 +24,13 @@ pub(super) async fn load(mut form: Form, folder: &Path, sources: &mut Sources) -
         source.check_read_once().within(&path)?;
         sources.note(source, folder);
         let secret = match holds {
-            Holds::Key => source.read_key(folder).await,
-            Holds::Value => source.read(folder).await,
-            Holds::File => source.read_lines(folder).await,
+            SecretKind::Key => source.read_key(folder).await,
+            SecretKind::Value => source.read(folder).await,
+            SecretKind::File => source.read_lines(folder).await,
         };
         let secret = secret.map_err(|why| Invalid::at(&path, why))?;
         *given = secret.as_ref().map(Secret::expose).map_or(Given::Missing, |text| Given::Text(text.to_owned()));
-        sourced.extend((holds == Holds::Value).then(|| path[1].to_owned()));
+        sourced.extend((holds == SecretKind::Value).then(|| path[1].to_owned()));
     }
     let settings = form.into_settings(&Settings::default())?.prepared()?;
     match sourced.iter().find(|name| settings.variables.get(name.trim()).is_some_and(|variable| !variable.hidden)) {

@@ -21,7 +21,7 @@ use std::{
 pub(crate) use document::Document;
 pub(crate) use file::Space;
 pub(crate) use members::{Member, Members, Role};
-pub(crate) use origin::{Origin, Places};
+pub(crate) use origin::{ConfigPaths, Origin};
 pub(crate) use schema::json_schema;
 pub(crate) use team::Team;
 
@@ -33,7 +33,7 @@ use crate::{
 };
 
 pub(crate) struct Config {
-    pub(crate) fixed: Fixed,
+    pub(crate) fixed: FixedSettings,
     pub(crate) advertise: Option<Target>,
     pub(crate) admin_url: Option<String>,
     /// The peers that send a PROXY header.
@@ -53,7 +53,7 @@ pub(crate) struct Config {
 
 /// The settings that only a restart can change.
 #[derive(Clone, PartialEq)]
-pub(crate) struct Fixed {
+pub(crate) struct FixedSettings {
     pub(crate) state_dir: PathBuf,
     /// A PostgreSQL URL.
     pub(crate) store: Option<Secret>,
@@ -64,7 +64,7 @@ pub(crate) struct Fixed {
     pub(crate) workers: Option<NonZeroU16>,
 }
 
-impl Fixed {
+impl FixedSettings {
     pub(crate) fn check_unchanged_in(&self, newer: &Self) -> Result<(), Invalid> {
         let keys = [
             (&["proxy", "transparent"][..], self.transparent != newer.transparent),
@@ -151,7 +151,7 @@ impl Config {
             check_space(space, &teams).within(&["spaces", name])?;
         }
         Ok(Self {
-            fixed: Fixed {
+            fixed: FixedSettings {
                 state_dir: state_dir(document, file.state_dir),
                 store,
                 master_key,

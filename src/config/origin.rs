@@ -45,7 +45,7 @@ impl Origin {
     }
 
     /// Reads nothing else, so that commands work without the gateway's secrets.
-    pub(crate) fn places(&self) -> Result<Places> {
+    pub(crate) fn places(&self) -> Result<ConfigPaths> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
         struct File {
@@ -56,7 +56,7 @@ impl Origin {
         }
         let document = self.read()?;
         let File { state_dir, store, ca, audit } = document.parse()?;
-        Ok(Places {
+        Ok(ConfigPaths {
             state_dir: super::state_dir(&document, state_dir),
             ca_dir: super::ca_dir(&document, ca.dir),
             audit_file: audit.file.map(|path| document.path(&path)),
@@ -65,7 +65,7 @@ impl Origin {
     }
 }
 
-pub(crate) struct Places {
+pub(crate) struct ConfigPaths {
     pub(crate) state_dir: PathBuf,
     pub(crate) ca_dir: PathBuf,
     pub(crate) audit_file: Option<PathBuf>,

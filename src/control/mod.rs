@@ -11,8 +11,8 @@ mod state_dir;
 
 pub(crate) use draft::Draft;
 pub(crate) use edit::{MOST_OUTPUT, Progress, Receipt, Setup};
-pub(crate) use publish::{Bound, Change};
+pub(crate) use publish::{Change, ListenAddresses};
 pub(crate) use rejection::Rejection;
-pub(crate) use reload::{Unreachable, rehearse, watch};
+pub(crate) use reload::{StoreUnreachable, dry_run, watch};
 pub(crate) use state::Control;
 pub(crate) use state_dir::StateDir;

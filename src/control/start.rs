@@ -7,11 +7,11 @@ use arc_swap::ArcSwap;
 use tokio::sync::Mutex;
 
 use super::{
-    Bound, Control, Draft, StateDir,
+    Control, Draft, ListenAddresses, StateDir,
     draft::CONFIG,
-    publish::Compiler,
+    publish::SnapshotBuilder,
     reload::{reconcile, refresh},
-    state::{Standing, Writing},
+    state::{SyncState, WriterState},
 };
 use crate::{
     audit::{self, Audit},
@@ -21,7 +21,12 @@ use crate::{
 };
 
 impl Control {
-    pub(crate) async fn start(origin: Origin, document: &Document, config: Config, bound: Bound) -> Result<Self> {
+    pub(crate) async fn start(
+        origin: Origin,
+        document: &Document,
+        config: Config,
+        listening: ListenAddresses,
+    ) -> Result<Self> {
         let state_dir = StateDir::open(&config.fixed.state_dir)?;
         let had_master_key = state_dir.has_master_key();
         let store = state_dir.open_store(&config.fixed).await?;
@@ -45,16 +50,16 @@ impl Control {
         let admin_token = state_dir.admin_token()?;
         let sources = Mutex::new(config.sources.clone());
 
-        let compiler = Compiler { bound, state_dir };
+        let builder = SnapshotBuilder { listening, state_dir };
         let mut draft = Draft::new(transaction, Arc::new(config), CONFIG);
         let (spaces, versions) = reconcile::start(&mut draft, document).await?;
-        let snapshot = compiler.snapshot(&draft.config, authority, None, spaces)?;
-        let standing =
-            Standing { cursor: draft.store.cursor().await?, confirmed: tokio::time::Instant::now(), failure: None };
+        let snapshot = builder.snapshot(&draft.config, authority, None, spaces)?;
+        let sync_state =
+            SyncState { cursor: draft.store.cursor().await?, confirmed: tokio::time::Instant::now(), failure: None };
         draft.store.commit().await?;
         draft.events.iter().for_each(|event| audit.record(event));
-        compiler.state_dir.announce(bound.admin)?;
-        let writing = Mutex::new(Writing { versions, refreshing: refresh::start(&draft.config, &audit) });
+        builder.state_dir.announce(listening.admin)?;
+        let writer = Mutex::new(WriterState { versions, refreshing: refresh::start(&draft.config, &audit) });
         Ok(Self {
             live: Arc::new(Live::new(snapshot)),
             audit,
@@ -62,10 +67,10 @@ impl Control {
             admin_token,
             config: ArcSwap::new(draft.config),
             origin,
-            compiler,
+            builder,
             store,
-            writing,
-            standing: standing.into(),
+            writer,
+            sync_state: sync_state.into(),
             sources,
         })
     }

@@ -8,7 +8,7 @@ use tokio::{sync::Mutex, task::JoinSet, time::Instant};
 
 use super::{
     Draft,
-    publish::{Compiler, Versions},
+    publish::{SnapshotBuilder, Versions},
 };
 use crate::{
     audit::Audit,
@@ -26,24 +26,24 @@ pub(crate) struct Control {
     pub(crate) admin_token: Secret,
     pub(super) config: ArcSwap<Config>,
     pub(super) origin: Origin,
-    pub(super) compiler: Compiler,
+    pub(super) builder: SnapshotBuilder,
     pub(super) store: Store,
     /// Held from a change's first read until it is in force.
-    pub(super) writing: Mutex<Writing>,
-    pub(super) standing: parking_lot::Mutex<Standing>,
+    pub(super) writer: Mutex<WriterState>,
+    pub(super) sync_state: parking_lot::Mutex<SyncState>,
     /// What the last reload read or tried to. A lock of its own, so that a slow secret holds up no API call.
     pub(super) sources: Mutex<Sources>,
 }
 
 /// What only the one writer may touch.
-pub(super) struct Writing {
+pub(super) struct WriterState {
     pub(super) versions: Versions,
     #[expect(dead_code, reason = "held until the next reload")]
     pub(super) refreshing: JoinSet<()>,
 }
 
 /// How far this gateway has followed the store.
-pub(super) struct Standing {
+pub(super) struct SyncState {
     /// What the snapshot reflects.
     pub(super) cursor: Cursor,
     /// When that was last known to be the newest.
@@ -65,11 +65,11 @@ impl Control {
     }
 
     pub(super) fn check_reachable(&self) -> Result<()> {
-        self.standing.lock().failure.as_ref().map_or(Ok(()), |why| Err(anyhow!("it is out of reach: {why}")))
+        self.sync_state.lock().failure.as_ref().map_or(Ok(()), |why| Err(anyhow!("it is out of reach: {why}")))
     }
 
     pub(crate) fn store_generation(&self) -> i64 {
-        self.standing.lock().cursor.generation
+        self.sync_state.lock().cursor.generation
     }
 
     pub(crate) fn is_store_reachable(&self) -> bool {
@@ -81,7 +81,7 @@ impl Control {
     }
 
     pub(crate) async fn stop(&self) {
-        self.compiler.state_dir.withdraw();
+        self.builder.state_dir.withdraw();
         self.store.close().await;
         self.audit.flush();
     }

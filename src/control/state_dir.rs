@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use crate::{
-    config::Fixed,
+    config::FixedSettings,
     credentials::{MasterKey, random_hex},
     files,
     model::Secret,
@@ -50,7 +50,7 @@ impl StateDir {
         self.path.join(MASTER_KEY).exists()
     }
 
-    pub(super) async fn open_store(&self, fixed: &Fixed) -> Result<Store> {
+    pub(super) async fn open_store(&self, fixed: &FixedSettings) -> Result<Store> {
         if let Some(url) = &fixed.store {
             return Store::in_postgres(url, master_key(fixed)?).await;
         }
@@ -61,7 +61,7 @@ impl StateDir {
     }
 
     /// From SQLite to the config's PostgreSQL. Returns the number of rows.
-    pub(crate) async fn copy_store(fixed: &Fixed) -> Result<usize> {
+    pub(crate) async fn copy_store(fixed: &FixedSettings) -> Result<usize> {
         let url = fixed.store.as_ref().context("set store and master_key in the config first")?;
         let file = Self::store_in(&fixed.state_dir);
         ensure!(file.exists(), "there is no store at {}", file.display());
@@ -75,7 +75,7 @@ impl StateDir {
     }
 
     /// The store of a gateway that may be running, or an empty one if there is none yet.
-    pub(super) async fn borrow_store(fixed: &Fixed) -> Result<Store> {
+    pub(super) async fn borrow_store(fixed: &FixedSettings) -> Result<Store> {
         match (&fixed.store, Self::store_in(&fixed.state_dir)) {
             (Some(url), _) => Store::in_postgres(url, master_key(fixed)?).await,
             (_, file) if file.exists() => Store::in_file(&file, master_key(fixed)?).await,
@@ -123,7 +123,7 @@ impl StateDir {
     }
 }
 
-fn master_key(fixed: &Fixed) -> Result<Arc<MasterKey>> {
+fn master_key(fixed: &FixedSettings) -> Result<Arc<MasterKey>> {
     if let Some(key) = &fixed.master_key {
         return MasterKey::parse(key).map(Arc::new).map_err(anyhow::Error::msg);
     }

@@ -15,7 +15,7 @@ use aws_sigv4::{
 use http::{HeaderName, HeaderValue, header::AUTHORIZATION, request::Parts};
 use percent_encoding::{percent_decode_str, utf8_percent_encode};
 
-use super::{Applied, ChunkSigner, Outgoing};
+use super::{AppliedKey, ChunkSigner, Outgoing};
 use crate::{
     mask::{ESCAPED_IN_QUERY, Mask},
     model::Secret,
@@ -47,7 +47,7 @@ impl AwsKey {
         [&self.id, &self.secret].into_iter().chain(&self.session_token)
     }
 
-    pub(super) fn sign(&self, signature: &Signature, outgoing: Outgoing<'_>) -> Result<Applied, Refusal> {
+    pub(super) fn sign(&self, signature: &Signature, outgoing: Outgoing<'_>) -> Result<AppliedKey, Refusal> {
         let Outgoing { request, body, .. } = outgoing;
         let now = SystemTime::now();
         if signature.is_presigned {
@@ -67,7 +67,7 @@ impl AwsKey {
         signature: &Signature,
         request: &mut Parts,
         body: Option<&[u8]>,
-    ) -> Option<Applied> {
+    ) -> Option<AppliedKey> {
         // The names of signed headers become part of the query, which the signer needs to be short.
         if signature.is_presigned
             && request.headers.keys().map(|name| name.as_str().len()).sum::<usize>() > MOST_NAME_BYTES
@@ -122,7 +122,7 @@ impl AwsKey {
         let signs_chunks = declared.is_some_and(|hash| hash.starts_with("STREAMING-AWS4-HMAC-SHA256-PAYLOAD"));
         let chunk_signer =
             signs_chunks.then(|| Box::new(ChunkSigner::new(&self.secret, time, signature, seed.clone())));
-        Some(Applied { mask: self.mask.and(&seed), token: None, chunk_signer })
+        Some(AppliedKey { mask: self.mask.and(&seed), token: None, chunk_signer })
     }
 }
 
@@ -162,7 +162,7 @@ fn check_not_expired(query: &str, now: SystemTime) -> Result<(), Refusal> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::services::Shown;
+    use crate::services::KeyFields;
 
     /// The example in S3's API reference, "Signature Calculations for the Authorization Header: Transferring Payload in Multiple Chunks".
     #[test]
@@ -179,7 +179,8 @@ mod tests {
             .body(())
             .unwrap()
             .into_parts();
-        let signature = Signature::all_in(&Shown { headers: &request.headers, query: "", body: &[] }).next().unwrap();
+        let signature =
+            Signature::all_in(&KeyFields { headers: &request.headers, query: "", body: &[] }).next().unwrap();
         let key = AwsKey::new(
             Secret::new("AKIAIOSFODNN7EXAMPLE"),
             Secret::new("wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"),

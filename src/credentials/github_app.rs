@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use super::{
     Outgoing, Token,
-    renewing::{Issued, Renewing, Setback},
+    renewing::{Issued, RenewalFailure, Renewing},
 };
 use crate::{
     model::{Repository, Secret},
@@ -143,7 +143,7 @@ impl GithubApp {
         method: Method,
         path: &str,
         body: String,
-    ) -> Result<(StatusCode, Value), Setback> {
+    ) -> Result<(StatusCode, Value), RenewalFailure> {
         let request = Request::builder()
             .method(method)
             .uri(format!("https://api.github.com{path}"))
@@ -155,7 +155,7 @@ impl GithubApp {
         Ok((status, serde_json::from_slice(&reply).unwrap_or_default()))
     }
 
-    fn jwt(&self) -> Result<String, Setback> {
+    fn jwt(&self) -> Result<String, RenewalFailure> {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         // GitHub allows ten minutes at most, by its own clock.
         let claims = json!({"iss": self.ids.app, "iat": now.saturating_sub(60), "exp": now + 9 * 60});
@@ -170,7 +170,7 @@ impl GithubApp {
     }
 }
 
-fn refused(status: StatusCode) -> Setback {
+fn refused(status: StatusCode) -> RenewalFailure {
     let remedy = match status.as_u16() {
         401 => "The gateway's operator can check app_id, private_key and the machine's clock",
         403 | 404 | 422 => "The App's owner can check that it is installed, not suspended, and may read contents",

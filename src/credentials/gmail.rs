@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{
     Token,
-    renewing::{Issued, Renewing, Setback},
+    renewing::{Issued, RenewalFailure, Renewing},
 };
 use crate::{model::Secret, upstream::Upstream};
 
@@ -49,7 +49,7 @@ impl Gmail {
             upstream.fetch(request, form).await.map_err(|why| format!("the refresh at Google failed: {why}"))?;
         let reply: Reply = serde_json::from_slice(&body).unwrap_or_default();
         // Only known codes are repeated: the reply's own text could quote a secret.
-        let lasting = |why: &str| Setback { why: format!("{why}, then reload"), pause: HOUR };
+        let lasting = |why: &str| RenewalFailure { why: format!("{why}, then reload"), pause: HOUR };
         match (reply.access_token, reply.error.as_deref()) {
             (Some(token), _) if status.is_success() => {
                 Ok((Token::new(Secret::new(token)), reply.expires_in.map_or(HOUR, Duration::from_secs).min(HOUR)))

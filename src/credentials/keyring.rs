@@ -9,7 +9,7 @@ use crate::{
     mask::Mask,
     model::{Repository, Secret, Target},
     policy::{KeyId, Permit, Reason, Refusal},
-    services::Spot,
+    services::KeySlot,
     upstream::Upstream,
 };
 
@@ -51,11 +51,11 @@ impl PartialEq for Credential {
 }
 
 /// Swapped when its source is refreshed.
-pub(super) type Slot = Arc<ArcSwap<Credential>>;
+pub(super) type SharedCredential = Arc<ArcSwap<Credential>>;
 
 /// A team's real keys. Only a [`Permit`] gets one out. A reload makes a new keyring, so no minted token outlives one.
 #[derive(Clone, Default)]
-pub(crate) struct Keyring(BTreeMap<KeyId, Slot>);
+pub(crate) struct Keyring(BTreeMap<KeyId, SharedCredential>);
 
 /// A permitted request, and what it takes to mint a token for it.
 pub(crate) struct Outgoing<'a> {
@@ -69,7 +69,7 @@ pub(crate) struct Outgoing<'a> {
 }
 
 /// A key went on the request, or is ready for its frames.
-pub(crate) struct Applied {
+pub(crate) struct AppliedKey {
     pub(crate) mask: Mask,
     pub(crate) token: Option<Arc<Token>>,
     /// The body must go through this.
@@ -77,22 +77,24 @@ pub(crate) struct Applied {
 }
 
 impl Keyring {
-    pub(crate) fn insert(&mut self, id: KeyId, credential: Credential) -> Slot {
-        let slot = Slot::new(ArcSwap::from_pointee(credential));
+    pub(crate) fn insert(&mut self, id: KeyId, credential: Credential) -> SharedCredential {
+        let slot = SharedCredential::new(ArcSwap::from_pointee(credential));
         self.0.insert(id, slot.clone());
         slot
     }
 
     /// `None` if the permit has no key, or is for a repository where the team's GitHub App is not installed.
-    pub(crate) async fn apply(&self, permit: &Permit, outgoing: Outgoing<'_>) -> Result<Option<Applied>, Refusal> {
-        let Some((key, spots)) = permit.key() else { return Ok(None) };
+    pub(crate) async fn apply(&self, permit: &Permit, outgoing: Outgoing<'_>) -> Result<Option<AppliedKey>, Refusal> {
+        let Some((key, slots)) = permit.key() else { return Ok(None) };
         let unavailable = |why: &str| {
             Refusal::new(Reason::CredentialUnavailable, format!("there is no key for {}: {why}", key.service.name))
         };
         let credential = self.0.get(&key.id).ok_or_else(|| unavailable("it was disconnected"))?.load_full();
-        let token = match (&*credential, spots) {
+        let token = match (&*credential, slots) {
             (Credential::Key(token), _) => Ok(Some(token.clone())),
-            (Credential::Aws(aws), [Spot::AwsSignature(signature)]) => return aws.sign(signature, outgoing).map(Some),
+            (Credential::Aws(aws), [KeySlot::AwsSignature(signature)]) => {
+                return aws.sign(signature, outgoing).map(Some);
+            }
             (Credential::Aws(_), _) => Err("it only signs".into()),
             // Boxed, so that other requests do not carry room for a call of the gateway's own.
             (Credential::Gmail(gmail), _) => Box::pin(gmail.token(outgoing.upstream)).await.map(Some),
@@ -103,9 +105,9 @@ impl Keyring {
             return Ok(None);
         };
         token
-            .put(spots, outgoing.request, outgoing.body)
+            .put(slots, outgoing.request, outgoing.body)
             .ok_or_else(|| unavailable("it does not fit this request. Shorten its URL"))?;
-        Ok(Some(Applied { mask: token.mask(spots), token: Some(token), chunk_signer: None }))
+        Ok(Some(AppliedKey { mask: token.mask(slots), token: Some(token), chunk_signer: None }))
     }
 
     pub(crate) fn occurs_in(&self, text: &str) -> bool {

@@ -6,7 +6,7 @@ use aws_lc_rs::{
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
 
-use crate::{model::Secret, policy::Holder, services::Service};
+use crate::{model::Secret, policy::PlaceholderOwner, services::Service};
 
 /// Everything that a space holds is derived from this key, so none of it needs storing. It also
 /// encrypts the store's secrets.
@@ -89,7 +89,7 @@ impl SpaceCredentials {
     }
 }
 
-impl Holder for SpaceCredentials {
+impl PlaceholderOwner for SpaceCredentials {
     fn holds(&self, service: &Service, placeholder: &str) -> bool {
         verify_slices_are_equal(self.placeholder(service).as_bytes(), placeholder.as_bytes()).is_ok()
     }

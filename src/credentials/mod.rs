@@ -11,7 +11,7 @@ mod renewing;
 mod token;
 
 pub(crate) use aws_chunks::ChunkSigner;
-pub(crate) use keyring::{Applied, Credential, Keyring, Outgoing};
+pub(crate) use keyring::{AppliedKey, Credential, Keyring, Outgoing};
 pub(crate) use master_key::{MasterKey, SpaceCredentials, random_bytes, random_hex};
 pub(crate) use recipe::{Recipe, Refresher};
 pub(crate) use token::Token;

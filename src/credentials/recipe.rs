@@ -10,7 +10,7 @@ use super::{
     Credential,
     github_app::{GithubApp, Ids},
     gmail::Gmail,
-    keyring::Slot,
+    keyring::SharedCredential,
 };
 use crate::{model::Invalid, policy::KeyId, secret_source::SecretSource};
 
@@ -67,7 +67,7 @@ impl Recipe {
         })
     }
 
-    pub(crate) fn refresher(self, id: KeyId, slot: Slot, folder: &Path) -> Option<Refresher> {
+    pub(crate) fn refresher(self, id: KeyId, slot: SharedCredential, folder: &Path) -> Option<Refresher> {
         let interval = self.sources().into_iter().filter_map(SecretSource::refresh).min()?;
         Some(Refresher { id, recipe: self, slot, folder: folder.to_owned(), interval })
     }
@@ -78,7 +78,7 @@ impl Recipe {
 pub(crate) struct Refresher {
     pub(crate) id: KeyId,
     recipe: Recipe,
-    slot: Slot,
+    slot: SharedCredential,
     folder: PathBuf,
     interval: Duration,
 }

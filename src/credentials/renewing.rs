@@ -8,33 +8,33 @@ use tokio::{sync::SetOnce, time::Instant};
 /// Spares the vendor a call for each request while something is wrong.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(5);
 
-pub(super) struct Setback {
+pub(super) struct RenewalFailure {
     pub(super) why: String,
     pub(super) pause: Duration,
 }
 
-impl<S: Into<String>> From<S> for Setback {
+impl<S: Into<String>> From<S> for RenewalFailure {
     fn from(why: S) -> Self {
         Self { why: why.into(), pause: SHORTEST_PAUSE }
     }
 }
 
 /// With how long it lasts.
-pub(super) type Issued<T> = Result<(T, Duration), Setback>;
+pub(super) type Issued<T> = Result<(T, Duration), RenewalFailure>;
 
-type Flight<T> = Arc<SetOnce<Result<T, Arc<str>>>>;
+type PendingFetch<T> = Arc<SetOnce<Result<T, Arc<str>>>>;
 
 #[derive(Clone)]
 pub(super) struct Renewing<T>(Arc<Mutex<State<T>>>);
 
 struct State<T> {
-    good: Option<Lease<T>>,
+    good: Option<Current<T>>,
     /// With the time to try again.
     failed: Option<(Arc<str>, Instant)>,
-    flight: Option<Flight<T>>,
+    pending: Option<PendingFetch<T>>,
 }
 
-struct Lease<T> {
+struct Current<T> {
     value: T,
     since: Instant,
     lifetime: Duration,
@@ -42,7 +42,7 @@ struct Lease<T> {
 
 impl<T> Default for Renewing<T> {
     fn default() -> Self {
-        Self(Arc::new(Mutex::new(State { good: None, failed: None, flight: None })))
+        Self(Arc::new(Mutex::new(State { good: None, failed: None, pending: None })))
     }
 }
 
@@ -51,45 +51,47 @@ impl<T: Clone + Send + Sync + 'static> Renewing<T> {
     where
         F: Future<Output = Issued<T>> + Send + 'static,
     {
-        let flight = {
+        let pending = {
             let mut state = self.0.lock();
-            let lasts = |lease: &&Lease<T>, margin: u64, share: u32| {
-                let (age, margin) = (lease.since.elapsed(), Duration::from_secs(margin).min(lease.lifetime / share));
-                age < lease.lifetime - margin && !(age > SHORTEST_PAUSE && was_rejected(&lease.value))
+            let lasts = |current: &&Current<T>, margin: u64, share: u32| {
+                let (age, margin) =
+                    (current.since.elapsed(), Duration::from_secs(margin).min(current.lifetime / share));
+                age < current.lifetime - margin && !(age > SHORTEST_PAUSE && was_rejected(&current.value))
             };
-            if let Some(lease) = state.good.as_ref().filter(|lease| lasts(lease, 300, 2)) {
-                return Ok(lease.value.clone());
+            if let Some(current) = state.good.as_ref().filter(|current| lasts(current, 300, 2)) {
+                return Ok(current.value.clone());
             }
-            let usable = state.good.as_ref().filter(|lease| lasts(lease, 60, 3)).map(|lease| lease.value.clone());
+            let usable =
+                state.good.as_ref().filter(|current| lasts(current, 60, 3)).map(|current| current.value.clone());
             if let Some((why, _)) = state.failed.as_ref().filter(|(_, until)| Instant::now() < *until) {
                 return usable.ok_or_else(|| why.clone());
             }
-            let flight = state.flight.get_or_insert_with(|| self.start(fetch())).clone();
+            let pending = state.pending.get_or_insert_with(|| self.start(fetch())).clone();
             if let Some(value) = usable {
                 return Ok(value);
             }
-            flight
+            pending
         };
-        flight.wait().await.clone()
+        pending.wait().await.clone()
     }
 
     /// In a task of its own, so that a client which hangs up does not cause another fetch.
-    fn start(&self, fetching: impl Future<Output = Issued<T>> + Send + 'static) -> Flight<T> {
-        let (state, flight, since) = (self.0.clone(), Arc::new(SetOnce::new()), Instant::now());
-        let landing = flight.clone();
+    fn start(&self, fetching: impl Future<Output = Issued<T>> + Send + 'static) -> PendingFetch<T> {
+        let (state, pending, since) = (self.0.clone(), Arc::new(SetOnce::new()), Instant::now());
+        let result = pending.clone();
         tokio::spawn(async move {
             let issued = fetching.await;
             let mut state = state.lock();
-            state.flight = None;
-            let _ = landing.set(match issued {
-                Ok((value, lifetime)) => Ok(state.good.insert(Lease { value, since, lifetime }).value.clone()),
-                Err(Setback { why, pause }) => {
+            state.pending = None;
+            let _ = result.set(match issued {
+                Ok((value, lifetime)) => Ok(state.good.insert(Current { value, since, lifetime }).value.clone()),
+                Err(RenewalFailure { why, pause }) => {
                     tracing::warn!("{why}");
                     Err(state.failed.insert((why.into(), Instant::now() + pause)).0.clone())
                 }
             });
         });
-        flight
+        pending
     }
 }
 
@@ -110,7 +112,11 @@ mod tests {
         let fetch = || async move {
             let number = count.fetch_add(1, SeqCst) + 1;
             sleep(Duration::from_secs(1)).await;
-            if number < fails_from { Ok((number, HOUR)) } else { Err(Setback { why: "down".into(), pause: HOUR }) }
+            if number < fails_from {
+                Ok((number, HOUR))
+            } else {
+                Err(RenewalFailure { why: "down".into(), pause: HOUR })
+            }
         };
         cell.get(|_| false, fetch).await
     }

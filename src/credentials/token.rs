@@ -17,7 +17,7 @@ use percent_encoding::utf8_percent_encode;
 use crate::{
     mask::{ESCAPED_IN_QUERY, Mask},
     model::Secret,
-    services::Spot,
+    services::KeySlot,
 };
 
 pub(crate) struct Token {
@@ -46,26 +46,26 @@ impl Token {
         self.was_rejected.load(Relaxed)
     }
 
-    pub(super) fn mask(&self, spots: &[Spot]) -> Mask {
-        match spots.iter().any(|spot| matches!(spot, Spot::Basic { .. })) {
+    pub(super) fn mask(&self, slots: &[KeySlot]) -> Mask {
+        match slots.iter().any(|slot| matches!(slot, KeySlot::Basic { .. })) {
             true => self.basic_mask.get_or_init(|| Mask::in_basic_too(self.expose())).clone(),
             false => self.mask.get_or_init(|| Mask::of(&[self.expose()])).clone(),
         }
     }
 
     /// `None` if the request cannot hold it.
-    pub(super) fn put(&self, spots: &[Spot], request: &mut Parts, body: Option<&mut Bytes>) -> Option<()> {
+    pub(super) fn put(&self, slots: &[KeySlot], request: &mut Parts, body: Option<&mut Bytes>) -> Option<()> {
         let key = self.expose();
         let mut in_query = Vec::new();
-        for spot in spots {
-            match spot {
-                Spot::Header { name, prefix } => set(request, name.clone(), &[prefix, key])?,
-                Spot::Basic { before, after } => {
+        for slot in slots {
+            match slot {
+                KeySlot::Header { name, prefix } => set(request, name.clone(), &[prefix, key])?,
+                KeySlot::Basic { before, after } => {
                     set(request, AUTHORIZATION, &["Basic ", &STANDARD.encode([before, key, after].concat())])?;
                 }
-                Spot::Query(range) => in_query.push(range),
-                Spot::Body(_) => set(request, AUTHORIZATION, &["Bearer ", key])?,
-                Spot::AwsSignature(_) => return None,
+                KeySlot::Query(range) => in_query.push(range),
+                KeySlot::Body(_) => set(request, AUTHORIZATION, &["Bearer ", key])?,
+                KeySlot::AwsSignature(_) => return None,
             }
         }
         // Backwards, so that a longer key does not move the ranges still to come.
@@ -76,7 +76,7 @@ impl Token {
             let key = utf8_percent_encode(key, ESCAPED_IN_QUERY);
             request.uri = format!("{}?{before}{key}{after}", request.uri.path()).try_into().ok()?;
         }
-        body.map_or(Some(()), |body| cut_out(spots, request, body))
+        body.map_or(Some(()), |body| cut_out(slots, request, body))
     }
 }
 
@@ -87,9 +87,9 @@ fn set(request: &mut Parts, name: HeaderName, parts: &[&str]) -> Option<()> {
     Some(())
 }
 
-fn cut_out(spots: &[Spot], request: &mut Parts, body: &mut Bytes) -> Option<()> {
+fn cut_out(slots: &[KeySlot], request: &mut Parts, body: &mut Bytes) -> Option<()> {
     let mut cuts: Vec<_> =
-        spots.iter().filter_map(|spot| if let Spot::Body(range) = spot { Some(range) } else { None }).collect();
+        slots.iter().filter_map(|slot| if let KeySlot::Body(range) = slot { Some(range) } else { None }).collect();
     if cuts.is_empty() {
         return Some(());
     }

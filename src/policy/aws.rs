@@ -2,9 +2,9 @@
 
 use http::{StatusCode, header::CONTENT_TYPE};
 
-use super::{Halt, Head, Reason, Refusal, ServiceKey, head::unreadable_body, minting, path};
+use super::{Halt, Reason, Refusal, RequestView, ServiceKey, minting, path, view::unreadable_body};
 use crate::services::{
-    Spot,
+    KeySlot,
     aws::{PAYLOAD_HASH, Signature, Version},
 };
 
@@ -17,14 +17,14 @@ const NO_SIGV4A: &str = "the gateway signs with SigV4 only, and this is SigV4a. 
 const NO_EVENTS: &str = "the gateway cannot sign each event of a streamed request. \
     Use an operation that takes its input whole, such as ConverseStream";
 
-pub(super) fn check(key: &ServiceKey, spots: &[Spot], head: &Head<'_>) -> Result<(), Halt> {
+pub(super) fn check(key: &ServiceKey, slots: &[KeySlot], view: &RequestView<'_>) -> Result<(), Halt> {
     let bad = |why: &str| Err(Refusal::new(Reason::BadRequest, why).into());
-    let ([Spot::AwsSignature(signature)], 1) = (spots, Signature::all_in(&head.shown()).count()) else {
+    let ([KeySlot::AwsSignature(signature)], 1) = (slots, Signature::all_in(&view.key_fields()).count()) else {
         return bad("the request has several signatures. Send one");
     };
     let is_word =
         |text: &str| (1..=64).contains(&text.len()) && text.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-');
-    let mut hashes = head.headers.get_all(PAYLOAD_HASH).iter().map(|value| value.to_str().unwrap_or_default());
+    let mut hashes = view.headers.get_all(PAYLOAD_HASH).iter().map(|value| value.to_str().unwrap_or_default());
     let hash = hashes.next();
     match signature.version {
         Version::V2 => return bad(NO_SIGV2),
@@ -35,29 +35,29 @@ pub(super) fn check(key: &ServiceKey, spots: &[Spot], head: &Head<'_>) -> Result
         }
         Version::V4 => {}
     }
-    if head.path.len() + head.query.unwrap_or_default().len() > LONGEST_URL {
+    if view.path.len() + view.query.unwrap_or_default().len() > LONGEST_URL {
         let why = format!("a URL to be signed has at most {LONGEST_URL} bytes. Send the parameters in the body");
         return Err(Refusal::new(Reason::LimitExceeded, why).with_status(StatusCode::PAYLOAD_TOO_LARGE).into());
     }
-    check_minting(key, signature, head)?;
+    check_minting(key, signature, view)?;
     if hash.is_none() && !(signature.is_presigned && signature.is_for_s3()) {
         // The signature covers the body's hash.
-        head.body()?;
+        view.body()?;
     }
     Ok(())
 }
 
 /// AWS accepts a signature only at the service that its scope names, so the host need not be looked at.
-fn check_minting(key: &ServiceKey, signature: &Signature, head: &Head<'_>) -> Result<(), Halt> {
+fn check_minting(key: &ServiceKey, signature: &Signature, view: &RequestView<'_>) -> Result<(), Halt> {
     let calls = || {
         minting::refused_calls(key).filter_map(|call| {
             let (scope, operation) = call.name.split_once(':')?;
             scope.eq_ignore_ascii_case(&signature.service).then_some((call, operation))
         })
     };
-    let mut found = minting::at_route(calls().map(|(call, _)| call), Some(head.method.as_str()), head.path);
+    let mut found = minting::at_route(calls().map(|(call, _)| call), Some(view.method.as_str()), view.path);
     if calls().any(|(call, _)| call.routes.is_empty()) {
-        let named = operations_named(head, signature)?;
+        let named = operations_named(view, signature)?;
         let is_named = |operation: &str| named.iter().any(|name| name.trim().eq_ignore_ascii_case(operation));
         found = found.or_else(|| calls().find(|(_, operation)| is_named(operation)).map(|(call, _)| call));
     }
@@ -65,26 +65,26 @@ fn check_minting(key: &ServiceKey, signature: &Signature, head: &Head<'_>) -> Re
 }
 
 /// The operation as each of AWS's protocols would read it: from the path, a header, the query or a form.
-fn operations_named(head: &Head<'_>, signature: &Signature) -> Result<Vec<String>, Halt> {
+fn operations_named(view: &RequestView<'_>, signature: &Signature) -> Result<Vec<String>, Halt> {
     const MOST_NAMES: usize = 64;
-    let label = head.headers.get(CONTENT_TYPE).map(|value| value.as_bytes().to_ascii_lowercase()).unwrap_or_default();
+    let label = view.headers.get(CONTENT_TYPE).map(|value| value.as_bytes().to_ascii_lowercase()).unwrap_or_default();
     let is_rpc = label.starts_with(b"application/x-amz-json") || label.starts_with(b"application/cbor");
     // CloudWatch's clients compress large bodies, which name their operation elsewhere.
     let body = if is_rpc && signature.service == "cloudwatch" {
-        head.text_if_legible()?.unwrap_or_default()
+        view.text_if_legible()?.unwrap_or_default()
     } else {
-        head.text()?
+        view.text()?
     };
     let forms =
-        [head.query.unwrap_or_default().as_bytes(), body].into_iter().flat_map(|form| form.split(|b| *b == b';'));
+        [view.query.unwrap_or_default().as_bytes(), body].into_iter().flat_map(|form| form.split(|b| *b == b';'));
     let is_action = |name: &str| ["action", "operation"].iter().any(|known| name.trim().eq_ignore_ascii_case(known));
     let actions = forms.flat_map(form_urlencoded::parse).filter(|(name, _)| is_action(name));
     let mut names: Vec<String> = actions.map(|(_, value)| value.into_owned()).take(MOST_NAMES).collect();
     if names.len() == MOST_NAMES || label.starts_with(b"multipart/") {
         return Err(unreadable_body().into());
     }
-    let targets = head.headers.get_all("x-amz-target").iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
-    for text in targets.chain(path::lenient(head.path).map(Into::into)) {
+    let targets = view.headers.get_all("x-amz-target").iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+    for text in targets.chain(path::lenient(view.path).map(Into::into)) {
         names.extend(text.split(|c: char| !c.is_ascii_alphanumeric()).map(str::to_owned));
     }
     Ok(names)

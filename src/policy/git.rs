@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use http::{Method, header::AUTHORIZATION};
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{Grant, Halt, Head, Reason, Refusal, ServiceKey, path};
+use super::{Grant, Halt, Reason, Refusal, RequestView, ServiceKey, path};
 use crate::{
     model::{Repository, Target},
-    services::{ErrorShape, Spot},
+    services::{ErrorShape, KeySlot},
 };
 
 const HOST: &str = "github.com";
@@ -29,24 +29,24 @@ pub(super) enum Access {
 
 impl Request {
     /// `None` for anything that is not git's or LFS's protocol on GitHub.
-    pub(super) fn read(head: &Head<'_>) -> Result<Option<Self>, Halt> {
-        if !is_github(head.target) {
+    pub(super) fn read(view: &RequestView<'_>) -> Result<Option<Self>, Halt> {
+        if !is_github(view.target) {
             return Ok(None);
         }
-        let lenient = path::lenient(head.path);
-        let Some((repository, endpoint)) = split(head.path) else {
+        let lenient = path::lenient(view.path);
+        let Some((repository, endpoint)) = split(view.path) else {
             return match lenient.as_deref().and_then(split) {
                 Some(_) => Err(Refusal::ambiguous_path().into()),
                 None => Ok(None),
             };
         };
-        if lenient != Some(head.path.to_ascii_lowercase()) {
+        if lenient != Some(view.path.to_ascii_lowercase()) {
             return Err(Refusal::ambiguous_path().into());
         }
-        let access = match (head.method, endpoint, head.query) {
+        let access = match (view.method, endpoint, view.query) {
             (&Method::GET, "info/refs", Some("service=git-upload-pack")) => Access::Read,
             (&Method::POST, "git-upload-pack", None) => Access::Read,
-            (&Method::POST, "info/lfs/objects/batch", None) if head.text_if_legible()?.is_some_and(is_download) => {
+            (&Method::POST, "info/lfs/objects/batch", None) if view.text_if_legible()?.is_some_and(is_download) => {
                 Access::Read
             }
             _ => Access::Write,
@@ -102,12 +102,12 @@ fn is_download(batch: &[u8]) -> bool {
 }
 
 /// A request with a credential of its own keeps it.
-pub(super) fn takes_token(head: &Head<'_>) -> bool {
-    head.target.tls && head.method != Method::TRACE && !head.headers.contains_key(AUTHORIZATION)
+pub(super) fn takes_token(view: &RequestView<'_>) -> bool {
+    view.target.tls && view.method != Method::TRACE && !view.headers.contains_key(AUTHORIZATION)
 }
 
-pub(super) fn token_spot() -> Spot {
-    Spot::Basic { before: "x-access-token:".to_owned(), after: String::new() }
+pub(super) fn token_slot() -> KeySlot {
+    KeySlot::Basic { before: "x-access-token:".to_owned(), after: String::new() }
 }
 
 /// Git and LFS show other error bodies than GitHub's API clients do.

@@ -5,17 +5,17 @@ use std::borrow::Cow;
 use http::header::CONTENT_TYPE;
 use serde::Deserialize;
 
-use super::{Halt, Head, head::unreadable_body};
+use super::{Halt, RequestView, view::unreadable_body};
 
-pub(super) fn documents<'a>(head: &Head<'a>) -> Result<Vec<Cow<'a, str>>, Halt> {
+pub(super) fn documents<'a>(view: &RequestView<'a>) -> Result<Vec<Cow<'a, str>>, Halt> {
     /// serde refuses a repeated `query`, on which parsers differ.
     #[derive(Deserialize)]
     struct Call {
         query: String,
     }
     let in_form = |form| form_urlencoded::parse(form).filter(|(name, _)| name == "query").map(|(_, value)| value);
-    let mut documents: Vec<_> = in_form(head.query.unwrap_or_default().as_bytes()).collect();
-    let body = head.text()?;
+    let mut documents: Vec<_> = in_form(view.query.unwrap_or_default().as_bytes()).collect();
+    let body = view.text()?;
     let calls = match body.trim_ascii_start().first() {
         None => Ok(Vec::new()),
         Some(b'[') => serde_json::from_slice(body),
@@ -23,7 +23,7 @@ pub(super) fn documents<'a>(head: &Head<'a>) -> Result<Vec<Cow<'a, str>>, Halt> 
     };
     documents.extend(calls.map_err(|_| unreadable_body())?.into_iter().map(|call| call.query.into()));
     // `curl -d` labels JSON as a form, and a server may take the label's word for it.
-    match head.headers.get(CONTENT_TYPE).map(|value| value.as_bytes().to_ascii_lowercase()) {
+    match view.headers.get(CONTENT_TYPE).map(|value| value.as_bytes().to_ascii_lowercase()) {
         Some(label) if label.starts_with(b"multipart/") => return Err(unreadable_body().into()),
         Some(label) if label.starts_with(b"application/json") => {}
         _ => documents.extend(in_form(body)),

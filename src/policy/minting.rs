@@ -2,32 +2,32 @@
 
 use http::Method;
 
-use super::{Halt, Head, Reason, Refusal, ServiceKey, graphql, head::unreadable_body, path};
+use super::{Halt, Reason, Refusal, RequestView, ServiceKey, graphql, path, view::unreadable_body};
 use crate::services::{KeyPlace, MintingCall, Route};
 
 const METHOD_HEADERS: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
 const METHOD_PARAMETERS: [&str; 3] = ["_method", "$httpmethod", "$httpheaders"];
 
-pub(super) fn check(key: &ServiceKey, head: &Head<'_>) -> Result<(), Halt> {
+pub(super) fn check(key: &ServiceKey, view: &RequestView<'_>) -> Result<(), Halt> {
     let calls = || refused_calls(key);
     if calls().next().is_none() {
         return Ok(());
     }
-    if !path::is_plain(head.path) && path::may_climb(head.path) && could_climb_to(calls(), head.path) {
+    if !path::is_plain(view.path) && path::may_climb(view.path) && could_climb_to(calls(), view.path) {
         return Err(Refusal::ambiguous_path().into());
     }
-    let method = Some(head.method.as_str()).filter(|_| !may_override_method(head));
-    let mut found = at_route(calls(), method, head.path);
+    let method = Some(view.method.as_str()).filter(|_| !may_override_method(view));
+    let mut found = at_route(calls(), method, view.path);
 
-    let is_api = || head.target.host().bare().starts_with("api.");
-    if calls().any(|call| !call.fields.is_empty()) && is_api() && is_mounted_at(head.path, "graphql")? {
-        for document in graphql::documents(head)? {
+    let is_api = || view.target.host().bare().starts_with("api.");
+    if calls().any(|call| !call.fields.is_empty()) && is_api() && is_mounted_at(view.path, "graphql")? {
+        for document in graphql::documents(view)? {
             let selects = |name| calls().find(|call| call.fields.iter().any(|field| matches_text(field, name)));
             found = found.or_else(|| graphql::names(&document).find_map(selects));
         }
     }
-    if key.service.key_places.contains(&KeyPlace::BatchPart) && is_mounted_at(head.path, "batch")? {
-        found = found.or(in_batch(key, head.text()?)?);
+    if key.service.key_places.contains(&KeyPlace::BatchPart) && is_mounted_at(view.path, "batch")? {
+        found = found.or(in_batch(key, view.text()?)?);
     }
     found.map_or(Ok(()), |call| Err(refusal(key, call).into()))
 }
@@ -58,9 +58,9 @@ pub(super) fn refusal(key: &ServiceKey, call: &MintingCall) -> Refusal {
     Refusal::new(Reason::MintsCredential, why)
 }
 
-fn may_override_method(head: &Head<'_>) -> bool {
-    let mut parameters = form_urlencoded::parse(head.query.unwrap_or_default().as_bytes());
-    head.headers.keys().any(|name| METHOD_HEADERS.contains(&name.as_str()))
+fn may_override_method(view: &RequestView<'_>) -> bool {
+    let mut parameters = form_urlencoded::parse(view.query.unwrap_or_default().as_bytes());
+    view.headers.keys().any(|name| METHOD_HEADERS.contains(&name.as_str()))
         || parameters.any(|(name, _)| METHOD_PARAMETERS.iter().any(|known| name.eq_ignore_ascii_case(known)))
 }
 

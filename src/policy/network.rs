@@ -7,7 +7,7 @@ use http::header::AUTHORIZATION;
 use super::{Grant, Reason, Refusal};
 use crate::{
     model::{Host, INTERNAL_HOST},
-    services::{Service, Shown, Spot, decode_basic, is_placeholder},
+    services::{KeyFields, KeySlot, Service, decode_basic, is_placeholder},
     settings::OwnKeys,
 };
 
@@ -15,11 +15,11 @@ use crate::{
 const LONGEST_USER: usize = 24;
 
 /// Whether the request shows a service any credential that is not a placeholder.
-pub(super) fn has_own_key(services: &[&Arc<Service>], shown: &Shown<'_>) -> bool {
+pub(super) fn has_own_key(services: &[&Arc<Service>], fields: &KeyFields<'_>) -> bool {
     let mut found = false;
     for service in services {
         // Whatever the scheme: services accept more of them than their docs say.
-        found |= shown.headers.get_all(AUTHORIZATION).iter().any(|value| match decode_basic(value) {
+        found |= fields.headers.get_all(AUTHORIZATION).iter().any(|value| match decode_basic(value) {
             Some((user, password)) => {
                 let is_fine =
                     |key: &str, other: &str| is_placeholder(key) && (other.len() <= LONGEST_USER || other == key);
@@ -28,9 +28,9 @@ pub(super) fn has_own_key(services: &[&Arc<Service>], shown: &Shown<'_>) -> bool
             None => !value.to_str().is_ok_and(|text| service.is_only_placeholder(text)),
         });
         for place in service.key_places.iter().chain(&service.own_key_places) {
-            place.visit(shown, |value, spot| {
+            place.visit(fields, |value, slot| {
                 let is_own = !value.is_empty() && !is_placeholder(value);
-                found |= is_own && !matches!(spot(), Spot::Basic { .. });
+                found |= is_own && !matches!(slot(), KeySlot::Basic { .. });
             });
         }
     }

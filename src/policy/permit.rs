@@ -6,7 +6,7 @@ use std::sync::{
 use super::{Grant, Reason, Refusal, ServiceKey, git, network};
 use crate::{
     model::{Endpoint, Repository},
-    services::{Kind, Service, Spot},
+    services::{KeySlot, Kind, Service},
 };
 
 /// Leave to send one request. Only policy makes one, and only one unlocks a key.
@@ -26,14 +26,14 @@ pub(super) enum Basis {
     /// Neither TLS nor HTTP, where those would be looked into.
     OtherProtocol,
     Untouched(Option<Arc<Service>>),
-    Placeholder(ServiceKey, Vec<Spot>, Option<git::Request>),
+    Placeholder(ServiceKey, Vec<KeySlot>, Option<git::Request>),
     /// A WebSocket whose frames may bring the placeholder.
     InFrames(ServiceKey),
     /// A call for a new access token, which the gateway answers with the placeholder.
     Renewal(ServiceKey),
     GitToken {
         key: ServiceKey,
-        spot: [Spot; 1],
+        slot: [KeySlot; 1],
         request: git::Request,
         may_only_read: bool,
         is_final: bool,
@@ -48,7 +48,7 @@ impl Basis {
         let is_final = request.is_listed(grant) || network::refuses_own_keys(grant);
         if let Some(key) = request.key(grant) {
             let may_only_read = !grant.grants(key);
-            return Self::GitToken { key: key.clone(), spot: [git::token_spot()], request, may_only_read, is_final };
+            return Self::GitToken { key: key.clone(), slot: [git::token_slot()], request, may_only_read, is_final };
         }
         let refusal = is_final.then(|| request.refusal(grant));
         Self::AnonymousGit(grant.service_named("github").cloned(), request, refusal)
@@ -74,10 +74,10 @@ impl Permit {
     }
 
     /// The key to add, and where it goes.
-    pub(crate) fn key(&self) -> Option<(&ServiceKey, &[Spot])> {
+    pub(crate) fn key(&self) -> Option<(&ServiceKey, &[KeySlot])> {
         match &self.basis {
-            Basis::Placeholder(key, spots, _) => Some((key, spots)),
-            Basis::GitToken { key, spot, .. } => Some((key, spot)),
+            Basis::Placeholder(key, slots, _) => Some((key, slots)),
+            Basis::GitToken { key, slot, .. } => Some((key, slot)),
             Basis::InFrames(key) => Some((key, &[])),
             _ => None,
         }

@@ -27,7 +27,7 @@ impl Caller {
     }
 }
 
-impl Holder for Caller {
+impl PlaceholderOwner for Caller {
     fn holds(&self, service: &Service, placeholder: &str) -> bool {
         self.placeholder(service) == placeholder
     }
@@ -102,7 +102,7 @@ fn request(method: &str, url: &str, headers: &[(&str, &str)]) -> Parts {
 
 fn ask(grant: &Grant, request: &Parts) -> Result<Permit, Refusal> {
     let target = Target::of_url(&request.uri).unwrap();
-    decide(grant, &SPACE, &Head::new(&target, request, Content::Whole(&[]))).map_err(|halt| match halt {
+    decide(grant, &SPACE, &RequestView::new(&target, request, Content::Whole(&[]))).map_err(|halt| match halt {
         Halt::Refused(refusal) => refusal,
         Halt::NeedsBody => panic!("it has the body"),
     })

@@ -9,7 +9,7 @@ use http::{
     uri::PathAndQuery,
 };
 
-use super::{Entrance, exchange::Exchange};
+use super::{Ingress, exchange::Exchange};
 use crate::{
     model::{Endpoint, Host, Target},
     policy::{Reason, Refusal},
@@ -19,7 +19,7 @@ use crate::{
 
 /// How a connection showed which space it is from.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Proof {
+pub(super) enum IdentifiedBy {
     Secret,
     Address,
 }
@@ -35,11 +35,11 @@ pub(super) fn admit(exchange: &Exchange, snapshot: &Snapshot, request: &mut Part
         _ => return Err(Refusal::new(Reason::BadRequest, "the request has no path")),
     };
     let is_gateway = |target: &Target| target.endpoint == snapshot.advertise.endpoint;
-    let target = match &exchange.client.entrance {
-        Entrance::Tunnel { target, .. } if is_gateway(target) => {
+    let target = match &exchange.client.ingress {
+        Ingress::Tunnel { target, .. } if is_gateway(target) => {
             return by_base_url(exchange, snapshot, request, &path);
         }
-        Entrance::Tunnel { identity, proof, target, server_name } => {
+        Ingress::Tunnel { identity, proof, target, server_name } => {
             let target = exchange.aim_at(target.clone(), Some(path.clone()));
             exchange.belongs_to(as_it_is_now(snapshot, identity, *proof, exchange.client.peer.ip())?, *proof);
             if let Some(name) = server_name.as_ref().filter(|name| *name != target.host()) {
@@ -47,7 +47,7 @@ pub(super) fn admit(exchange: &Exchange, snapshot: &Snapshot, request: &mut Part
             }
             target
         }
-        Entrance::Transparent { destination, .. } => {
+        Ingress::Transparent { destination, .. } => {
             let port = destination.map_or(80, |address| address.port());
             let named = request.headers.get(HOST).map(|name| Endpoint::parse(name.to_str().ok()?, Some(port)).ok());
             let host = match named {
@@ -60,10 +60,10 @@ pub(super) fn admit(exchange: &Exchange, snapshot: &Snapshot, request: &mut Part
             at_address(exchange, snapshot)?;
             target.ok_or_else(|| Refusal::new(Reason::BadRequest, "the request has no valid Host header"))?
         }
-        Entrance::Listener { .. } if request.uri.scheme().is_none() => {
+        Ingress::Listener { .. } if request.uri.scheme().is_none() => {
             return by_base_url(exchange, snapshot, request, &path);
         }
-        Entrance::Listener { .. } => {
+        Ingress::Listener { .. } => {
             let target = Target::of_url(&request.uri);
             if target.as_ref().is_ok_and(is_gateway) && BaseUrl::parse(&path).is_some() {
                 return by_base_url(exchange, snapshot, request, &path);
@@ -86,16 +86,16 @@ pub(super) fn identify<'a>(
 ) -> Result<&'a Arc<Space>, Refusal> {
     let peer = exchange.client.peer.ip();
     let (space, proof) = match headers.get(PROXY_AUTHORIZATION).map(decode_basic) {
-        None => match &exchange.client.entrance {
-            Entrance::Listener { at_address: Some(identity) } => {
-                (Some(as_it_is_now(snapshot, identity, Proof::Address, peer)?), Proof::Address)
+        None => match &exchange.client.ingress {
+            Ingress::Listener { at_address: Some(identity) } => {
+                (Some(as_it_is_now(snapshot, identity, IdentifiedBy::Address, peer)?), IdentifiedBy::Address)
             }
-            _ => (None, Proof::Address),
+            _ => (None, IdentifiedBy::Address),
         },
-        Some(None) => (None, Proof::Secret),
+        Some(None) => (None, IdentifiedBy::Secret),
         Some(Some((name, password))) => {
             let is_its = |space: &Arc<Space>| space.identity.credentials.proxy_password().matches(&password);
-            (snapshot.spaces.named(&name).filter(is_its), Proof::Secret)
+            (snapshot.spaces.named(&name).filter(is_its), IdentifiedBy::Secret)
         }
     };
     let space = space.filter(|space| space.may_call_from(peer)).ok_or_else(|| {
@@ -108,22 +108,23 @@ pub(super) fn identify<'a>(
 
 pub(super) fn at_address<'a>(exchange: &'a Exchange, snapshot: &Snapshot) -> Result<&'a Arc<Space>, Refusal> {
     let peer = exchange.client.peer.ip();
-    let Entrance::Transparent { at_address: Some(identity), .. } = &exchange.client.entrance else {
+    let Ingress::Transparent { at_address: Some(identity), .. } = &exchange.client.ingress else {
         let why = format!("no space has the address {}. The gateway's operator can add it to one", peer.to_canonical());
         return Err(Refusal::new(Reason::IdentityRequired, why));
     };
-    Ok(exchange.belongs_to(as_it_is_now(snapshot, identity, Proof::Address, peer)?, Proof::Address))
+    Ok(exchange.belongs_to(as_it_is_now(snapshot, identity, IdentifiedBy::Address, peer)?, IdentifiedBy::Address))
 }
 
 /// The space that opened a connection, if its proof still holds.
 pub(super) fn as_it_is_now(
     snapshot: &Snapshot,
     identity: &Identity,
-    proof: Proof,
+    proof: IdentifiedBy,
     peer: IpAddr,
 ) -> Result<Arc<Space>, Refusal> {
-    let holds =
-        |space: &Arc<Space>| if proof == Proof::Address { space.has_address(peer) } else { space.may_call_from(peer) };
+    let holds = |space: &Arc<Space>| {
+        if proof == IdentifiedBy::Address { space.has_address(peer) } else { space.may_call_from(peer) }
+    };
     snapshot.spaces.with_identity(identity).filter(holds).ok_or_else(|| {
         let why = "the space that opened this connection was removed, or got new credentials or addresses";
         Refusal::new(Reason::IdentityRequired, why)
@@ -177,7 +178,7 @@ fn by_base_url(
     };
     let url = BaseUrl::parse(path).ok_or_else(unknown)?;
     let space = url.space(snapshot).filter(|space| space.may_call_from(exchange.client.peer.ip()));
-    let space = exchange.belongs_to(space.ok_or_else(unknown)?, Proof::Secret);
+    let space = exchange.belongs_to(space.ok_or_else(unknown)?, IdentifiedBy::Secret);
     let (target, path) = url.resolve(space)?;
     request.uri = Uri::from(path.clone());
     set_host(&mut request.headers, &exchange.aim_at(target, Some(path)).authority())

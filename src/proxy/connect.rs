@@ -7,14 +7,14 @@ use hyper::{body::Incoming, upgrade::OnUpgrade};
 use hyper_util::rt::TokioIo;
 use tokio::time::timeout;
 
-use super::{Client, admit, exchange::Exchange, inside, refuse, relay, sniff::Peeked, tunnel};
+use super::{ClientConnection, admit, exchange::Exchange, inside, refuse, relay, sniff::Peeked, tunnel};
 use crate::{
     model::{Endpoint, Target},
     policy::{Permit, Reason, Refusal},
     upstream::Body,
 };
 
-pub(super) async fn handle(client: Arc<Client>, mut request: Request<Incoming>) -> Response<Body> {
+pub(super) async fn handle(client: Arc<ClientConnection>, mut request: Request<Incoming>) -> Response<Body> {
     let exchange = Exchange::begin(client, request.method());
     match open(&exchange, &mut request).await {
         Ok(()) => Response::default(),
@@ -28,7 +28,7 @@ async fn open(exchange: &Arc<Exchange>, request: &mut Request<Incoming>) -> Resu
     let endpoint = request.uri().authority().map_or("", |authority| authority.as_str()).parse::<Endpoint>();
     let target = endpoint.map(|endpoint| exchange.aim_at(Target { endpoint, tls: true }, None));
     let space = admit::identify(exchange, &reading.snapshot, request.headers())?;
-    client.seat.claim(&space.identity, &reading.snapshot.limits)?;
+    client.slot.claim(&space.identity, &reading.snapshot.limits)?;
     let target = target.map_err(|why| Refusal::new(Reason::BadRequest, format!("bad CONNECT target: {why}")))?;
     let upgrade = hyper::upgrade::on(request);
 

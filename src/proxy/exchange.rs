@@ -16,10 +16,10 @@ use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
 use super::{
-    Client,
-    admit::{self, Proof},
+    ClientConnection,
+    admit::{self, IdentifiedBy},
     body::Flow,
-    quota::{Quota, Share},
+    quota::{Quota, Reservation},
     refuse,
 };
 use crate::{
@@ -29,26 +29,26 @@ use crate::{
     model::Target,
     policy::{Permit, Reason, Refusal},
     services::ErrorShape,
-    snapshot::{Limits, Reading, Snapshot, Space, Stream, Watch},
+    snapshot::{Limits, Reading, Snapshot, Space, Watch, Watcher},
     upstream::{Failure, Route, UpstreamAddress},
 };
 
 const LONGEST_LOGGED_PATH: usize = 2048;
 
 pub(super) struct Exchange {
-    pub(super) client: Arc<Client>,
+    pub(super) client: Arc<ClientConnection>,
     pub(super) up: Flow,
     pub(super) down: Flow,
     number: u64,
     time: SystemTime,
     started: Instant,
     pub(super) method: Method,
-    space: OnceLock<(Arc<Space>, Proof)>,
+    space: OnceLock<(Arc<Space>, IdentifiedBy)>,
     destination: OnceLock<(Target, Option<PathAndQuery>)>,
     permit: OnceLock<Permit>,
     /// Set just before anything is sent.
     address: Mutex<Option<UpstreamAddress>>,
-    share: OnceLock<Share>,
+    share: OnceLock<Reservation>,
     /// Where the request itself, and not its host, says which form of error its client reads.
     pub(super) error_shape: OnceLock<ErrorShape>,
     watch: OnceLock<Watch>,
@@ -66,7 +66,7 @@ struct Outcome {
 }
 
 impl Exchange {
-    pub(super) fn begin(client: Arc<Client>, method: &Method) -> Arc<Self> {
+    pub(super) fn begin(client: Arc<ClientConnection>, method: &Method) -> Arc<Self> {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         client.begun.fetch_add(1, Relaxed);
         Arc::new(Self {
@@ -91,12 +91,12 @@ impl Exchange {
         })
     }
 
-    pub(super) fn belongs_to(&self, space: Arc<Space>, proof: Proof) -> &Arc<Space> {
+    pub(super) fn belongs_to(&self, space: Arc<Space>, proof: IdentifiedBy) -> &Arc<Space> {
         &self.space.get_or_init(|| (space, proof)).0
     }
 
-    pub(super) fn proof(&self) -> Proof {
-        self.space.get().map_or(Proof::Address, |(_, proof)| *proof)
+    pub(super) fn proof(&self) -> IdentifiedBy {
+        self.space.get().map_or(IdentifiedBy::Address, |(_, proof)| *proof)
     }
 
     pub(super) fn aim_at(&self, target: Target, path: Option<PathAndQuery>) -> &Target {
@@ -122,7 +122,7 @@ impl Exchange {
     }
 
     pub(super) fn count_against_space(&self, limits: &Limits) -> Result<&Arc<Quota>, Refusal> {
-        let share = self.client.seat.claim(&self.admitted().0.identity, limits)?.start_request(limits)?;
+        let share = self.client.slot.claim(&self.admitted().0.identity, limits)?.start_request(limits)?;
         Ok(&self.share.get_or_init(|| share).quota)
     }
 
@@ -236,7 +236,7 @@ impl Exchange {
         };
         let path = destination.and_then(|(_, path)| path).map(admit::without_base_url_token);
         let reason = reason.or_else(|| self.permit.get()?.would_be_refused_for()).map(Reason::code);
-        let labels = metrics::Outcome {
+        let labels = metrics::RequestLabels {
             service: service.map_or("none", |service| service.label()),
             decision: decision.word(),
             reason: reason.unwrap_or("none"),
@@ -270,7 +270,7 @@ impl Exchange {
     }
 }
 
-impl Stream for Exchange {
+impl Watcher for Exchange {
     fn end_if_revoked(&self, snapshot: &Snapshot) -> bool {
         self.check(snapshot).is_err_and(|refusal| self.cut(refusal))
     }

@@ -18,7 +18,7 @@ use super::{
     websocket,
 };
 use crate::{
-    credentials::Applied,
+    credentials::AppliedKey,
     policy::Refusal,
     upstream::{Body, Failure, Reply, Route},
 };
@@ -26,7 +26,7 @@ use crate::{
 pub(super) async fn forward(
     call: &mut Call,
     route: &Route,
-    mut applied: Option<Applied>,
+    mut applied: Option<AppliedKey>,
 ) -> Result<Response<Body>, Refusal> {
     let upgrade = call.request.extensions.remove::<OnUpgrade>().filter(|_| call.request.headers.contains_key(UPGRADE));
     let request = outgoing(call, applied.as_mut())?;
@@ -41,7 +41,7 @@ pub(super) async fn forward(
     respond(exchange, reply, applied, upgrade)
 }
 
-fn outgoing(call: &mut Call, applied: Option<&mut Applied>) -> Result<Box<Request<Body>>, Refusal> {
+fn outgoing(call: &mut Call, applied: Option<&mut AppliedKey>) -> Result<Box<Request<Body>>, Refusal> {
     let Call { exchange, reading, request, gathered } = call;
     let mut body = gathered.take().map_or_else(|| body::relayed(exchange, Direction::Up), BodyExt::boxed);
     if let Some(signer) = applied.and_then(|applied| applied.chunk_signer.take()) {
@@ -54,7 +54,7 @@ fn outgoing(call: &mut Call, applied: Option<&mut Applied>) -> Result<Box<Reques
 fn respond(
     exchange: &Arc<Exchange>,
     Reply { response, lease }: Reply,
-    applied: Option<Applied>,
+    applied: Option<AppliedKey>,
     upgrade: Option<OnUpgrade>,
 ) -> Result<Response<Body>, Refusal> {
     let failed = |failure| refuse::upstream_failure(exchange.admitted().1, &failure);
@@ -82,7 +82,7 @@ fn respond(
         _ => {
             exchange.down.hold(incoming, Some(lease));
             let mut body = body::relayed(exchange, Direction::Down);
-            if let Some(Applied { mask, .. }) = applied {
+            if let Some(AppliedKey { mask, .. }) = applied {
                 body = masking::masked(exchange, mask, &mut head, body).map_err(failed)?;
             }
             Ok(Response::from_parts(head, body))

@@ -14,7 +14,7 @@ use http_body_util::BodyExt;
 use super::{
     body::{self, Direction},
     exchange::Exchange,
-    quota::{Resource, Share},
+    quota::{Reservation, Resource},
 };
 use crate::{
     policy::{Content, Reason, Refusal},
@@ -29,7 +29,7 @@ pub(super) struct Gathered {
     rest: Body,
     /// The limit that the body is over.
     is_over: Option<usize>,
-    _share: Share,
+    _share: Reservation,
 }
 
 impl Gathered {

@@ -8,7 +8,7 @@ use tokio::time::timeout;
 use tokio_rustls::{LazyConfigAcceptor, server::TlsStream};
 
 use super::{
-    Client, Entrance, admit,
+    ClientConnection, Ingress, admit,
     exchange::Exchange,
     pipeline, relay,
     serve::{self, Handler, HeaderCase, Socket},
@@ -39,21 +39,21 @@ pub(super) async fn serve(exchange: Arc<Exchange>, socket: impl Socket, protocol
     }
 }
 
-pub(super) async fn serve_plain(client: Arc<Client>, socket: impl Socket) {
+pub(super) async fn serve_plain(client: Arc<ClientConnection>, socket: impl Socket) {
     serve::http1(&client.proxy, socket, handler(&client), HeaderCase::Kept).await;
 }
 
-fn handler(client: &Arc<Client>) -> impl Handler + use<> {
+fn handler(client: &Arc<ClientConnection>) -> impl Handler + use<> {
     let client = client.clone();
     move |request| pipeline::handle(client.clone(), request)
 }
 
-fn enter(exchange: Arc<Exchange>, tls: bool, server_name: Option<Host>) -> Arc<Client> {
+fn enter(exchange: Arc<Exchange>, tls: bool, server_name: Option<Host>) -> Arc<ClientConnection> {
     exchange.leave_out_of_audit();
     let ((space, target), outer) = (exchange.admitted(), &exchange.client);
     let target = Target { endpoint: target.endpoint.clone(), tls };
-    let entrance = Entrance::Tunnel { identity: space.identity.clone(), proof: exchange.proof(), target, server_name };
-    Client::new(outer.proxy.clone(), outer.peer, outer.seat.clone(), entrance)
+    let ingress = Ingress::Tunnel { identity: space.identity.clone(), proof: exchange.proof(), target, server_name };
+    ClientConnection::new(outer.proxy.clone(), outer.peer, outer.slot.clone(), ingress)
 }
 
 /// Such as SSH, where there is only the host to decide on.
@@ -103,7 +103,7 @@ async fn accept_tls<S: Socket>(
         Some(config) => config,
         None => {
             let limits = &snapshot.limits;
-            let quota = client.seat.claim(&space.identity, limits);
+            let quota = client.slot.claim(&space.identity, limits);
             if let Err(refusal) = quota.and_then(|quota| quota.mint_certificate(limits)) {
                 return Ok(Err(refusal));
             }

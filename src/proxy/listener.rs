@@ -21,9 +21,9 @@ use tokio::{
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 use super::{
-    Client, Entrance, Proxy, connect, origin, pipeline,
-    seats::Seat,
+    ClientConnection, Ingress, Proxy, connect, origin, pipeline,
     serve::{self, HeaderCase, Socket},
+    slots::ConnectionSlot,
     transparent,
 };
 use crate::sockets;
@@ -43,11 +43,11 @@ pub(crate) async fn accept(proxy: Arc<Proxy>, listener: TcpListener, kind: Liste
         let problem = match accepted {
             Ok((stream, peer)) => {
                 let (closer, closed) = AbortHandle::new_pair();
-                let Some(seat) = proxy.seats.take(peer.ip(), closer, &proxy.live.snapshot().limits) else {
+                let Some(slot) = proxy.slots.take(peer.ip(), closer, &proxy.live.snapshot().limits) else {
                     proxy.turned_away(&"the gateway is at limits.connections");
                     continue;
                 };
-                proxy.tasks.spawn(Abortable::new(arrive(proxy.clone(), stream, peer, seat, kind), closed));
+                proxy.tasks.spawn(Abortable::new(arrive(proxy.clone(), stream, peer, slot, kind), closed));
                 continue;
             }
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
@@ -69,13 +69,19 @@ impl Proxy {
     pub(crate) async fn sweep(self: Arc<Self>) {
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
-            self.seats.sweep(&self.live.snapshot().limits);
+            self.slots.sweep(&self.live.snapshot().limits);
             let _ = self.overloaded_for.fetch_update(Relaxed, Relaxed, |sweeps| sweeps.checked_sub(1));
         }
     }
 }
 
-async fn arrive(proxy: Arc<Proxy>, mut stream: TcpStream, mut peer: SocketAddr, seat: Arc<Seat>, kind: Listener) {
+async fn arrive(
+    proxy: Arc<Proxy>,
+    mut stream: TcpStream,
+    mut peer: SocketAddr,
+    slot: Arc<ConnectionSlot>,
+    kind: Listener,
+) {
     sockets::tune(&stream);
     let is_balancer = |address: SocketAddr| {
         let snapshot = proxy.live.snapshot();
@@ -89,7 +95,7 @@ async fn arrive(proxy: Arc<Proxy>, mut stream: TcpStream, mut peer: SocketAddr, 
                 let is_gateway =
                     is_balancer(dialled) || matches!(kind, Listener::Transparent { port } if port == dialled.port());
                 (peer, destination) = (source, Some(dialled).filter(|_| !is_gateway));
-                seat.comes_from(peer.ip());
+                slot.comes_from(peer.ip());
             }
             Ok(None) => {}
             Err(error) if error.kind() == io::ErrorKind::InvalidData => {
@@ -104,19 +110,19 @@ async fn arrive(proxy: Arc<Proxy>, mut stream: TcpStream, mut peer: SocketAddr, 
     let snapshot = proxy.live.snapshot();
     let at_address = snapshot.spaces.at_address(peer.ip()).map(|space| space.identity.clone());
     // Over its limit it stays a stranger, and its first request gets the refusal.
-    at_address.iter().for_each(|identity| drop(seat.claim(identity, &snapshot.limits)));
+    at_address.iter().for_each(|identity| drop(slot.claim(identity, &snapshot.limits)));
     let is_tls = snapshot.advertise.tls;
     drop(snapshot);
-    let client = |entrance| Client::new(proxy.clone(), peer, seat, entrance);
+    let client = |ingress| ClientConnection::new(proxy.clone(), peer, slot, ingress);
     match kind {
         Listener::Transparent { .. } => {
-            Box::pin(transparent::serve(client(Entrance::Transparent { at_address, destination }), stream)).await;
+            Box::pin(transparent::serve(client(Ingress::Transparent { at_address, destination }), stream)).await;
         }
         Listener::Proxy if is_tls => match Box::pin(accept_tls(&proxy, stream)).await {
-            Ok(tls) => Box::pin(serve_proxy(client(Entrance::Listener { at_address }), tls)).await,
+            Ok(tls) => Box::pin(serve_proxy(client(Ingress::Listener { at_address }), tls)).await,
             Err(error) => tracing::debug!(%peer, %error, "no TLS handshake on the https proxy listener"),
         },
-        Listener::Proxy => serve_proxy(client(Entrance::Listener { at_address }), stream).await,
+        Listener::Proxy => serve_proxy(client(Ingress::Listener { at_address }), stream).await,
     }
 }
 
@@ -128,7 +134,7 @@ async fn accept_tls(proxy: &Proxy, stream: TcpStream) -> anyhow::Result<TlsStrea
     Ok(timeout(snapshot.limits.handshake_timeout.0, TlsAcceptor::from(Arc::new(config)).accept(stream)).await??)
 }
 
-async fn serve_proxy(client: Arc<Client>, socket: impl Socket) {
+async fn serve_proxy(client: Arc<ClientConnection>, socket: impl Socket) {
     let caller = client.clone();
     let service = move |request: Request<Incoming>| match *request.method() {
         Method::CONNECT => connect::handle(caller.clone(), request).map(Ok).boxed(),

@@ -22,7 +22,7 @@ use super::{decode, exchange::Exchange};
 use crate::{
     mask::{Field, Framing, Mask, Masker},
     policy::may_climb,
-    services::Spot,
+    services::KeySlot,
     upstream::{Aborted, Body, Failure},
 };
 
@@ -54,8 +54,8 @@ pub(super) fn masked(exchange: &Exchange, mask: Mask, head: &mut Parts, body: Bo
     let (Some(permit), Some((target, Some(path)))) = (exchange.permitted(), exchange.destination()) else {
         return Err(Failure::BadResponse("has no request"));
     };
-    let signature = permit.key().and_then(|(_, spots)| match spots {
-        [Spot::AwsSignature(signature)] => Some(signature),
+    let signature = permit.key().and_then(|(_, slots)| match slots {
+        [KeySlot::AwsSignature(signature)] => Some(signature),
         _ => None,
     });
     let is_stored_data = signature.is_some_and(|signature| signature.is_for_s3())

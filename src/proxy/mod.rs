@@ -19,9 +19,9 @@ mod pipeline;
 mod quota;
 mod refuse;
 mod relay;
-mod seats;
 mod serve;
 mod signed_chunks;
+mod slots;
 pub(crate) mod sniff;
 mod transparent;
 mod tunnel;
@@ -58,7 +58,7 @@ pub(crate) struct Proxy {
     /// Every connection and tunnel, so that shutdown can wait for them.
     tasks: TaskTracker,
     draining: CancellationToken,
-    seats: Arc<seats::Seats>,
+    slots: Arc<slots::ConnectionSlots>,
     /// Counts down by the second after a connection could not be accepted.
     overloaded_for: AtomicU8,
 }
@@ -72,13 +72,13 @@ impl Proxy {
             internal,
             tasks: TaskTracker::new(),
             draining: CancellationToken::new(),
-            seats: Arc::default(),
+            slots: Arc::default(),
             overloaded_for: AtomicU8::new(0),
         })
     }
 
     pub(crate) fn open_connections(&self) -> usize {
-        self.seats.taken()
+        self.slots.taken()
     }
 
     /// Why a load balancer should send connections elsewhere.
@@ -96,28 +96,28 @@ impl Proxy {
 }
 
 /// One connection from a space.
-struct Client {
+struct ClientConnection {
     proxy: Arc<Proxy>,
     peer: SocketAddr,
-    seat: Arc<seats::Seat>,
-    entrance: Entrance,
+    slot: Arc<slots::ConnectionSlot>,
+    ingress: Ingress,
     /// Counts of its exchanges.
     begun: AtomicU64,
     ended: AtomicU64,
 }
 
-impl Client {
-    fn new(proxy: Arc<Proxy>, peer: SocketAddr, seat: Arc<seats::Seat>, entrance: Entrance) -> Arc<Self> {
-        Arc::new(Self { proxy, peer, seat, entrance, begun: AtomicU64::new(0), ended: AtomicU64::new(0) })
+impl ClientConnection {
+    fn new(proxy: Arc<Proxy>, peer: SocketAddr, slot: Arc<slots::ConnectionSlot>, ingress: Ingress) -> Arc<Self> {
+        Arc::new(Self { proxy, peer, slot, ingress, begun: AtomicU64::new(0), ended: AtomicU64::new(0) })
     }
 }
 
-enum Entrance {
+enum Ingress {
     /// Each request says who sends it and where it goes. One that does not is from the space that
     /// had the peer's address when the connection was accepted.
     Listener { at_address: Option<Identity> },
     /// Redirected here. Only the address says who sends a request.
     Transparent { at_address: Option<Identity>, destination: Option<SocketAddr> },
     /// Inside a CONNECT or a redirected TLS connection, which settled both for the whole connection.
-    Tunnel { identity: Identity, proof: admit::Proof, target: Target, server_name: Option<Host> },
+    Tunnel { identity: Identity, proof: admit::IdentifiedBy, target: Target, server_name: Option<Host> },
 }

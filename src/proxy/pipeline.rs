@@ -14,13 +14,13 @@ use serde_json::json;
 use tower::{ServiceExt, service_fn};
 
 use super::{
-    Client, admit, exchange::Exchange, forward::forward, gather::Gathered, headers, internal, masking, refuse,
+    ClientConnection, admit, exchange::Exchange, forward::forward, gather::Gathered, headers, internal, masking, refuse,
 };
 use crate::{
     audit::Decision,
-    credentials::{Applied, Outgoing},
+    credentials::{AppliedKey, Outgoing},
     model::Target,
-    policy::{self, Content, Halt, Head, Permit, Reason, Refusal},
+    policy::{self, Content, Halt, Permit, Reason, Refusal, RequestView},
     snapshot::{Limits, Reading, Space},
     upstream::{Body, Route, whole},
 };
@@ -36,7 +36,7 @@ pub(super) struct Call {
 }
 
 /// Boxed here, so that hyper moves only a pointer and an idle connection keeps no room for a request.
-pub(super) fn handle(client: Arc<Client>, request: Request<Incoming>) -> Answer {
+pub(super) fn handle(client: Arc<ClientConnection>, request: Request<Incoming>) -> Answer {
     let (request, body) = request.into_parts();
     let reading = client.proxy.live.read();
     let exchange = Exchange::begin(client, &request.method);
@@ -132,7 +132,7 @@ async fn serve(mut call: Box<Call>) -> Result<Response<Body>, Refusal> {
     forward(&mut call, &route, applied).await
 }
 
-async fn add_key(call: &mut Call, permit: &Permit) -> Result<Option<Applied>, Refusal> {
+async fn add_key(call: &mut Call, permit: &Permit) -> Result<Option<AppliedKey>, Refusal> {
     let Call { exchange, reading, request, gathered } = call;
     let (space, target) = exchange.admitted();
     if permit.key().is_none() {
@@ -173,7 +173,7 @@ fn is_canonical(target: &Target, host: &http::HeaderValue) -> bool {
 }
 
 pub(super) fn decide(space: &Space, target: &Target, request: &Parts, content: Content<'_>) -> Result<Permit, Halt> {
-    policy::decide(&space.version.grant, space, &Head::new(target, request, content))
+    policy::decide(&space.version.grant, space, &RequestView::new(target, request, content))
 }
 
 pub(super) fn decision_for(permit: &Permit) -> Decision {

@@ -22,9 +22,9 @@ use crate::{
 #[derive(Default)]
 pub(super) struct Quota {
     counts: [AtomicUsize; 3],
-    requests: Pace,
-    certificates: Pace,
-    questions: Pace,
+    requests: RateLimiter,
+    certificates: RateLimiter,
+    questions: RateLimiter,
     pub(super) blocking: BlockingJobs,
     pub(super) lookups: LookupLimit,
 }
@@ -37,7 +37,7 @@ pub(super) enum Resource {
 }
 
 /// An amount of a resource, given back when this is dropped.
-pub(super) struct Share {
+pub(super) struct Reservation {
     pub(super) quota: Arc<Quota>,
     resource: Resource,
     amount: usize,
@@ -45,18 +45,23 @@ pub(super) struct Share {
 }
 
 impl Quota {
-    pub(super) fn take(self: &Arc<Self>, resource: Resource, amount: usize, limits: &Limits) -> Result<Share, Refusal> {
+    pub(super) fn take(
+        self: &Arc<Self>,
+        resource: Resource,
+        amount: usize,
+        limits: &Limits,
+    ) -> Result<Reservation, Refusal> {
         let limit = match resource {
             Resource::Connections => limits.connections_per_space.get() as usize,
             Resource::OpenRequests => limits.open_requests_per_space.get() as usize,
             Resource::BufferedBytes => limits.buffered_per_space.0,
         };
-        let mut share = Share { quota: self.clone(), resource, amount: 0, limit };
+        let mut share = Reservation { quota: self.clone(), resource, amount: 0, limit };
         share.grow_to(amount)?;
         Ok(share)
     }
 
-    pub(super) fn start_request(self: &Arc<Self>, limits: &Limits) -> Result<Share, Refusal> {
+    pub(super) fn start_request(self: &Arc<Self>, limits: &Limits) -> Result<Reservation, Refusal> {
         if let Some(rate) = limits.requests_per_second_per_space
             && !self.requests.admits(rate, Duration::from_secs(1))
         {
@@ -92,7 +97,7 @@ impl Quota {
     }
 }
 
-impl Share {
+impl Reservation {
     pub(super) fn grow_to(&mut self, amount: usize) -> Result<(), Refusal> {
         let more = amount.saturating_sub(self.amount);
         let within_limit = |count: usize| count.checked_add(more).filter(|sum| *sum <= self.limit);
@@ -105,7 +110,7 @@ impl Share {
     }
 }
 
-impl Drop for Share {
+impl Drop for Reservation {
     fn drop(&mut self) {
         self.quota.counts[self.resource as usize].fetch_sub(self.amount, Relaxed);
     }
@@ -119,9 +124,9 @@ fn exceeded(key: &str, limit: usize) -> Refusal {
 
 /// A rate that allows a whole period's worth at once. It holds the time by which all use so far is paid off.
 #[derive(Default)]
-struct Pace(Mutex<Option<Instant>>);
+struct RateLimiter(Mutex<Option<Instant>>);
 
-impl Pace {
+impl RateLimiter {
     fn admits(&self, count: NonZeroU32, period: Duration) -> bool {
         let (now, mut paid_off) = (Instant::now(), self.0.lock());
         let later = paid_off.map_or(now, |time| time.max(now)) + period / count.get();
@@ -139,9 +144,9 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_pace_allows_one_burst_and_then_its_rate() {
-        let pace = Pace::default();
+        let limiter = RateLimiter::default();
         let admitted =
-            || (0..100).filter(|_| pace.admits(NonZeroU32::new(10).unwrap(), Duration::from_secs(1))).count();
+            || (0..100).filter(|_| limiter.admits(NonZeroU32::new(10).unwrap(), Duration::from_secs(1))).count();
         for (pause, expected) in [(0, 10), (300, 3), (60_000, 10)] {
             tokio::time::sleep(Duration::from_millis(pause)).await;
             assert_eq!(admitted(), expected);

@@ -13,7 +13,7 @@ use super::exchange::Exchange;
 use crate::{
     model::Target,
     policy::{Reason, Refusal, error_shape_on_github},
-    services::{ErrorShape, Shown, aws, catalogue},
+    services::{ErrorShape, KeyFields, aws, catalogue},
     snapshot::Space,
     upstream::{Body, Failure, whole},
 };
@@ -72,10 +72,10 @@ fn shape(exchange: &Exchange) -> ErrorShape {
 }
 
 pub(super) fn shape_of_request(target: &Target, request: &Parts) -> Option<ErrorShape> {
-    let shown = Shown { headers: &request.headers, query: request.uri.query().unwrap_or_default(), body: &[] };
+    let fields = KeyFields { headers: &request.headers, query: request.uri.query().unwrap_or_default(), body: &[] };
     let is_aws =
         catalogue().iter().find(|service| service.is_aws()).is_some_and(|service| service.has_host(target.host()));
-    is_aws.then(|| aws::error_shape(&shown))
+    is_aws.then(|| aws::error_shape(&fields))
 }
 
 pub(super) fn upstream_failure(target: &Target, failure: &Failure) -> Refusal {

@@ -16,7 +16,7 @@ use hyper::{
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::{Client, Proxy, pipeline::Answer};
+use super::{ClientConnection, Proxy, pipeline::Answer};
 use crate::snapshot::Limits;
 
 /// How long an idle HTTP/2 client has to acknowledge that the connection is closing.
@@ -49,7 +49,7 @@ pub(super) async fn http1(proxy: &Proxy, socket: impl Socket, handler: impl Hand
     drive(proxy, pin!(connection), |connection| connection.graceful_shutdown()).await;
 }
 
-pub(super) async fn http2(client: &Client, socket: impl Socket, handler: impl Handler) {
+pub(super) async fn http2(client: &ClientConnection, socket: impl Socket, handler: impl Handler) {
     let (idle_timeout, header_bytes) = limits(&client.proxy);
     let connection = http2::Builder::new(TokioExecutor::new())
         .timer(TokioTimer::new())
@@ -71,7 +71,7 @@ pub(super) async fn http2(client: &Client, socket: impl Socket, handler: impl Ha
 }
 
 /// Waits for a whole period with no request open.
-async fn idle(client: &Client, period: Duration) {
+async fn idle(client: &ClientConnection, period: Duration) {
     loop {
         let before = client.ended.load(Relaxed);
         tokio::time::sleep(period).await;

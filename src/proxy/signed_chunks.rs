@@ -9,7 +9,7 @@ use std::{
 use bytes::Bytes;
 use http_body::Frame;
 
-use super::{exchange::Exchange, quota::Share};
+use super::{exchange::Exchange, quota::Reservation};
 use crate::{
     credentials::ChunkSigner,
     policy::{Reason, Refusal},
@@ -20,7 +20,7 @@ pub(super) struct SignedChunks {
     pub(super) exchange: Arc<Exchange>,
     pub(super) source: Body,
     pub(super) signer: Box<ChunkSigner>,
-    pub(super) buffered: Share,
+    pub(super) buffered: Reservation,
 }
 
 impl http_body::Body for SignedChunks {

@@ -6,7 +6,7 @@ use http::Method;
 use tokio::{net::TcpStream, time::timeout};
 
 use super::{
-    Client, Entrance, admit,
+    ClientConnection, Ingress, admit,
     exchange::Exchange,
     inside,
     sniff::{Peeked, Protocol},
@@ -17,8 +17,8 @@ use crate::{
     policy::{Permit, Reason, Refusal},
 };
 
-pub(super) async fn serve(client: Arc<Client>, stream: TcpStream) {
-    let Entrance::Transparent { destination, .. } = client.entrance else { return };
+pub(super) async fn serve(client: Arc<ClientConnection>, stream: TcpStream) {
+    let Ingress::Transparent { destination, .. } = client.ingress else { return };
     let mut socket = Peeked::new(stream);
     let opening = async {
         let protocol = socket.protocol(destination.is_none_or(|address| [80, 443].contains(&address.port()))).await?;

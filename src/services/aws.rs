@@ -7,7 +7,7 @@ use http::{
     header::{AUTHORIZATION, CONTENT_TYPE},
 };
 
-use super::{ErrorShape, Shown};
+use super::{ErrorShape, KeyFields};
 
 const SIGV4: &str = "AWS4-HMAC-SHA256";
 pub(crate) const REGION_VARIABLES: [&str; 2] = ["AWS_REGION", "AWS_DEFAULT_REGION"];
@@ -82,8 +82,8 @@ pub(crate) enum Version {
 }
 
 impl Signature {
-    pub(crate) fn all_in<'a>(shown: &Shown<'a>) -> impl Iterator<Item = Self> + 'a {
-        let Shown { headers, query, .. } = *shown;
+    pub(crate) fn all_in<'a>(fields: &KeyFields<'a>) -> impl Iterator<Item = Self> + 'a {
+        let KeyFields { headers, query, .. } = *fields;
         let in_headers = headers.get_all(AUTHORIZATION).into_iter();
         let in_headers = in_headers.filter_map(|value| Self::in_header(value.to_str().ok()?));
         let pairs = form_urlencoded::parse(query.as_bytes());
@@ -136,13 +136,13 @@ impl Signature {
 }
 
 /// AWS has four forms of error, and each client parses only its own service's.
-pub(crate) fn error_shape(shown: &Shown<'_>) -> ErrorShape {
-    let Some(signature) = Signature::all_in(shown).next() else { return ErrorShape::AwsS3 };
+pub(crate) fn error_shape(fields: &KeyFields<'_>) -> ErrorShape {
+    let Some(signature) = Signature::all_in(fields).next() else { return ErrorShape::AwsS3 };
     match &*signature.service {
         _ if signature.is_for_s3() || signature.version == Version::V2 => ErrorShape::AwsS3,
         "ec2" => ErrorShape::AwsEc2,
         "route53" | "cloudfront" => ErrorShape::AwsQuery,
-        _ if is_form(shown.headers) || shown.query.contains("Action=") => ErrorShape::AwsQuery,
+        _ if is_form(fields.headers) || fields.query.contains("Action=") => ErrorShape::AwsQuery,
         _ => ErrorShape::AwsJson,
     }
 }

@@ -13,7 +13,7 @@ use super::aws;
 
 /// The parts of a request that can hold a key.
 #[derive(Clone, Copy)]
-pub(crate) struct Shown<'a> {
+pub(crate) struct KeyFields<'a> {
     pub(crate) headers: &'a HeaderMap,
     pub(crate) query: &'a str,
     /// Empty unless the service takes keys there.
@@ -42,7 +42,7 @@ pub(crate) enum KeyPlace {
 
 /// Where in one request a key goes, with the text that surrounds it there.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Spot {
+pub(crate) enum KeySlot {
     Header {
         name: HeaderName,
         prefix: String,
@@ -60,20 +60,20 @@ pub(crate) enum Spot {
 
 impl KeyPlace {
     /// Calls `found` for each value that the request has in this place.
-    pub(crate) fn visit(&self, shown: &Shown<'_>, mut found: impl FnMut(&str, &dyn Fn() -> Spot)) {
-        let Shown { headers, query, body } = *shown;
+    pub(crate) fn visit(&self, fields: &KeyFields<'_>, mut found: impl FnMut(&str, &dyn Fn() -> KeySlot)) {
+        let KeyFields { headers, query, body } = *fields;
         match self {
             Self::Header { name, prefix } => {
                 for value in headers.get_all(name).iter().filter_map(|v| after_prefix(v, prefix)) {
                     if memchr::memchr2(b' ', b'\t', value.as_bytes()).is_none() {
-                        found(value, &|| Spot::Header { name: name.clone(), prefix: prefix.clone() });
+                        found(value, &|| KeySlot::Header { name: name.clone(), prefix: prefix.clone() });
                     }
                 }
             }
             Self::Basic => {
                 for (user, password) in headers.get_all(AUTHORIZATION).iter().filter_map(decode_basic) {
-                    found(&user, &|| Spot::Basic { before: String::new(), after: format!(":{password}") });
-                    found(&password, &|| Spot::Basic { before: format!("{user}:"), after: String::new() });
+                    found(&user, &|| KeySlot::Basic { before: String::new(), after: format!(":{password}") });
+                    found(&password, &|| KeySlot::Basic { before: format!("{user}:"), after: String::new() });
                 }
             }
             Self::Query(wanted) => {
@@ -83,7 +83,7 @@ impl KeyPlace {
                     if let Some((name, value)) = pair.split_once('=')
                         && decode(name) == *wanted
                     {
-                        found(&decode(value), &|| Spot::Query(end - value.len()..end));
+                        found(&decode(value), &|| KeySlot::Query(end - value.len()..end));
                     }
                     start = end + 1;
                 }
@@ -93,14 +93,14 @@ impl KeyPlace {
                     for (range, part) in pieces(body, format!("--{boundary}").as_bytes()) {
                         let Some(end) = memmem::find(part, b"\r\n\r\n") else { continue };
                         if names_field(&String::from_utf8_lossy(&part[..end]), wanted) {
-                            found(String::from_utf8_lossy(&part[end..]).trim(), &|| Spot::Body(range.clone()));
+                            found(String::from_utf8_lossy(&part[end..]).trim(), &|| KeySlot::Body(range.clone()));
                         }
                     }
                 }
                 None => {
                     for (range, pair) in pieces(body, b"&") {
                         for (_, value) in form_urlencoded::parse(pair).filter(|(name, _)| name == wanted) {
-                            found(&value, &|| Spot::Body(range.clone()));
+                            found(&value, &|| KeySlot::Body(range.clone()));
                         }
                     }
                 }
@@ -111,13 +111,13 @@ impl KeyPlace {
                         && name.eq_ignore_ascii_case(b"authorization:")
                     {
                         let value = String::from_utf8_lossy(value);
-                        found(value.split_whitespace().last().unwrap_or_default(), &|| Spot::Body(range.clone()));
+                        found(value.split_whitespace().last().unwrap_or_default(), &|| KeySlot::Body(range.clone()));
                     }
                 }
             }
             Self::AwsSignature => {
-                for signature in aws::Signature::all_in(shown) {
-                    found(&signature.key_id, &|| Spot::AwsSignature(Box::new(signature.clone())));
+                for signature in aws::Signature::all_in(fields) {
+                    found(&signature.key_id, &|| KeySlot::AwsSignature(Box::new(signature.clone())));
                 }
             }
         }

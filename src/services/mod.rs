@@ -17,7 +17,7 @@ use serde::Deserialize;
 
 pub(crate) use custom::CustomApi;
 pub(crate) use error_shape::ErrorShape;
-pub(crate) use key_place::{KeyPlace, Shown, Spot, decode_basic};
+pub(crate) use key_place::{KeyFields, KeyPlace, KeySlot, decode_basic};
 pub(crate) use minting::{MintingCall, Route};
 pub(crate) use placeholder::{PlaceholderShape, is_placeholder};
 pub(crate) use variables::{

@@ -93,7 +93,7 @@ pub(crate) enum Given {
 schema_as!(Given, String);
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Holds {
+pub(crate) enum SecretKind {
     Value,
     File,
     Key,
@@ -141,20 +141,20 @@ impl Form {
     }
 
     /// Each secret that is written here, with its keys.
-    pub(crate) fn secrets(&mut self) -> Vec<([&str; 3], Holds, &mut Given)> {
+    pub(crate) fn secrets(&mut self) -> Vec<([&str; 3], SecretKind, &mut Given)> {
         let variables = self.variables.iter_mut().filter_map(|(name, form)| {
             let VariableForm::Table(table) = form else { return None };
             if matches!(table.value, Some(Given::Source(_))) {
                 table.hidden.get_or_insert(true);
             }
-            Some((["variables", name, "value"], Holds::Value, &mut table.value))
+            Some((["variables", name, "value"], SecretKind::Value, &mut table.value))
         });
         let files = self.secret_files.iter_mut();
         let (keys, apis) = (self.legacy_keys.iter_mut(), self.legacy_custom_apis.iter_mut());
         variables
-            .chain(files.map(|(path, file)| (["secret_files", path, "contents"], Holds::File, &mut file.contents)))
-            .chain(keys.map(|(name, form)| (["legacy_keys", name, "key"], Holds::Key, &mut form.key)))
-            .chain(apis.map(|(name, api)| (["legacy_custom_apis", name, "key"], Holds::Key, &mut api.key)))
+            .chain(files.map(|(path, file)| (["secret_files", path, "contents"], SecretKind::File, &mut file.contents)))
+            .chain(keys.map(|(name, form)| (["legacy_keys", name, "key"], SecretKind::Key, &mut form.key)))
+            .chain(apis.map(|(name, api)| (["legacy_custom_apis", name, "key"], SecretKind::Key, &mut api.key)))
             .filter_map(|(path, holds, given)| Some((path, holds, given.as_mut()?)))
             .collect()
     }

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 
 pub(crate) use choices::{AiProfile, Integrations};
 pub(crate) use diff::{Applies, Difference, Edit};
-pub(crate) use form::{Form, Given, Holds};
+pub(crate) use form::{Form, Given, SecretKind};
 pub(crate) use network::{Network, OwnKeys};
 pub(crate) use rules::{MOST_CUSTOM_APIS, is_reserved_variable};
 pub(crate) use space_key::{Scope, SpaceKey};

@@ -13,7 +13,7 @@ use super::{Snapshot, Space, Spaces};
 use crate::model::Name;
 
 /// A request or tunnel in progress.
-pub(crate) trait Stream: Send + Sync {
+pub(crate) trait Watcher: Send + Sync {
     /// Ends the stream if the snapshot no longer permits it, and says whether it did.
     fn end_if_revoked(&self, snapshot: &Snapshot) -> bool;
 }
@@ -22,7 +22,7 @@ pub(crate) struct Live {
     snapshot: ArcSwap<Snapshot>,
     changes: AtomicU64,
     is_stale: AtomicBool,
-    streams: DashMap<Name, Slab<Weak<dyn Stream>>, foldhash::fast::RandomState>,
+    streams: DashMap<Name, Slab<Weak<dyn Watcher>>, foldhash::fast::RandomState>,
 }
 
 /// A snapshot, with what it takes to notice a change made since.
@@ -61,7 +61,7 @@ impl Live {
     }
 
     /// Has the stream checked on each change to its space, including any since `reading`.
-    pub(crate) fn watch<S: Stream + 'static>(
+    pub(crate) fn watch<S: Watcher + 'static>(
         self: &Arc<Self>,
         space: &Name,
         stream: &Arc<S>,
@@ -99,7 +99,7 @@ impl Live {
     }
 
     /// Runs outside the map's locks, because a stream that ends takes itself out.
-    fn recheck(&self, streams: &[Weak<dyn Stream>]) -> usize {
+    fn recheck(&self, streams: &[Weak<dyn Watcher>]) -> usize {
         let snapshot = self.snapshot();
         streams.iter().filter_map(Weak::upgrade).filter(|stream| stream.end_if_revoked(&snapshot)).count()
     }

@@ -7,7 +7,7 @@ use parking_lot::RwLock;
 use crate::{
     credentials::{Keyring, SpaceCredentials},
     model::{AddressRange, Name, Secret},
-    policy::{Grant, Holder},
+    policy::{Grant, PlaceholderOwner},
     services::Service,
     settings::Settings,
 };
@@ -56,7 +56,7 @@ impl Space {
     }
 }
 
-impl Holder for Space {
+impl PlaceholderOwner for Space {
     fn holds(&self, service: &Service, shown: &str) -> bool {
         if let Some((_, known)) = self.placeholders.read().iter().find(|(name, _)| *name == service.name) {
             return known.matches(shown);

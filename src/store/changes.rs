@@ -22,7 +22,7 @@ pub(crate) struct Cursor {
 }
 
 /// `None` stands for every space.
-pub(crate) type Touched = Option<BTreeSet<Name>>;
+pub(crate) type ChangedSpaces = Option<BTreeSet<Name>>;
 
 impl Store {
     pub(crate) async fn cursor(&self) -> Result<Cursor> {
@@ -38,7 +38,7 @@ impl Transaction {
     }
 
     /// Only in a write, whose lock makes the numbers follow the commits.
-    pub(crate) async fn log_change(&mut self, touched: Touched) -> Result<Cursor> {
+    pub(crate) async fn log_change(&mut self, touched: ChangedSpaces) -> Result<Cursor> {
         let cursor = Cursor { generation: self.cursor().await?.generation + 1, mark: random_hex::<8>() };
         let few = touched.filter(|names| names.len() <= MOST_NAMED);
         let spaces = few.map_or("*".to_owned(), |names| names.iter().map(|name| &**name).collect::<Vec<_>>().join(" "));
@@ -54,7 +54,7 @@ impl Transaction {
         Ok(cursor)
     }
 
-    pub(crate) async fn touched_since(&mut self, cursor: &Cursor) -> Result<Touched> {
+    pub(crate) async fn touched_since(&mut self, cursor: &Cursor) -> Result<ChangedSpaces> {
         let select = query_as("SELECT mark, spaces FROM changes WHERE generation >= $1 ORDER BY generation");
         let rows: Vec<(String, String)> = select.bind(cursor.generation).fetch_all(&mut *self.sql).await?;
         let Some((_, later)) = rows.split_first().filter(|((mark, _), _)| *mark == cursor.mark) else {

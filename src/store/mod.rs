@@ -16,10 +16,10 @@ use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sqlx::{Any, AnyPool};
 
-pub(crate) use changes::{Cursor, Touched};
+pub(crate) use changes::{ChangedSpaces, Cursor};
 pub(crate) use environments::EnvironmentRow;
 pub(crate) use setups::{SetupRow, SetupState};
-pub(crate) use spaces::{KeyState, Pin, SpaceRow, Which};
+pub(crate) use spaces::{ConfigPin, KeyState, SpaceRow, UpgradeScope};
 pub(crate) use sqlite::back_up;
 pub(crate) use versions::VersionRow;
 

@@ -37,15 +37,15 @@ impl Store {
         Ok(Self { pool, master, label, shared: Some(url) })
     }
 
-    /// Rings whenever any gateway has committed a change, as long as the connection holds. It never returns.
-    pub(crate) async fn listen(&self, bell: &Notify) {
+    /// Notifies whenever any gateway has committed a change, as long as the connection holds. It never returns.
+    pub(crate) async fn listen(&self, changed: &Notify) {
         let Some(url) = &self.shared else { return std::future::pending().await };
         loop {
             let listening = async {
                 let mut listener = PgListener::connect(url.expose()).await?;
                 listener.listen(CHANNEL).await?;
                 loop {
-                    bell.notify_one();
+                    changed.notify_one();
                     listener.try_recv().await?;
                 }
             };

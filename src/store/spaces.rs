@@ -22,7 +22,7 @@ pub(crate) struct SpaceRow {
     pub(crate) seed: String,
     pub(crate) addresses: Vec<AddressRange>,
     pub(crate) owner: Owner,
-    pub(crate) pin: Pin,
+    pub(crate) pin: ConfigPin,
     pub(crate) key: KeyState,
 }
 
@@ -56,14 +56,14 @@ impl KeyState {
 /// What the config file says about where a space runs.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Pin {
+pub(crate) enum ConfigPin {
     Nothing,
     Environment,
     Version,
     Both,
 }
 
-impl Pin {
+impl ConfigPin {
     pub(crate) fn of(environment: bool, version: bool) -> Self {
         match (environment, version) {
             (false, false) => Self::Nothing,
@@ -84,7 +84,7 @@ impl Pin {
 
 /// Which of an environment's spaces an upgrade moves. It never moves one that is pinned to a version.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Which {
+pub(crate) enum UpgradeScope {
     All,
     Declared,
 }
@@ -107,7 +107,7 @@ impl SpaceRow {
             seed: Self::new_seed(),
             addresses: Vec::new(),
             owner,
-            pin: Pin::Nothing,
+            pin: ConfigPin::Nothing,
             key: KeyState::Off,
         }
     }
@@ -177,13 +177,13 @@ impl Transaction {
     }
 
     /// Moves spaces to the environment's newest version, and returns those that moved.
-    pub(crate) async fn upgrade_spaces(&mut self, row: &EnvironmentRow, which: Which) -> Result<Vec<SpaceRow>> {
+    pub(crate) async fn upgrade_spaces(&mut self, row: &EnvironmentRow, which: UpgradeScope) -> Result<Vec<SpaceRow>> {
         let sql = with_columns!(
             "UPDATE spaces SET version = $2 WHERE environment = $1 AND version < $2 AND pin NOT IN ('version', 'both') \
              AND owner IN ('config', $3) RETURNING",
             ""
         );
-        let also = to_word(if which == Which::All { Owner::Api } else { Owner::Config });
+        let also = to_word(if which == UpgradeScope::All { Owner::Api } else { Owner::Config });
         self.spaces(query_as(sql).bind(&row.id).bind(i64::from(row.version)).bind(also)).await
     }
 

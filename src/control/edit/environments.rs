@@ -7,14 +7,12 @@ use crate::{
     },
     model::{Invalid, Name, Within},
     settings::{AiProfile, Settings},
-    store::{EnvironmentRow, Owner, Page, Which},
+    store::{EnvironmentRow, Owner, Page, UpgradeScope},
 };
-
-type Outcome<T = ()> = Result<T, Rejection>;
 
 impl Draft {
     /// The team's default. A team with no environment gets `base`.
-    pub(crate) async fn default_environment(&mut self, team: &Name) -> Outcome<Option<EnvironmentRow>> {
+    pub(crate) async fn default_environment(&mut self, team: &Name) -> Result<Option<EnvironmentRow>, Rejection> {
         if let Some(row) = self.store.default_environment(team).await? {
             return Ok(Some(row));
         }
@@ -33,7 +31,7 @@ impl Draft {
         team: &Name,
         name: &Name,
         copy_from: Option<&str>,
-    ) -> Outcome<EnvironmentRow> {
+    ) -> Result<EnvironmentRow, Rejection> {
         let mut settings = Settings::default();
         if let Some(key) = copy_from {
             let original = self.environment(team, key).await.map_err(|error| error.in_field(&["copy_from"]))?;
@@ -55,7 +53,7 @@ impl Draft {
         &mut self,
         row: &mut EnvironmentRow,
         edit: impl FnOnce(&Settings) -> Result<Settings, Invalid>,
-    ) -> Outcome {
+    ) -> Result<(), Rejection> {
         claim(row)?;
         let old = self.store.settings(row, row.version).await?;
         let new = edit(&old)?.prepared()?;
@@ -69,7 +67,7 @@ impl Draft {
         self.add_version(row, new).await
     }
 
-    pub(crate) async fn restore(&mut self, row: &mut EnvironmentRow, number: u32) -> Outcome {
+    pub(crate) async fn restore(&mut self, row: &mut EnvironmentRow, number: u32) -> Result<(), Rejection> {
         claim(row)?;
         let settings = self.settings(row, number).await.map_err(|error| error.in_field(&["version"]))?;
         self.check_grant(row, &settings)?;
@@ -77,11 +75,11 @@ impl Draft {
         self.add_version(row, settings).await
     }
 
-    pub(crate) fn check_grant(&self, row: &EnvironmentRow, settings: &Settings) -> Outcome {
+    pub(crate) fn check_grant(&self, row: &EnvironmentRow, settings: &Settings) -> Result<(), Rejection> {
         Ok(self.compile(row, row.version, settings.clone())?.grant.check_passthrough()?)
     }
 
-    pub(crate) async fn add_version(&mut self, row: &mut EnvironmentRow, settings: Settings) -> Outcome {
+    pub(crate) async fn add_version(&mut self, row: &mut EnvironmentRow, settings: Settings) -> Result<(), Rejection> {
         let sections = match row.version {
             0 => None,
             newest => Some(self.store.settings(row, newest).await?.sections_changed(&settings).join(", ")),
@@ -91,10 +89,12 @@ impl Draft {
         self.store.add_version(row, &settings, &self.actor).await?;
         self.record(if sections.is_some() { "environment.saved" } else { "environment.created" }, row).detail =
             sections.clone();
-        self.upgrade_all(row, if settings.auto_upgrade { Which::All } else { Which::Declared }).await.map(drop)
+        self.upgrade_all(row, if settings.auto_upgrade { UpgradeScope::All } else { UpgradeScope::Declared })
+            .await
+            .map(drop)
     }
 
-    pub(crate) async fn rename(&mut self, row: &mut EnvironmentRow, name: Name) -> Outcome {
+    pub(crate) async fn rename(&mut self, row: &mut EnvironmentRow, name: Name) -> Result<(), Rejection> {
         if name == row.name {
             return Ok(());
         }
@@ -108,7 +108,7 @@ impl Draft {
         Ok(())
     }
 
-    pub(crate) async fn set_default(&mut self, row: &mut EnvironmentRow, is_default: bool) -> Outcome {
+    pub(crate) async fn set_default(&mut self, row: &mut EnvironmentRow, is_default: bool) -> Result<(), Rejection> {
         if is_default == row.is_default {
             return Ok(());
         }
@@ -128,7 +128,7 @@ impl Draft {
     }
 
     /// Its spaces keep their versions.
-    pub(crate) async fn delete_environment(&mut self, mut row: EnvironmentRow) -> Outcome {
+    pub(crate) async fn delete_environment(&mut self, mut row: EnvironmentRow) -> Result<(), Rejection> {
         check_not_declared(row.owner, "environment", &row.name)?;
         if row.is_default && row.is_active() {
             return Err(Rejection::conflict(
@@ -144,7 +144,11 @@ impl Draft {
     }
 
     /// Returns the spaces that moved.
-    pub(crate) async fn upgrade_all(&mut self, row: &EnvironmentRow, which: Which) -> Outcome<Vec<Name>> {
+    pub(crate) async fn upgrade_all(
+        &mut self,
+        row: &EnvironmentRow,
+        which: UpgradeScope,
+    ) -> Result<Vec<Name>, Rejection> {
         let moved = self.store.upgrade_spaces(row, which).await?;
         let mut names: Vec<Name> = moved.iter().map(|space| space.name.clone()).collect();
         names.sort_unstable();
@@ -156,7 +160,7 @@ impl Draft {
     }
 
     /// Returns the spaces that moved. If one of them cannot, none does.
-    pub(crate) async fn upgrade(&mut self, row: &EnvironmentRow, names: &[Name]) -> Outcome<Vec<Name>> {
+    pub(crate) async fn upgrade(&mut self, row: &EnvironmentRow, names: &[Name]) -> Result<Vec<Name>, Rejection> {
         let mut moved = Vec::new();
         for (index, name) in names.iter().enumerate() {
             let here = ["spaces", &index.to_string()];
@@ -191,7 +195,7 @@ impl Draft {
         row: &EnvironmentRow,
         name: &Name,
         version: Option<u32>,
-    ) -> Outcome {
+    ) -> Result<(), Rejection> {
         let number = version.unwrap_or(row.version);
         let settings = self.settings(row, number).await.map_err(|error| error.in_field(&["version"]))?;
         let missing =
@@ -203,7 +207,7 @@ impl Draft {
         Ok(())
     }
 
-    async fn check_name_is_free(&mut self, team: &Name, name: &Name) -> Outcome {
+    async fn check_name_is_free(&mut self, team: &Name, name: &Name) -> Result<(), Rejection> {
         self.store
             .environment(team, name)
             .await?
@@ -211,7 +215,7 @@ impl Draft {
     }
 
     /// Or the config file would be rejected at the next start.
-    async fn check_no_space_names(&mut self, row: &EnvironmentRow) -> Outcome {
+    async fn check_no_space_names(&mut self, row: &EnvironmentRow) -> Result<(), Rejection> {
         match self.store.space_that_names(&row.id).await? {
             Some(space) => Err(Rejection::conflict(
                 &[],
@@ -222,7 +226,7 @@ impl Draft {
     }
 }
 
-fn claim(row: &mut EnvironmentRow) -> Outcome {
+fn claim(row: &mut EnvironmentRow) -> Result<(), Rejection> {
     check_not_declared(row.owner, "environment", &row.name)?;
     row.owner = Owner::Api;
     Ok(())

@@ -9,15 +9,13 @@ use crate::{
     store::{EnvironmentRow, KeyState, Owner, SpaceRow},
 };
 
-type Outcome<T = ()> = Result<T, Rejection>;
-
 impl Draft {
     /// The named environment, or else the team's default.
     pub(crate) async fn environment_for_new_space(
         &mut self,
         team: &Name,
         key: Option<&str>,
-    ) -> Outcome<EnvironmentRow> {
+    ) -> Result<EnvironmentRow, Rejection> {
         let default = self.default_environment(team).await?;
         match (key, default) {
             (Some(key), _) => self.environment(team, key).await.map_err(|error| error.in_field(&["environment"])),
@@ -32,7 +30,11 @@ impl Draft {
     }
 
     /// The parent's environment, as it was at the parent's version.
-    pub(crate) async fn environment_for_fork(&mut self, team: &Name, parent: &Name) -> Outcome<EnvironmentRow> {
+    pub(crate) async fn environment_for_fork(
+        &mut self,
+        team: &Name,
+        parent: &Name,
+    ) -> Result<EnvironmentRow, Rejection> {
         let found = self.store.space(parent).await?.filter(|row| row.team == *team && row.owner != Owner::Undeclared);
         let parent = found.ok_or_else(|| Invalid::at(&["fork_of"], format!("{team} has no space `{parent}`")))?;
         Ok(EnvironmentRow { version: parent.version, ..self.store.environment_by_id(&parent.environment).await? })
@@ -43,7 +45,7 @@ impl Draft {
         name: &Name,
         environment: &EnvironmentRow,
         addresses: Vec<AddressRange>,
-    ) -> Outcome<SpaceRow> {
+    ) -> Result<SpaceRow, Rejection> {
         AddressRange::check_list(&addresses)?;
         if let Some(other) = self.store.space(name).await? {
             return Err(name_is_taken(
@@ -58,14 +60,18 @@ impl Draft {
     }
 
     /// Puts it on the environment's newest version.
-    pub(crate) async fn move_space(&mut self, row: &mut SpaceRow, key: &str) -> Outcome {
+    pub(crate) async fn move_space(&mut self, row: &mut SpaceRow, key: &str) -> Result<(), Rejection> {
         check_not_declared(row.owner, "space", &row.name)?;
         let environment = self.environment(&row.team, key).await.map_err(|error| error.in_field(&["environment"]))?;
         (row.environment, row.version) = (environment.id, environment.version);
         self.update_space("space.moved", row).await
     }
 
-    pub(crate) async fn set_addresses(&mut self, row: &mut SpaceRow, addresses: Vec<AddressRange>) -> Outcome {
+    pub(crate) async fn set_addresses(
+        &mut self,
+        row: &mut SpaceRow,
+        addresses: Vec<AddressRange>,
+    ) -> Result<(), Rejection> {
         check_not_declared(row.owner, "space", &row.name)?;
         AddressRange::check_list(&addresses)?;
         row.addresses = addresses;
@@ -73,17 +79,17 @@ impl Draft {
     }
 
     /// The file says nothing about credentials, so this works for declared spaces too.
-    pub(crate) async fn rotate(&mut self, row: &mut SpaceRow) -> Outcome {
+    pub(crate) async fn rotate(&mut self, row: &mut SpaceRow) -> Result<(), Rejection> {
         (row.seed, row.key) = (SpaceRow::new_seed(), KeyState::Off);
         self.update_space("space.rotated", row).await
     }
 
-    pub(crate) async fn revoke_space_key(&mut self, row: &mut SpaceRow) -> Outcome {
+    pub(crate) async fn revoke_space_key(&mut self, row: &mut SpaceRow) -> Result<(), Rejection> {
         row.key = KeyState::Revoked;
         self.update_space("space_key.revoked", row).await
     }
 
-    pub(crate) async fn delete_space(&mut self, row: SpaceRow) -> Outcome {
+    pub(crate) async fn delete_space(&mut self, row: SpaceRow) -> Result<(), Rejection> {
         check_not_declared(row.owner, "space", &row.name)?;
         self.store.delete_space(&row.name).await?;
         self.record_for_space("space.deleted", &row).await?;
@@ -91,18 +97,18 @@ impl Draft {
         Ok(())
     }
 
-    pub(crate) async fn put_space(&mut self, row: SpaceRow) -> Outcome {
+    pub(crate) async fn put_space(&mut self, row: SpaceRow) -> Result<(), Rejection> {
         self.store.put_spaces(std::slice::from_ref(&row)).await?;
         self.changed.push(row);
         Ok(())
     }
 
-    async fn update_space(&mut self, kind: &'static str, row: &SpaceRow) -> Outcome {
+    async fn update_space(&mut self, kind: &'static str, row: &SpaceRow) -> Result<(), Rejection> {
         self.record_for_space(kind, row).await?;
         self.put_space(row.clone()).await
     }
 
-    pub(crate) async fn record_for_space(&mut self, kind: &'static str, row: &SpaceRow) -> Outcome {
+    pub(crate) async fn record_for_space(&mut self, kind: &'static str, row: &SpaceRow) -> Result<(), Rejection> {
         let environment = self.store.environment_by_id(&row.environment).await?;
         self.record(kind, &environment).of_space(&row.name).version = Some(row.version);
         Ok(())

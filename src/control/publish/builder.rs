@@ -19,18 +19,18 @@ use crate::{
 
 /// The addresses that the listeners got.
 #[derive(Clone, Copy)]
-pub(crate) struct Bound {
+pub(crate) struct ListenAddresses {
     pub(crate) proxy: SocketAddr,
     pub(crate) transparent: Option<SocketAddr>,
     pub(crate) admin: SocketAddr,
 }
 
-pub(crate) struct Compiler {
-    pub(crate) bound: Bound,
+pub(crate) struct SnapshotBuilder {
+    pub(crate) listening: ListenAddresses,
     pub(crate) state_dir: StateDir,
 }
 
-impl Compiler {
+impl SnapshotBuilder {
     /// Keeps the old snapshot's leaves and connections where their settings are the same.
     pub(crate) fn snapshot(
         &self,
@@ -41,7 +41,7 @@ impl Compiler {
     ) -> Result<Snapshot> {
         let mut settings = config.upstream.clone();
         settings.guard.own_listeners =
-            [self.bound.proxy, self.bound.admin].into_iter().chain(self.bound.transparent).collect();
+            [self.listening.proxy, self.listening.admin].into_iter().chain(self.listening.transparent).collect();
         let ca_bundle = self.state_dir.ca_bundle();
         let bundle = settings.roots.bundle_with(&authority.trusted());
         let leaves = match old.filter(|old| *old.leaves.authority() == authority) {
@@ -55,7 +55,7 @@ impl Compiler {
         if files::read(&ca_bundle).ok().as_ref() != Some(&bundle) {
             files::write(&ca_bundle, &bundle, files::PUBLIC)?;
         }
-        let advertise = config.advertise.clone().unwrap_or_else(|| advertised(self.bound.proxy));
+        let advertise = config.advertise.clone().unwrap_or_else(|| advertised(self.listening.proxy));
         Ok(Snapshot {
             spaces: Arc::new(spaces),
             leaves,

@@ -4,31 +4,31 @@ use anyhow::Result;
 use tokio::sync::MutexGuard;
 
 use crate::{
-    control::{Control, Draft, Rejection, state::Writing},
-    store::Touched,
+    control::{Control, Draft, Rejection, state::WriterState},
+    store::ChangedSpaces,
 };
 
 /// The one write in progress. Dropping it changes nothing.
 pub(crate) struct Change<'a> {
     pub(crate) draft: Draft,
     control: &'a Control,
-    writing: MutexGuard<'a, Writing>,
+    writer: MutexGuard<'a, WriterState>,
 }
 
 impl Control {
     pub(crate) async fn change(&self, actor: &str) -> Result<Change<'_>> {
-        let mut writing = self.writing.lock().await;
+        let mut writer = self.writer.lock().await;
         self.check_reachable()?;
         let mut draft = Draft::new(self.store.write().await?, self.config(), actor);
-        self.catch_up(&mut draft, &mut writing).await?;
-        Ok(Change { draft, control: self, writing })
+        self.catch_up(&mut draft, &mut writer).await?;
+        Ok(Change { draft, control: self, writer })
     }
 }
 
 impl Change<'_> {
     /// Everything that can fail comes before the commit. If its answer is lost, the next catch-up finds the change.
     pub(crate) async fn commit(self) -> Result<(), Rejection> {
-        let Self { mut draft, control, mut writing } = self;
+        let Self { mut draft, control, mut writer } = self;
         let snapshot = control.live.snapshot();
         let mut changed: Vec<_> = draft.removed.drain(..).map(|name| (name, None)).collect();
         let mut rebuilt = None;
@@ -39,20 +39,20 @@ impl Change<'_> {
             for row in std::mem::take(&mut draft.changed) {
                 let free = snapshot.spaces.check_free_for(&row.name, &row.addresses);
                 free.map_err(|why| Rejection::conflict(&["addresses"], why))?;
-                changed.push((row.name.clone(), draft.compile_space(&row, &mut writing.versions).await?));
+                changed.push((row.name.clone(), draft.compile_space(&row, &mut writer.versions).await?));
             }
         }
 
         draft.save_keys().await?;
-        let touched: Touched = rebuilt.is_none().then(|| changed.iter().map(|(name, _)| name.clone()).collect());
+        let touched: ChangedSpaces = rebuilt.is_none().then(|| changed.iter().map(|(name, _)| name.clone()).collect());
         let is_news = touched.as_ref().is_none_or(|names| !names.is_empty());
         let cursor = if is_news { draft.store.log_change(touched).await? } else { draft.store.cursor().await? };
         draft.store.commit().await?;
-        control.standing.lock().cursor = cursor;
+        control.sync_state.lock().cursor = cursor;
         draft.events.iter().for_each(|event| control.audit.record(event));
         match rebuilt {
             Some((spaces, versions)) => {
-                writing.versions = versions;
+                writer.versions = versions;
                 control.live.publish_spaces(spaces);
             }
             None => changed.into_iter().for_each(|(name, space)| control.live.publish_space(&name, space)),

@@ -8,7 +8,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use crate::control::{Control, Draft, Rejection, state::Writing};
+use crate::control::{Control, Draft, Rejection, state::WriterState};
 
 /// A notification is only a short cut: the log is also read this often, so none can be missed.
 const POLL_INTERVAL: Duration = Duration::from_millis(400);
@@ -21,12 +21,12 @@ impl Control {
         if !self.store.is_shared() {
             return;
         }
-        let bell = Notify::new();
+        let changed = Notify::new();
         let polling = async {
             loop {
-                let _ = timeout(POLL_INTERVAL, bell.notified()).await;
+                let _ = timeout(POLL_INTERVAL, changed.notified()).await;
                 let failure = self.sync().await.err().map(|error| format!("{error:#}"));
-                match (std::mem::replace(&mut self.standing.lock().failure, failure.clone()), failure) {
+                match (std::mem::replace(&mut self.sync_state.lock().failure, failure.clone()), failure) {
                     (None, Some(why)) => {
                         tracing::error!("the store is out of reach; traffic goes on for store_grace: {why}")
                     }
@@ -39,7 +39,7 @@ impl Control {
         let timing = async {
             loop {
                 tokio::time::sleep(POLL_INTERVAL / 4).await;
-                let is_stale = self.standing.lock().confirmed.elapsed() > self.config().store_grace;
+                let is_stale = self.sync_state.lock().confirmed.elapsed() > self.config().store_grace;
                 if !self.live.set_stale(is_stale) && is_stale {
                     tracing::error!(
                         "the store has been out of reach for store_grace, so no key is added until it is back"
@@ -47,7 +47,7 @@ impl Control {
                 }
             }
         };
-        tokio::join!(self.store.listen(&bell), polling, timing);
+        tokio::join!(self.store.listen(&changed), polling, timing);
     }
 
     /// So that a caller sees on this gateway what it has just written on another. During an outage it does not wait.
@@ -60,24 +60,24 @@ impl Control {
     async fn sync(&self) -> Result<()> {
         let (asked, timed_out) = (Instant::now(), |_| anyhow!("it does not answer"));
         let newest = timeout(POLL_TIMEOUT, self.store.cursor()).await.map_err(timed_out)??;
-        if newest != self.standing.lock().cursor {
+        if newest != self.sync_state.lock().cursor {
             let catching_up = async {
-                let mut writing = self.writing.lock().await;
+                let mut writer = self.writer.lock().await;
                 let mut draft = Draft::new(self.store.read().await?, self.config(), "");
-                self.catch_up(&mut draft, &mut writing).await
+                self.catch_up(&mut draft, &mut writer).await
             };
             timeout(CATCH_UP_TIMEOUT, catching_up).await.map_err(timed_out)??;
         }
-        let mut standing = self.standing.lock();
-        standing.confirmed = standing.confirmed.max(asked);
+        let mut sync_state = self.sync_state.lock();
+        sync_state.confirmed = sync_state.confirmed.max(asked);
         Ok(())
     }
 
     /// Puts in force what the store has and the snapshot lacks: other gateways' writes, and one of
     /// our own whose commit went unanswered.
-    pub(crate) async fn catch_up(&self, draft: &mut Draft, writing: &mut Writing) -> Result<()> {
+    pub(super) async fn catch_up(&self, draft: &mut Draft, writer: &mut WriterState) -> Result<()> {
         let newest = draft.store.cursor().await?;
-        let known = self.standing.lock().cursor.clone();
+        let known = self.sync_state.lock().cursor.clone();
         if known == newest {
             return Ok(());
         }
@@ -86,13 +86,13 @@ impl Control {
             let Some(names) = draft.store.touched_since(&known).await? else {
                 let rows = draft.store.all_spaces().await?;
                 let spaces;
-                (spaces, writing.versions) = draft.compile_spaces(rows).await?;
+                (spaces, writer.versions) = draft.compile_spaces(rows).await?;
                 self.live.publish_spaces(spaces);
                 return Ok::<_, Rejection>(());
             };
             for name in names {
                 let space = match draft.store.space(&name).await? {
-                    Some(row) => draft.compile_space(&row, &mut writing.versions).await?,
+                    Some(row) => draft.compile_space(&row, &mut writer.versions).await?,
                     None => None,
                 };
                 self.live.publish_space(&name, space);
@@ -101,7 +101,7 @@ impl Control {
         };
         applying.await.map_err(Rejection::into_error)?;
         draft.is_following = false;
-        self.standing.lock().cursor = newest;
+        self.sync_state.lock().cursor = newest;
         Ok(())
     }
 }

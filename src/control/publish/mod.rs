@@ -5,6 +5,6 @@ mod change;
 mod compile;
 mod follow;
 
-pub(crate) use builder::{Bound, Compiler};
+pub(crate) use builder::{ListenAddresses, SnapshotBuilder};
 pub(crate) use change::Change;
 pub(crate) use compile::Versions;

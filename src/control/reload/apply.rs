@@ -8,7 +8,7 @@ use super::{reconcile, refresh};
 use crate::{
     audit::{self, Destination, Event},
     config::{Config, Document, Sources},
-    control::{Control, Draft, draft::CONFIG, state::Writing},
+    control::{Control, Draft, draft::CONFIG, state::WriterState},
     describe::Report,
     model::Invalid,
     systemd,
@@ -20,7 +20,7 @@ const RELOAD_WRITE_TIMEOUT: Duration = Duration::from_secs(60);
 /// A reload that failed through no fault of the config.
 #[derive(Debug, thiserror::Error)]
 #[error("the store failed: {0:#}")]
-pub(crate) struct Unreachable(anyhow::Error);
+pub(crate) struct StoreUnreachable(anyhow::Error);
 
 impl Control {
     /// Reads the config again. On an error the old one goes on serving.
@@ -51,9 +51,9 @@ impl Control {
         let destination = audit::open(config.audit_file.as_deref()).map_err(|error| at(&["audit", "file"], error))?;
 
         // A database that has gone silent would otherwise keep the one writer's place for good.
-        let writing =
+        let writer =
             tokio::time::timeout(RELOAD_WRITE_TIMEOUT, self.put_in_force(&document, config, authority, destination));
-        writing.await.unwrap_or_else(|_| Err(Unreachable(anyhow::anyhow!("it does not answer")).into()))
+        writer.await.unwrap_or_else(|_| Err(StoreUnreachable(anyhow::anyhow!("it does not answer")).into()))
     }
 
     async fn put_in_force(
@@ -63,17 +63,17 @@ impl Control {
         authority: Authority,
         destination: Destination,
     ) -> Result<Report> {
-        let mut writing = self.writing.lock().await;
+        let mut writer = self.writer.lock().await;
         let old = self.live.snapshot();
-        let mut draft = Draft::new(self.store.write().await.map_err(Unreachable)?, config.clone(), CONFIG);
+        let mut draft = Draft::new(self.store.write().await.map_err(StoreUnreachable)?, config.clone(), CONFIG);
         let (spaces, versions, mut report) = reconcile::apply(&mut draft, document).await?;
-        let snapshot = self.compiler.snapshot(&config, authority, Some(&old), spaces)?;
+        let snapshot = self.builder.snapshot(&config, authority, Some(&old), spaces)?;
         report.add_differences((&self.config(), &old), (&config, &snapshot));
 
         let cursor = draft.store.cursor().await?;
         draft.store.commit().await?;
-        self.standing.lock().cursor = cursor;
-        *writing = Writing { versions, refreshing: refresh::start(&config, &self.audit) };
+        self.sync_state.lock().cursor = cursor;
+        *writer = WriterState { versions, refreshing: refresh::start(&config, &self.audit) };
         self.config.store(config);
         self.audit.send_to(destination);
         draft.events.iter().for_each(|event| self.audit.record(event));

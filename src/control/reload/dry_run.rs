@@ -13,9 +13,9 @@ use crate::{
 };
 
 /// Applies a config to its store and undoes it. Returns what would change, and the declared environments.
-pub(crate) async fn rehearse(document: &Document, config: Arc<Config>) -> Result<(Option<Report>, Vec<Version>)> {
+pub(crate) async fn dry_run(document: &Document, config: Arc<Config>) -> Result<(Option<Report>, Vec<Version>)> {
     let store = StateDir::borrow_store(&config.fixed).await?;
-    let rehearsing = async {
+    let applying = async {
         let (transaction, was_empty) = store.upgrade().await?;
         let mut draft = Draft::new(transaction, config, CONFIG);
         let (_, _, report) = reconcile::apply(&mut draft, document).await?;
@@ -26,7 +26,7 @@ pub(crate) async fn rehearse(document: &Document, config: Arc<Config>) -> Result
         }
         Ok(((!was_empty).then_some(report), versions))
     };
-    let outcome = rehearsing.await;
+    let outcome = applying.await;
     store.close().await;
     outcome
 }

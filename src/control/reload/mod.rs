@@ -6,6 +6,6 @@ pub(super) mod reconcile;
 pub(super) mod refresh;
 mod watch;
 
-pub(crate) use apply::Unreachable;
-pub(crate) use dry_run::rehearse;
+pub(crate) use apply::StoreUnreachable;
+pub(crate) use dry_run::dry_run;
 pub(crate) use watch::watch;

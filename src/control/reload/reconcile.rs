@@ -10,10 +10,8 @@ use crate::{
     model::{Invalid, Name},
     settings::{Form, Settings},
     snapshot::Spaces,
-    store::{EnvironmentRow, Owner, Pin, SpaceRow},
+    store::{ConfigPin, EnvironmentRow, Owner, SpaceRow},
 };
-
-type Outcome<T = ()> = Result<T, Rejection>;
 
 /// Environments by their team, and their name or ID unless they stand for the default.
 type Resolved = HashMap<(Name, Option<String>), EnvironmentRow>;
@@ -69,7 +67,7 @@ fn fingerprints(draft: &Draft, document: &Document) -> anyhow::Result<Option<[St
 }
 
 impl Draft {
-    async fn declare_environments(&mut self, report: &mut Report) -> Outcome {
+    async fn declare_environments(&mut self, report: &mut Report) -> Result<(), Rejection> {
         let config = self.config.clone();
         for mut row in self.store.declared_environments().await? {
             if !config.teams.get(&row.team).is_some_and(|team| team.environments.contains_key(&row.name)) {
@@ -99,7 +97,7 @@ impl Draft {
         declared: &Settings,
         is_default: bool,
         report: &mut Report,
-    ) -> Outcome {
+    ) -> Result<(), Rejection> {
         let old = self.store.environment(team, name).await?;
         let mut row = old.clone().unwrap_or_else(|| EnvironmentRow::new(team, name, Owner::Config));
         if row.owner == Owner::Api {
@@ -138,7 +136,7 @@ impl Draft {
     }
 
     /// Returns every space in the store.
-    async fn declare_spaces(&mut self) -> Outcome<Vec<SpaceRow>> {
+    async fn declare_spaces(&mut self) -> Result<Vec<SpaceRow>, Rejection> {
         let config = self.config.clone();
         let mut rows: BTreeMap<_, _> =
             self.store.all_spaces().await?.into_iter().map(|row| (row.name.clone(), row)).collect();
@@ -175,7 +173,7 @@ impl Draft {
         space: &config::Space,
         old: Option<&SpaceRow>,
         resolved: &mut Resolved,
-    ) -> Outcome<SpaceRow> {
+    ) -> Result<SpaceRow, Rejection> {
         if old.is_some_and(|old| old.owner == Owner::Api) {
             return Err(
                 Invalid::new("the admin API owns a space of this name; delete that one, or pick another name").into()
@@ -196,7 +194,7 @@ impl Draft {
         let pinned = space.version.map(|number| Self::check_version(&environment, number)).transpose();
         let mut row = SpaceRow::new(name, &environment, Owner::Config);
         row.version = pinned.map_err(|error| error.in_field(&["version"]))?.unwrap_or(environment.version);
-        row.pin = Pin::of(space.environment.is_some(), space.version.is_some());
+        row.pin = ConfigPin::of(space.environment.is_some(), space.version.is_some());
         row.addresses.clone_from(&space.addresses);
         match old {
             Some(old) if old.team == row.team => (row.seed, row.key) = (old.seed.clone(), old.key.clone()),

@@ -14,9 +14,9 @@ use super::{
     relay::{self, Filter},
 };
 use crate::{
-    credentials::{Applied, Token, random_bytes},
+    credentials::{AppliedKey, Token, random_bytes},
     mask::Masker,
-    policy::{Holder, Reason, Refusal},
+    policy::{PlaceholderOwner, Reason, Refusal},
     services::is_placeholder,
 };
 use frames::{CLOSE, Piece, Reader};
@@ -28,13 +28,13 @@ const RESUME: u64 = 6;
 
 pub(super) async fn relay(
     exchange: Arc<Exchange>,
-    applied: Option<Applied>,
+    applied: Option<AppliedKey>,
     space_side: OnUpgrade,
     upstream_side: OnUpgrade,
 ) {
     let Ok((space, upstream)) = tokio::try_join!(space_side, upstream_side) else { return };
     let (mut space, upstream) = (TokioIo::new(space), TokioIo::new(upstream));
-    let Some(Applied { mask, token, .. }) = applied else { return relay::run(&exchange, space, upstream).await };
+    let Some(AppliedKey { mask, token, .. }) = applied else { return relay::run(&exchange, space, upstream).await };
     let mut masking = Masking { reader: Reader::default(), masker: Masker::new(mask) };
     let token = token.filter(|_| exchange.permitted().is_some_and(|permit| permit.is_for_frames()));
     let mut identifying =

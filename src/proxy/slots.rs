@@ -14,21 +14,21 @@ use dashmap::DashMap;
 use futures_util::future::AbortHandle;
 use parking_lot::Mutex;
 
-use super::quota::{Quota, Resource, Share};
+use super::quota::{Quota, Reservation, Resource};
 use crate::{
     policy::Refusal,
     snapshot::{Identity, Limits},
 };
 
 #[derive(Default)]
-pub(super) struct Seats {
+pub(super) struct ConnectionSlots {
     taken: AtomicUsize,
-    strangers: Mutex<Strangers>,
+    unidentified: Mutex<UnidentifiedConnections>,
     quotas: DashMap<Identity, Arc<Quota>>,
 }
 
 #[derive(Default)]
-struct Strangers {
+struct UnidentifiedConnections {
     /// By number of arrival.
     by_peer: HashMap<IpAddr, BTreeMap<u64, (Instant, AbortHandle)>>,
     count: usize,
@@ -43,7 +43,7 @@ fn network_of(peer: IpAddr) -> IpAddr {
     }
 }
 
-impl Strangers {
+impl UnidentifiedConnections {
     fn insert(&mut self, peer: IpAddr, number: u64, closer: AbortHandle) {
         self.by_peer.entry(peer).or_default().insert(number, (Instant::now(), closer));
         self.count += 1;
@@ -67,36 +67,46 @@ impl Strangers {
 }
 
 /// One connection from a client, for as long as it or a tunnel inside it lasts.
-pub(super) struct Seat {
-    seats: Arc<Seats>,
+pub(super) struct ConnectionSlot {
+    slots: Arc<ConnectionSlots>,
     network: Mutex<IpAddr>,
     number: u64,
-    owner: OnceLock<(Identity, Share)>,
+    owner: OnceLock<(Identity, Reservation)>,
 }
 
-impl Seats {
+impl ConnectionSlots {
     /// `closer` ends the connection if it stays a stranger. `None` if the gateway is full.
-    pub(super) fn take(self: &Arc<Self>, peer: IpAddr, closer: AbortHandle, limits: &Limits) -> Option<Arc<Seat>> {
-        let mut strangers = self.strangers.lock();
+    pub(super) fn take(
+        self: &Arc<Self>,
+        peer: IpAddr,
+        closer: AbortHandle,
+        limits: &Limits,
+    ) -> Option<Arc<ConnectionSlot>> {
+        let mut unidentified = self.unidentified.lock();
         if self.taken() >= limits.connections.get() as usize
-            || strangers.count >= limits.unidentified_connections.get() as usize
+            || unidentified.count >= limits.unidentified_connections.get() as usize
         {
-            strangers.make_room()?;
+            unidentified.make_room()?;
         }
-        strangers.arrivals += 1;
-        let number = strangers.arrivals;
-        strangers.insert(network_of(peer), number, closer);
+        unidentified.arrivals += 1;
+        let number = unidentified.arrivals;
+        unidentified.insert(network_of(peer), number, closer);
         self.taken.fetch_add(1, Relaxed);
-        Some(Arc::new(Seat { seats: self.clone(), network: network_of(peer).into(), number, owner: OnceLock::new() }))
+        Some(Arc::new(ConnectionSlot {
+            slots: self.clone(),
+            network: network_of(peer).into(),
+            number,
+            owner: OnceLock::new(),
+        }))
     }
 
     pub(super) fn taken(&self) -> usize {
         self.taken.load(Relaxed)
     }
 
-    /// Closes the strangers that have had their time, and forgets the quotas that nothing uses.
+    /// Closes the unidentified that have had their time, and forgets the quotas that nothing uses.
     pub(super) fn sweep(&self, limits: &Limits) {
-        for waiting in self.strangers.lock().by_peer.values() {
+        for waiting in self.unidentified.lock().by_peer.values() {
             let overdue = waiting.values().take_while(|(since, _)| since.elapsed() > limits.handshake_timeout.0);
             overdue.for_each(|(_, closer)| closer.abort());
         }
@@ -104,27 +114,27 @@ impl Seats {
     }
 }
 
-impl Seat {
+impl ConnectionSlot {
     /// Counts the connection against the first space that uses it, and returns this space's quota.
     pub(super) fn claim(&self, space: &Identity, limits: &Limits) -> Result<Arc<Quota>, Refusal> {
         let owner = self.owner.get();
         if let Some((_, share)) = owner.filter(|(identity, _)| identity == space) {
             return Ok(share.quota.clone());
         }
-        let quota = self.seats.quotas.entry(space.clone()).or_default().clone();
+        let quota = self.slots.quotas.entry(space.clone()).or_default().clone();
         if owner.is_none() {
             let _ = self.owner.set((space.clone(), quota.take(Resource::Connections, 1, limits)?));
-            self.seats.strangers.lock().remove(*self.network.lock(), self.number);
+            self.slots.unidentified.lock().remove(*self.network.lock(), self.number);
         }
         Ok(quota)
     }
 
     /// A load balancer has said who is behind it.
     pub(super) fn comes_from(&self, peer: IpAddr) {
-        let mut strangers = self.seats.strangers.lock();
+        let mut unidentified = self.slots.unidentified.lock();
         let before = std::mem::replace(&mut *self.network.lock(), network_of(peer));
-        if let Some(closer) = strangers.remove(before, self.number) {
-            strangers.insert(network_of(peer), self.number, closer);
+        if let Some(closer) = unidentified.remove(before, self.number) {
+            unidentified.insert(network_of(peer), self.number, closer);
         }
     }
 
@@ -133,11 +143,11 @@ impl Seat {
     }
 }
 
-impl Drop for Seat {
+impl Drop for ConnectionSlot {
     fn drop(&mut self) {
-        self.seats.taken.fetch_sub(1, Relaxed);
+        self.slots.taken.fetch_sub(1, Relaxed);
         if !self.is_claimed() {
-            self.seats.strangers.lock().remove(*self.network.lock(), self.number);
+            self.slots.unidentified.lock().remove(*self.network.lock(), self.number);
         }
     }
 }

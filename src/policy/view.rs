@@ -7,9 +7,9 @@ use http::{
 };
 
 use super::{Reason, Refusal};
-use crate::{model::Target, services::Shown};
+use crate::{model::Target, services::KeyFields};
 
-pub(crate) struct Head<'a> {
+pub(crate) struct RequestView<'a> {
     pub(crate) method: &'a Method,
     pub(crate) target: &'a Target,
     pub(crate) path: &'a str,
@@ -40,14 +40,14 @@ impl From<Refusal> for Halt {
     }
 }
 
-impl<'a> Head<'a> {
+impl<'a> RequestView<'a> {
     pub(crate) fn new(target: &'a Target, request: &'a Parts, content: Content<'a>) -> Self {
         let Parts { method, uri, headers, .. } = request;
         Self { method, target, path: uri.path(), query: uri.query(), headers, content }
     }
 
-    pub(super) fn shown(&self) -> Shown<'a> {
-        Shown { headers: self.headers, query: self.query.unwrap_or_default(), body: &[] }
+    pub(super) fn key_fields(&self) -> KeyFields<'a> {
+        KeyFields { headers: self.headers, query: self.query.unwrap_or_default(), body: &[] }
     }
 
     pub(super) fn body(&self) -> Result<&'a [u8], Halt> {
