@@ -27,7 +27,7 @@ impl Space {
         lines.extend(grant.granted().iter().map(|key| service_line(&key.service)));
         lines.extend(grant.granted().is_empty().then(|| "  none".to_owned()));
 
-        let has_github = grant.granted().iter().any(|key| key.service.is_github());
+        let has_github = grant.granted().iter().any(|key| key.service.git.is_some());
         lines.push("\nGit. Use https://github.com/ URLs, with no credential.".into());
         let read = if grant.reads_private_repositories() { "read" } else { "read if it is public" };
         lines.extend(

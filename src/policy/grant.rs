@@ -133,7 +133,7 @@ impl Grant {
             granted,
             withheld,
             repositories: settings.repositories.iter().map(|checkout| checkout.name.clone()).collect(),
-            repository_key: reachable().find(|key| key.service.is_github()).cloned(),
+            repository_key: reachable().find(|key| key.service.git.is_some()).cloned(),
             safe,
             network: settings.network.clone(),
         }

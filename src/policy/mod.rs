@@ -118,7 +118,7 @@ fn with_placeholder(
     } else {
         minting::check(key, view)?;
     }
-    Ok(match git.filter(|_| service.is_github()) {
+    Ok(match git.filter(|_| service.git.is_some()) {
         // GitHub's git endpoints take Basic only, whichever scheme the client chose.
         Some(request) => Basis::Placeholder(key.clone(), vec![git::token_slot()], Some(request)),
         None => Basis::Placeholder(key.clone(), slots, None),

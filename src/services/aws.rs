@@ -14,40 +14,6 @@ pub(crate) const REGION_VARIABLES: [&str; 2] = ["AWS_REGION", "AWS_DEFAULT_REGIO
 pub(crate) const SESSION_TOKEN_VARIABLE: &str = "AWS_SESSION_TOKEN";
 pub(crate) const PAYLOAD_HASH: &str = "x-amz-content-sha256";
 
-/// The API names of more than one label in botocore's endpoint rules. `*.` stands for any labels.
-const LONGER_NAMES: &str = "*.sagemaker *.geo *.timestream *.deadline *.iotsitewise *.iottwinmaker *.lex *.marketplace \
-    *.payment-cryptography *.aidevops *.health-agent *.ddb *.search-ddb *.streams-ddb *.eventsv2 *.data-kinesis \
-    *.control-kinesis *.cloudfront-kvs *.endpoint.events *.endpoints.email *.s3tables-data \
-    api.airflow env.airflow ops.airflow api.detective api.ecr api.ecr-public api.iot-tunneling api.tunneling.iot \
-    api.iotdeviceadvisor api.iotmanagedintegrations api.iotwireless api.mediatailor api.pricing api.sustainability \
-    api.thinclient api-fulfill.dataexchange admin.wickr cn.transcribe data.iot data-ats.iot data.ats.iot data.jobs.iot \
-    greengrass-ats.iot data.mediastore data.qapps dataplane.rum datatransformation.healthlake global.health \
-    participant.connect portal.sso sms-voice.pinpoint streams.dynamodb subscribe.mediaconvert";
-
-/// Whether AWS itself answers at these labels under one of its domains. A name of one label is
-/// always its own. Customers' servers have more (`ec2-1-2-3-4.compute-1`, `app-1.us-east-1.elb`), so
-/// those count only if they are known.
-pub(super) fn is_own_api(mut labels: &str) -> bool {
-    while let Some((rest, last)) = labels.rsplit_once('.')
-        && (is_region(last) || matches!(last, "dualstack" | "fips" | "global" | "us-gov"))
-    {
-        labels = rest;
-    }
-    let labels = labels.replace("-fips", "");
-    let Some((_, last)) = labels.rsplit_once('.') else { return true };
-    is_bucket_suffix(last)
-        || LONGER_NAMES
-            .split(' ')
-            .any(|name| name.strip_prefix('*').map_or(labels == name, |end| labels.ends_with(end)))
-}
-
-/// Not `s3-website` or `s3-object-lambda`, where a customer writes the reply.
-fn is_bucket_suffix(label: &str) -> bool {
-    matches!(label, "s3" | "s3-accelerate" | "s3-accesspoint" | "s3-control" | "s3-external-1")
-        || label.starts_with("s3express-")
-        || label.strip_prefix("s3-").is_some_and(is_region)
-}
-
 /// Such as `eu-west-1`, `us-gov-east-1` and `eusc-de-east-1`.
 pub(crate) fn is_region(text: &str) -> bool {
     let is_word = |part: &&str| !part.is_empty() && part.bytes().all(|b| b.is_ascii_lowercase());
@@ -149,26 +115,4 @@ pub(crate) fn error_shape(fields: &KeyFields<'_>) -> ErrorShape {
 
 fn is_form(headers: &HeaderMap) -> bool {
     headers.get(CONTENT_TYPE).is_some_and(|value| value.as_bytes().starts_with(b"application/x-www-form-urlencoded"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn api_names_are_awss_own() {
-        let names = "sts iam sts.eu-west-1 sts-fips.us-east-1 ec2.us-gov-west-1 s3 b.s3 a.b.s3.eu-west-1 b.s3-eu-west-1 \
-            b.s3.dualstack.us-east-1 b.s3-fips.us-east-1 api.ecr.us-east-1 runtime.sagemaker.us-east-1 iam.us-gov \
-            123456789012.ddb.us-east-1 b--x-s3.s3express-use1-az4.us-east-1 bedrock-runtime.eusc-de-east-1";
-        names.split(' ').for_each(|name| assert!(is_own_api(name), "{name}"));
-    }
-
-    #[test]
-    fn customers_names_are_not() {
-        let names = "ec2-1-2-3-4.compute-1 ec2-1-2-3-4.us-west-2.compute a-1.us-east-1.elb a-1.elb.us-east-1 \
-            s3.us-east-1.elb a1.execute-api.us-east-1 db.a1.us-east-1.rds search-a1.us-east-1.es A1.gr7.us-east-1.eks \
-            a1.appsync-api.us-east-1 b.s3-website-us-east-1 b.s3-website.eu-west-1 a-1.s3-object-lambda.us-east-1 \
-            vpce-1.sts.us-east-1.vpce b-1.mq.us-east-1 s-1.server.transfer.us-east-1 1.dkr.ecr.us-east-1";
-        names.split(' ').for_each(|name| assert!(!is_own_api(name), "{name}"));
-    }
 }

@@ -1,0 +1,179 @@
+//! One service: where it is, and where its requests carry a key.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+
+use super::{ErrorShape, KeyPlace, MintingCall, PlaceholderShape, aws, is_placeholder, wildcards::Wildcards};
+use crate::model::{Endpoint, Host, HostPattern, Invalid, Name, Target, VariableName};
+
+/// Anything with a key: an AI provider, a custom API or an integration.
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Service {
+    pub(crate) name: Name,
+    pub(crate) kind: Kind,
+    /// The only hosts that ever get the key. A base URL stands for the first.
+    pub(crate) hosts: Vec<HostPattern>,
+    pub(super) wildcards: Option<Wildcards>,
+    pub(super) key_in_frames_at: Option<HostPattern>,
+    pub(crate) git: Option<GitHost>,
+    #[serde(default = "https_port")]
+    pub(crate) port: u16,
+    /// For a host that also serves others, the only paths that get the key.
+    #[serde(default)]
+    pub(crate) only_under: HashMap<Host, Vec<String>>,
+    pub(crate) key_places: Vec<KeyPlace>,
+    /// The paths at which a request's body is a key place.
+    #[serde(default)]
+    pub(crate) keys_in_bodies_under: Vec<String>,
+    /// Where clients renew an access token. The gateway answers these itself.
+    #[serde(default)]
+    pub(crate) token_paths: Vec<String>,
+    /// Other places where the service takes a credential. No placeholder is swapped there.
+    #[serde(default)]
+    pub(crate) own_key_places: Vec<KeyPlace>,
+    /// The variables in which a space holds its placeholder.
+    pub(crate) key_variables: Vec<VariableName>,
+    pub(crate) base_url: Option<BaseUrl>,
+    pub(crate) placeholder: PlaceholderShape,
+    pub(crate) error_shape: ErrorShape,
+    /// From `minting.toml`.
+    #[serde(skip)]
+    pub(crate) minting: Vec<MintingCall>,
+}
+
+/// Where a service hosts git repositories. Git's requests come without a placeholder.
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct GitHost {
+    pub(crate) host: Host,
+    /// How messages name it.
+    pub(crate) title: String,
+    /// The Basic user that goes with the team's token.
+    pub(crate) user: String,
+}
+
+fn https_port() -> u16 {
+    443
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Kind {
+    AiProvider,
+    CustomApi,
+    Integration,
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct BaseUrl {
+    pub(crate) variable: VariableName,
+    /// The path in the vendor SDK's default base URL.
+    #[serde(default)]
+    pub(crate) path: String,
+}
+
+impl Service {
+    pub(crate) fn has_host(&self, host: &Host) -> bool {
+        self.hosts.iter().any(|pattern| match (pattern, &self.wildcards, host) {
+            _ if !pattern.matches(host) => false,
+            (HostPattern::Below(parent), Some(wildcards), Host::Name(name)) => {
+                wildcards.admits(&name[..name.len() - parent.len() - 1])
+            }
+            _ => true,
+        })
+    }
+
+    /// Whether a pattern covers any host that gets the key.
+    pub(crate) fn has_host_in(&self, pattern: &HostPattern) -> bool {
+        let label = self.wildcards.as_ref().map_or("any", |wildcards| &wildcards.example);
+        let example_below = |parent| Host::Name(format!("{label}.{parent}").into());
+        match pattern {
+            HostPattern::Exact(host) => self.has_host(host),
+            HostPattern::Below(parent) => {
+                self.has_host(&example_below(parent))
+                    || self.hosts.iter().any(|own| match own {
+                        HostPattern::Exact(host) => pattern.matches(host),
+                        HostPattern::Below(parent) => pattern.matches(&example_below(parent)),
+                    })
+            }
+        }
+    }
+
+    /// Whether the key travels in a WebSocket's frames at this host, and not on its handshake.
+    pub(crate) fn takes_key_in_frames(&self, host: &Host) -> bool {
+        self.key_in_frames_at.as_ref().is_some_and(|pattern| pattern.matches(host))
+    }
+
+    /// `None` unless the target is where the service hosts git repositories.
+    pub(crate) fn git_at(&self, target: &Target) -> Option<&GitHost> {
+        self.git.as_ref().filter(|git| git.host == *target.host() && self.is_at(target))
+    }
+
+    /// Whether a request is meant for this service. Plain HTTP counts, so that it can be refused.
+    pub(crate) fn is_at(&self, target: &Target) -> bool {
+        self.has_host(target.host()) && (!target.tls || target.endpoint.port == self.port)
+    }
+
+    /// `None` where the whole host gets the key.
+    pub(crate) fn paths_on(&self, host: &Host) -> Option<&[String]> {
+        self.only_under.get(host).map(Vec::as_slice)
+    }
+
+    pub(crate) fn covers(&self, host: &Host, path: &str) -> bool {
+        self.paths_on(host).is_none_or(|prefixes| is_under(prefixes, path))
+    }
+
+    pub(crate) fn is_token_endpoint(&self, host: &Host, path: &str) -> bool {
+        self.token_paths.iter().any(|listed| listed == path) && !self.covers(host, path)
+    }
+
+    /// Where the service's base URL leads, if it has one.
+    pub(crate) fn base_target(&self) -> Option<Target> {
+        match (&self.base_url, self.hosts.first()) {
+            (Some(_), Some(HostPattern::Exact(host))) => {
+                Some(Target { endpoint: Endpoint { host: host.clone(), port: self.port }, tls: true })
+            }
+            _ => None,
+        }
+    }
+
+    pub(crate) fn variables(&self) -> impl Iterator<Item = &VariableName> {
+        self.key_variables.iter().chain(self.base_url.iter().map(|url| &url.variable))
+    }
+
+    pub(crate) fn check_apart_from(&self, other: &Self) -> Result<(), Invalid> {
+        match self.variables().find(|own| other.variables().any(|variable| variable == *own)) {
+            Some(shared) => Err(Invalid::new(format!("{} and {} both set {shared}", self.name, other.name))),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether an `Authorization` value holds a placeholder, or nothing, and no other credential.
+    pub(crate) fn is_only_placeholder(&self, value: &str) -> bool {
+        if self.is_aws()
+            && let Some(signature) = aws::Signature::in_header(value)
+        {
+            return is_placeholder(&signature.key_id);
+        }
+        let words: Vec<&str> = value.split_ascii_whitespace().collect();
+        let has_prefix = |place: &KeyPlace| matches!(place, KeyPlace::Header { prefix, .. } if !prefix.is_empty() && value.starts_with(prefix));
+        match words[..] {
+            [] => true,
+            [key] | [_, key] => is_placeholder(key),
+            [.., key] => is_placeholder(key) && self.key_places.iter().any(has_prefix),
+        }
+    }
+
+    pub(crate) fn is_aws(&self) -> bool {
+        &*self.name == "aws"
+    }
+}
+
+/// Whether a path is one of the prefixes, or below one.
+pub(crate) fn is_under(prefixes: &[String], path: &str) -> bool {
+    let is_boundary = |rest: &str| rest.is_empty() || rest.starts_with('/');
+    prefixes.iter().any(|prefix| path.strip_prefix(prefix).is_some_and(is_boundary))
+}
