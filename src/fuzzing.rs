@@ -7,19 +7,16 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use http::Request;
 
-use crate::{
-    credentials::{ChunkSigner, Outgoing},
-    mask::{Field, Framing, Mask, Masker},
-    model::{Endpoint, Secret, Target},
-    policy::{self, Content, RequestView},
-    proxy::{
-        BaseUrl,
-        sniff::{self, Peeked},
-        websocket::frames::Reader,
-    },
-    services::{aws, catalogue},
-    workloads::World,
-};
+use crate::credentials::{ChunkSigner, Outgoing};
+use crate::mask::{Field, Framing, Mask, Masker};
+use crate::model::{Endpoint, Secret, Target};
+use crate::policy::{Content, RequestView};
+use crate::proxy::BaseUrl;
+use crate::proxy::sniff::{self, Peeked};
+use crate::proxy::websocket::frames::Reader;
+use crate::services::catalogue;
+use crate::vendors::aws::signature as aws;
+use crate::workloads::World;
 
 pub type Check = fn(&[u8]);
 
@@ -89,7 +86,7 @@ fn request(input: &[u8]) {
         .unwrap_or_default();
     request.headers.insert("host", target.authority().parse().expect("a host is a valid value"));
     let Ok(permit) =
-        policy::decide(&WORLD.grant, &WORLD.space, &RequestView::new(&target, &request, Content::Whole(&body)))
+        World::decide(&WORLD.grant, &WORLD.space, &RequestView::new(&target, &request, Content::Whole(&body)))
     else {
         return;
     };

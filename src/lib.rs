@@ -30,6 +30,7 @@ mod store;
 mod systemd;
 mod tls;
 mod upstream;
+mod vendors;
 mod workers;
 #[doc(hidden)]
 pub mod workloads;

@@ -12,11 +12,12 @@ use crate::{
     credentials::{Credential, Keyring, MasterKey, Outgoing, SpaceCredentials},
     mask::{Mask, Masker},
     model::{Secret, Target},
-    policy::{self, Content, Grant, KeyId, RequestView, ServiceKey, TeamKeys},
+    policy::{self, Content, Grant, Halt, KeyId, Permit, RequestView, ServiceKey, TeamKeys},
     services::{self, Kind},
     settings::Settings,
     tls::{Authority, Leaves, Roots},
     upstream::{self, Upstream},
+    vendors,
 };
 
 /// Decides on a request with a placeholder, and puts the real key on it.
@@ -47,13 +48,17 @@ pub(crate) struct World {
 }
 
 impl World {
+    pub(crate) fn decide(grant: &Grant, space: &SpaceCredentials, view: &RequestView<'_>) -> Result<Permit, Halt> {
+        policy::decide(grant, policy::read(grant, vendors::rules_of, space, view)?)
+    }
+
     pub(crate) fn new() -> anyhow::Result<Self> {
         let (mut team, mut keyring) = (TeamKeys::default(), Keyring::default());
         for service in services::of_kind(Kind::Integration) {
             let (id, key) = (KeyId::new(&[&service.name]), Secret::new("k".repeat(64)));
             keyring.insert(
                 id.clone(),
-                if service.is_aws() { Credential::aws(key.clone(), key, None) } else { Credential::key(key) },
+                if &*service.name == "aws" { Credential::aws(key.clone(), key, None) } else { Credential::key(key) },
             );
             team.integrations.push(ServiceKey::new(service.clone(), id));
         }
@@ -70,7 +75,7 @@ fn decide_and_apply(name: &str, build: fn(&str) -> Builder) -> anyhow::Result<im
     let (request, ()) = build(&space.placeholder(service)).body(())?.into_parts();
     let target = Target::of_url(&request.uri).map_err(Error::msg)?;
     Ok(move || {
-        let permit = policy::decide(&grant, &space, &RequestView::new(&target, &request, Content::Unread));
+        let permit = World::decide(&grant, &space, &RequestView::new(&target, &request, Content::Unread));
         let mut sent = request.clone();
         let outgoing =
             Outgoing { target: &target, request: &mut sent, body: None, upstream: &upstream, home_repository: None };

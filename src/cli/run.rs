@@ -20,7 +20,8 @@ use crate::{
     config::{Config, Origin},
     gateway::Gateway,
     model::{Name, did_you_mean},
-    services::{aws, catalogue},
+    services::catalogue,
+    vendors::aws::signature as aws,
 };
 
 /// Run one command with placeholders, behind a private gateway

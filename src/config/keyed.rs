@@ -7,7 +7,8 @@ use crate::{
     model::{Invalid, did_you_mean},
     policy::KeyOptions,
     secret_source::SecretSource,
-    services::{Service, aws},
+    services::Service,
+    vendors::aws::signature as aws,
 };
 
 #[derive(Clone, Deserialize, utoipa::ToSchema)]

@@ -10,7 +10,10 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{Document, file};
-use crate::services::{self, Kind, Service, aws};
+use crate::{
+    services::{self, Kind, Service},
+    vendors::aws::signature as aws,
+};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Origin {

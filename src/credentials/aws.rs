@@ -20,7 +20,8 @@ use crate::{
     mask::{ESCAPED_IN_QUERY, Mask},
     model::Secret,
     policy::{Reason, Refusal},
-    services::aws::{PAYLOAD_HASH, Signature},
+    services::KeyFields,
+    vendors::aws::signature::{PAYLOAD_HASH, Signature},
 };
 
 const SIGNATURE_PARAMETERS: [&str; 7] =
@@ -47,18 +48,15 @@ impl AwsKey {
         [&self.id, &self.secret].into_iter().chain(&self.session_token)
     }
 
-    pub(super) fn sign(&self, signature: &Signature, outgoing: Outgoing<'_>) -> Result<AppliedKey, Refusal> {
+    pub(super) fn sign(&self, outgoing: Outgoing<'_>) -> Result<AppliedKey, Refusal> {
         let Outgoing { request, body, .. } = outgoing;
+        let fields = KeyFields { headers: &request.headers, query: request.uri.query().unwrap_or_default(), body: &[] };
+        let signature = &Signature::only_one_in(&fields).ok_or_else(unsignable)?;
         let now = SystemTime::now();
         if signature.is_presigned {
             check_not_expired(request.uri.query().unwrap_or_default(), now)?;
         }
-        self.sign_at(now, signature, request, body.map(|body| &body[..])).ok_or_else(|| {
-            Refusal::new(
-                Reason::BadRequest,
-                "the request cannot be signed. Send its URL and headers as an AWS SDK does",
-            )
-        })
+        self.sign_at(now, signature, request, body.map(|body| &body[..])).ok_or_else(unsignable)
     }
 
     fn sign_at(
@@ -122,8 +120,12 @@ impl AwsKey {
         let signs_chunks = declared.is_some_and(|hash| hash.starts_with("STREAMING-AWS4-HMAC-SHA256-PAYLOAD"));
         let chunk_signer =
             signs_chunks.then(|| Box::new(ChunkSigner::new(&self.secret, time, signature, seed.clone())));
-        Some(AppliedKey { mask: self.mask.and(&seed), token: None, chunk_signer })
+        Some(AppliedKey { mask: self.mask.and(&seed), token: None, signature: Some(signature.clone()), chunk_signer })
     }
+}
+
+fn unsignable() -> Refusal {
+    Refusal::new(Reason::BadRequest, "the request cannot be signed. Send its URL and headers as an AWS SDK does")
 }
 
 /// Replaces the signature's parameters, and leaves the others as the client wrote them.
@@ -162,7 +164,6 @@ fn check_not_expired(query: &str, now: SystemTime) -> Result<(), Refusal> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::services::KeyFields;
 
     /// The example in S3's API reference, "Signature Calculations for the Authorization Header: Transferring Payload in Multiple Chunks".
     #[test]

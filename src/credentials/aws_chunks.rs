@@ -11,7 +11,7 @@ use aws_sigv4::sign::v4::generate_signing_key;
 use bytes::{Bytes, BytesMut};
 use memchr::memmem;
 
-use crate::{model::Secret, services::aws::Signature};
+use crate::{model::Secret, vendors::aws::signature::Signature};
 
 /// A signature comes before its chunk, so one chunk is buffered. SDKs send 64 KiB to 1 MiB.
 const LARGEST_CHUNK: usize = 8 << 20;

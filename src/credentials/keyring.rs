@@ -72,6 +72,7 @@ pub(crate) struct Outgoing<'a> {
 pub(crate) struct AppliedKey {
     pub(crate) mask: Mask,
     pub(crate) token: Option<Arc<Token>>,
+    pub(crate) signature: Option<crate::vendors::aws::signature::Signature>,
     /// The body must go through this.
     pub(crate) chunk_signer: Option<Box<ChunkSigner>>,
 }
@@ -92,9 +93,7 @@ impl Keyring {
         let credential = self.0.get(&key.id).ok_or_else(|| unavailable("it was disconnected"))?.load_full();
         let token = match (&*credential, slots) {
             (Credential::Key(token), _) => Ok(Some(token.clone())),
-            (Credential::Aws(aws), [KeySlot::AwsSignature(signature)]) => {
-                return aws.sign(signature, outgoing).map(Some);
-            }
+            (Credential::Aws(aws), [KeySlot::Signature]) => return aws.sign(outgoing).map(Some),
             (Credential::Aws(_), _) => Err("it only signs".into()),
             // Boxed, so that other requests do not carry room for a call of the gateway's own.
             (Credential::Gmail(gmail), _) => Box::pin(gmail.token(outgoing.upstream)).await.map(Some),
@@ -107,7 +106,7 @@ impl Keyring {
         token
             .put(slots, outgoing.request, outgoing.body)
             .ok_or_else(|| unavailable("it does not fit this request. Shorten its URL"))?;
-        Ok(Some(AppliedKey { mask: token.mask(slots), token: Some(token), chunk_signer: None }))
+        Ok(Some(AppliedKey { mask: token.mask(slots), token: Some(token), signature: None, chunk_signer: None }))
     }
 
     pub(crate) fn occurs_in(&self, text: &str) -> bool {

@@ -65,7 +65,7 @@ impl Token {
                 }
                 KeySlot::Query(range) => in_query.push(range),
                 KeySlot::Body(_) => set(request, AUTHORIZATION, &["Bearer ", key])?,
-                KeySlot::AwsSignature(_) => return None,
+                KeySlot::Signature => return None,
             }
         }
         // Backwards, so that a longer key does not move the ranges still to come.

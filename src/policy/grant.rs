@@ -1,101 +1,15 @@
-use std::{collections::BTreeMap, fmt, sync::Arc};
+//! What one environment version may use, compiled from its settings and its team's keys.
 
-use super::{Reason, Refusal, network};
+use std::sync::Arc;
+
+use super::{Reason, Refusal, ServiceKey, TeamKeys};
 use crate::{
-    model::{Endpoint, INTERNAL_HOST, Invalid, Name, Repository, Target, did_you_mean},
+    model::{Endpoint, INTERNAL_HOST, Invalid, Repository, Target},
     services::{Kind, Service, catalogue},
-    settings::{AiProfile, Network, Settings},
+    settings::{Network, OwnKeys, Settings},
 };
 
-/// Names one of a team's keys by where the config declares it. It outlives the key's rotation.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct KeyId(Arc<str>);
-
-impl KeyId {
-    pub(crate) fn new(path: &[&str]) -> Self {
-        Self(path.join(".").into())
-    }
-
-    pub(crate) fn text(&self) -> Arc<str> {
-        self.0.clone()
-    }
-}
-
-impl fmt::Display for KeyId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct ServiceKey {
-    pub(crate) service: Arc<Service>,
-    pub(crate) id: KeyId,
-    pub(crate) options: Arc<KeyOptions>,
-}
-
-impl ServiceKey {
-    pub(crate) fn new(service: Arc<Service>, id: KeyId) -> Self {
-        Self { service, id, options: Arc::default() }
-    }
-
-    /// Whatever its options have become.
-    pub(super) fn is(&self, other: &Self) -> bool {
-        self.id == other.id && (Arc::ptr_eq(&self.service, &other.service) || self.service == other.service)
-    }
-}
-
-/// What the config says beside a key.
-#[derive(Debug, Default, PartialEq)]
-pub(crate) struct KeyOptions {
-    /// The names of the minting calls that are let through.
-    pub(crate) allow_minting: Vec<String>,
-    pub(crate) region: Option<String>,
-}
-
-/// The services that a team has connected.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct TeamKeys {
-    pub(crate) default_ai_profile: Option<Name>,
-    pub(crate) ai_profiles: BTreeMap<Name, Vec<ServiceKey>>,
-    pub(crate) integrations: Vec<ServiceKey>,
-}
-
-impl TeamKeys {
-    pub(crate) fn all(&self) -> impl Iterator<Item = &ServiceKey> {
-        self.ai_profiles.values().flatten().chain(&self.integrations)
-    }
-
-    pub(crate) fn check_profile(&self, name: &Name) -> Result<(), Invalid> {
-        if self.ai_profiles.contains_key(name) {
-            return Ok(());
-        }
-        let hint = did_you_mean(name, self.ai_profiles.keys().map(|name| &**name));
-        Err(Invalid::new(format!("unknown AI profile `{name}`{hint}")))
-    }
-
-    /// The AI keys that a version gets: a profile picked by name first, then legacy keys, then the team's default.
-    fn ai_for<'a>(&'a self, settings: &Settings, legacy: &'a [ServiceKey]) -> Vec<ServiceKey> {
-        let safe = settings.safe_for_third_parties;
-        let (picked, fallback) = match &settings.ai_profile {
-            AiProfile::Named(name) if !self.ai_profiles.contains_key(name) => return Vec::new(),
-            AiProfile::Named(name) => (Some(name), None),
-            AiProfile::TeamDefault if !safe => (None, self.default_ai_profile.as_ref()),
-            AiProfile::TeamDefault | AiProfile::None => (None, None),
-        };
-        let profile = |name: Option<&Name>| name.and_then(|name| self.ai_profiles.get(name)).into_iter().flatten();
-        let legacy = legacy.iter().filter(|key| !safe || key.service.kind == Kind::CustomApi);
-        let mut keys: Vec<ServiceKey> = Vec::new();
-        for key in profile(picked).chain(legacy).chain(profile(fallback)) {
-            if !keys.iter().any(|earlier| earlier.service.name == key.service.name) {
-                keys.push(key.clone());
-            }
-        }
-        keys
-    }
-}
-
-/// What one environment version may use. All spaces on that version share it.
+/// All spaces on one version share it.
 #[derive(Debug)]
 pub(crate) struct Grant {
     granted: Vec<ServiceKey>,
@@ -147,6 +61,10 @@ impl Grant {
         self.granted.iter().any(|granted| granted.is(key))
     }
 
+    pub(super) fn refuses_own_keys(&self) -> bool {
+        self.network.own_keys == OwnKeys::Refuse
+    }
+
     /// Whether listed repositories are read with the team's token.
     pub(crate) fn reads_private_repositories(&self) -> bool {
         self.repository_key.is_some()
@@ -177,7 +95,7 @@ impl Grant {
         }
         self.network.allow.is_some()
             || self.connected().any(is_there)
-            || network::refuses_own_keys(self) && catalogue().iter().any(is_there)
+            || self.refuses_own_keys() && catalogue().iter().any(is_there)
     }
 
     /// Whether nothing but HTTP(S) may pass to an endpoint that is looked into.
@@ -213,6 +131,7 @@ impl Grant {
         self.granted.iter().find(is_same).ok_or_else(|| self.refuse(service))
     }
 
+    /// Why the version has no key for a service.
     pub(super) fn refuse(&self, service: &Arc<Service>) -> Refusal {
         let name = &service.name;
         let is_integration = service.kind == Kind::Integration;

@@ -1,11 +1,20 @@
-//! The names in a GraphQL request. A field cannot be selected without its name, whatever aliases and fragments do.
+//! The fields in a GraphQL request. A field cannot be selected without its name, whatever aliases and fragments do.
 
 use std::borrow::Cow;
 
+use apollo_parser::{
+    Parser,
+    cst::{CstNode, Field},
+};
 use http::header::CONTENT_TYPE;
 use serde::Deserialize;
 
-use super::{Halt, RequestView, view::unreadable_body};
+use super::{Halt, Refusal, RequestView};
+
+/// These bound the parser's memory and stack. Real documents have a few thousand tokens at most.
+const LONGEST_DOCUMENT: usize = 1 << 20;
+const MOST_TOKENS: usize = 20_000;
+const DEEPEST_NESTING: usize = 100;
 
 pub(super) fn documents<'a>(view: &RequestView<'a>) -> Result<Vec<Cow<'a, str>>, Halt> {
     /// serde refuses a repeated `query`, on which parsers differ.
@@ -21,60 +30,31 @@ pub(super) fn documents<'a>(view: &RequestView<'a>) -> Result<Vec<Cow<'a, str>>,
         Some(b'[') => serde_json::from_slice(body),
         Some(_) => serde_json::from_slice(body).map(|call: Call| vec![call]),
     };
-    documents.extend(calls.map_err(|_| unreadable_body())?.into_iter().map(|call| call.query.into()));
+    documents.extend(calls.map_err(|_| Refusal::unreadable_body())?.into_iter().map(|call| call.query.into()));
     // `curl -d` labels JSON as a form, and a server may take the label's word for it.
     match view.headers.get(CONTENT_TYPE).map(|value| value.as_bytes().to_ascii_lowercase()) {
-        Some(label) if label.starts_with(b"multipart/") => return Err(unreadable_body().into()),
+        Some(label) if label.starts_with(b"multipart/") => return Err(Refusal::unreadable_body().into()),
         Some(label) if label.starts_with(b"application/json") => {}
         _ => documents.extend(in_form(body)),
     }
     // Lexers differ on whether a lone carriage return ends a comment.
     if documents.iter().any(|document| document.split('\r').skip(1).any(|rest| !rest.starts_with('\n'))) {
-        return Err(unreadable_body().into());
+        return Err(Refusal::unreadable_body().into());
     }
     Ok(documents)
 }
 
-/// Every name outside strings and comments.
-pub(super) fn names(mut rest: &str) -> impl Iterator<Item = &str> {
-    let is_in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    std::iter::from_fn(move || {
-        loop {
-            // Digits are skipped, because old lexers read `1name` as two tokens.
-            rest = &rest[rest.find(|c: char| c.is_ascii_alphabetic() || "_#\"".contains(c))?..];
-            if let Some(block) = rest.strip_prefix("\"\"\"") {
-                rest = after_block_string(block);
-            } else if let Some(string) = rest.strip_prefix('"') {
-                rest = after_string(string);
-            } else if rest.starts_with('#') {
-                rest = &rest[rest.find(['\n', '\r'])?..];
-            } else {
-                let (name, after) = rest.split_at(rest.find(|c| !is_in_name(c)).unwrap_or(rest.len()));
-                rest = after;
-                return Some(name);
-            }
-        }
-    })
-}
-
-fn after_string(text: &str) -> &str {
-    let mut is_escaped = false;
-    let end = text.bytes().position(|byte| {
-        let was_escaped = is_escaped;
-        is_escaped = byte == b'\\' && !was_escaped;
-        byte == b'"' && !was_escaped
-    });
-    end.map_or("", |end| &text[end + 1..])
-}
-
-fn after_block_string(mut text: &str) -> &str {
-    while let Some((inside, rest)) = text.split_once("\"\"\"") {
-        if !inside.ends_with('\\') {
-            return rest;
-        }
-        text = rest;
+/// The name of every field that a document selects. `None` if it is malformed or too large to parse.
+pub(super) fn field_names(document: &str) -> Option<Vec<String>> {
+    if document.len() > LONGEST_DOCUMENT {
+        return None;
     }
-    ""
+    let tree = Parser::new(document).token_limit(MOST_TOKENS).recursion_limit(DEEPEST_NESTING).parse();
+    if tree.errors().next().is_some() {
+        return None;
+    }
+    let fields = tree.document().syntax().descendants().filter_map(Field::cast);
+    fields.map(|field| Some(field.name()?.text().to_string())).collect()
 }
 
 #[cfg(test)]
@@ -82,8 +62,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn strings_and_comments_hide_no_field_and_name_none() {
-        let document = "{ a(x: \"b \\\" c \\\\\") d # e \"\r f: g(y: \"\"\"h \" \\\"\"\" i\"\"\", z: 1j) k }";
-        assert_eq!(names(document).collect::<Vec<_>>(), ["a", "x", "d", "f", "g", "y", "z", "j", "k"]);
+    fn aliases_fragments_strings_and_comments_hide_no_field_and_name_none() {
+        let document = "{ a(x: \"b \\\" c \\\\\") d # e \"\n f: g(y: \"\"\"h \" \\\"\"\" i\"\"\") { ...F } } fragment F on T { k }";
+        assert_eq!(field_names(document).unwrap(), ["a", "d", "g", "k"]);
+    }
+
+    #[test]
+    fn a_malformed_deep_or_long_document_has_no_known_fields() {
+        let deep = "{a".repeat(DEEPEST_NESTING + 1) + &"}".repeat(DEEPEST_NESTING + 1);
+        for document in ["{ a(z: 1j) }", "{ a", "{ a(x: \"\n\") }", &deep, &format!("{{{}}}", "a ".repeat(MOST_TOKENS))]
+        {
+            assert_eq!(field_names(document), None);
+        }
     }
 }

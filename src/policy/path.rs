@@ -12,7 +12,7 @@ pub(crate) fn may_climb(path: &str) -> bool {
 }
 
 /// The path as the most lenient server would route it: decoded, in lower case, dots resolved.
-pub(super) fn lenient(path: &str) -> Option<String> {
+pub(crate) fn lenient(path: &str) -> Option<String> {
     let path = decoded(path)?;
     let mut kept: Vec<&[u8]> = Vec::new();
     for segment in segments(&path) {
@@ -26,17 +26,17 @@ pub(super) fn lenient(path: &str) -> Option<String> {
 }
 
 /// Decoded, with no dot segment resolved.
-pub(super) fn every_segment(path: &str) -> Option<Vec<String>> {
+pub(crate) fn every_segment(path: &str) -> Option<Vec<String>> {
     Some(segments(&decoded(path)?).map(|segment| String::from_utf8_lossy(segment).trim().to_owned()).collect())
 }
 
 /// Whether all servers read it alike, apart from letter case.
-pub(super) fn is_plain(path: &str) -> bool {
+pub(crate) fn is_plain(path: &str) -> bool {
     !path.bytes().any(|byte| b"%\\;#".contains(&byte)) && !path.as_bytes().windows(2).any(|pair| pair == b"/.")
 }
 
 /// The segments of a server that splits the path before it decodes it.
-pub(super) fn decoded_segments(path: &str) -> Vec<String> {
+pub(crate) fn decoded_segments(path: &str) -> Vec<String> {
     let decode = |segment| {
         decoded(segment).and_then(|bytes| {
             let end = bytes.iter().position(|b| b";?#\0".contains(b)).unwrap_or(bytes.len());

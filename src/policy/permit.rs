@@ -1,220 +1,170 @@
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering::SeqCst},
-};
+//! Leave to send one request. Only [`decide`] makes one, and only one unlocks a key.
 
-use super::{Grant, Reason, Refusal, ServiceKey, git, network};
+use std::sync::Arc;
+
+use super::{
+    Grant, Halt, Intent, Operation, Reason, Refusal, ServiceKey,
+    evaluate::{Verdict, check_network, evaluate, no_git_token, now_inspected},
+    intent::Handling,
+};
 use crate::{
-    model::{Endpoint, Repository},
+    model::Repository,
     services::{KeySlot, Kind, Service},
 };
 
-/// Leave to send one request. Only policy makes one, and only one unlocks a key.
-#[derive(Debug)]
+/// It keeps the request's intent, so that the request can be judged again under a newer grant.
+#[derive(Clone, Debug)]
 pub(crate) struct Permit {
-    basis: Basis,
-    has_own_key: AtomicBool,
-    /// `network.allow` would refuse it, but is not enforced.
-    is_only_tolerated: bool,
+    intent: Intent,
+    verdict: Verdict,
+    /// The space has the git token only because its version lists the repository.
+    may_only_read: bool,
+    /// Why git would get no token, if the gateway and not git's password prompt should say so.
+    no_token: Option<Refusal>,
 }
 
-#[derive(Debug)]
-pub(super) enum Basis {
-    Tunnel,
-    /// The gateway answers the space about itself.
-    Internal,
-    /// Neither TLS nor HTTP, where those would be looked into.
-    OtherProtocol,
-    Untouched(Option<Arc<Service>>),
-    Placeholder(ServiceKey, Vec<KeySlot>, Option<git::Request>),
-    /// A WebSocket whose frames may bring the placeholder.
-    InFrames(ServiceKey),
-    /// A call for a new access token, which the gateway answers with the placeholder.
-    Renewal(ServiceKey),
-    GitToken {
-        key: ServiceKey,
-        slot: [KeySlot; 1],
-        request: git::Request,
-        may_only_read: bool,
-        is_final: bool,
-    },
-    /// With the refusal that stands in for GitHub's 401.
-    AnonymousGit(Option<Arc<Service>>, git::Request, Option<Refusal>),
-}
-
-impl Basis {
-    pub(super) fn for_git(grant: &Grant, request: git::Request) -> Self {
+pub(crate) fn decide(grant: &Grant, mut intent: Intent) -> Result<Permit, Halt> {
+    let verdict = evaluate(grant, &intent)?;
+    intent.can_take_key = verdict.key.is_some();
+    let (mut may_only_read, mut no_token) = (false, None);
+    if let Handling::AddGitToken(service, _, request) = &intent.handling {
+        may_only_read = verdict.key.as_ref().is_some_and(|key| !grant.grants(key));
         // For other repositories a 401 passes, so that git offers the space's own credentials.
-        let is_final = request.is_listed(grant) || network::refuses_own_keys(grant);
-        if let Some(key) = request.key(grant) {
-            let may_only_read = !grant.grants(key);
-            return Self::GitToken { key: key.clone(), slot: [git::token_slot()], request, may_only_read, is_final };
+        if grant.repositories.contains(&request.repository) || grant.refuses_own_keys() {
+            no_token = Some(no_git_token(grant, &service.name, request));
         }
-        let refusal = is_final.then(|| request.refusal(grant));
-        Self::AnonymousGit(grant.service_named("github").cloned(), request, refusal)
     }
+    Ok(Permit { intent, verdict, may_only_read, no_token })
 }
 
 impl Permit {
-    /// The decision on a connection that is not to be decrypted. `None` where there is more to decide inside.
-    pub(crate) fn for_tunnel(grant: &Grant, endpoint: &Endpoint) -> Option<Result<Self, Refusal>> {
-        (!grant.inspects(endpoint)).then(|| Self::issue(grant, endpoint, Basis::Tunnel, false))
+    /// Whether a request that is under way may go on: a newer grant must allow it, and with the same key.
+    pub(crate) fn recheck(&self, grant: &Grant) -> Result<(), Refusal> {
+        let now = match evaluate(grant, &self.intent) {
+            Ok(verdict) => verdict,
+            Err(Halt::Refused(refusal)) => return Err(refusal),
+            // What the newer grant needs to see has already gone by.
+            Err(Halt::NeedsContent) => {
+                let off_the_allowlist = check_network(grant, &self.intent, self.verdict.key.is_some()).err();
+                return Err(off_the_allowlist.unwrap_or_else(|| now_inspected(&self.intent.endpoint)));
+            }
+        };
+        match (&self.verdict.key, &self.intent.handling) {
+            (None, _) => Ok(()),
+            (Some(key), _) if now.key.is_some_and(|now| now.is(key)) => Ok(()),
+            (Some(key), Handling::AddGitToken(_, _, request)) => Err(no_git_token(grant, &key.service.name, request)),
+            (Some(key), _) => Err(grant.refuse(&key.service)),
+        }
     }
 
-    pub(crate) fn for_other_protocol(grant: &Grant, endpoint: &Endpoint) -> Result<Self, Refusal> {
-        let permit = Self::issue(grant, endpoint, Basis::OtherProtocol, false)?;
-        permit.holds_under(grant, endpoint).map(|()| permit)
-    }
-
-    pub(super) fn issue(grant: &Grant, endpoint: &Endpoint, basis: Basis, has_own_key: bool) -> Result<Self, Refusal> {
-        let mut permit = Self { basis, has_own_key: has_own_key.into(), is_only_tolerated: false };
-        permit.check_network(grant, endpoint)?;
-        permit.is_only_tolerated = !grant.network.enforce && !permit.is_allowed(grant, endpoint);
-        Ok(permit)
+    /// A WebSocket shows whose key it has only after the permit is issued. The result must be checked again.
+    pub(crate) fn with_own_key(&self) -> Self {
+        Self { intent: Intent { has_own_key: true, ..self.intent.clone() }, ..self.clone() }
     }
 
     /// The key to add, and where it goes.
     pub(crate) fn key(&self) -> Option<(&ServiceKey, &[KeySlot])> {
-        match &self.basis {
-            Basis::Placeholder(key, slots, _) => Some((key, slots)),
-            Basis::GitToken { key, slot, .. } => Some((key, slot)),
-            Basis::InFrames(key) => Some((key, &[])),
-            _ => None,
-        }
+        let slots = match &self.intent.handling {
+            Handling::SwapPlaceholder(_, slots) | Handling::AddGitToken(_, slots, _) => &slots[..],
+            _ => &[],
+        };
+        Some((self.verdict.key.as_ref()?, slots))
     }
 
     pub(crate) fn service(&self) -> Option<&Arc<Service>> {
-        match &self.basis {
-            Basis::Placeholder(key, ..) | Basis::GitToken { key, .. } | Basis::InFrames(key) | Basis::Renewal(key) => {
-                Some(&key.service)
-            }
-            Basis::Untouched(service) | Basis::AnonymousGit(service, ..) => service.as_ref(),
-            Basis::Tunnel | Basis::OtherProtocol | Basis::Internal => None,
-        }
+        self.intent.service()
+    }
+
+    pub(crate) fn is_tunnel(&self) -> bool {
+        matches!(self.intent.handling, Handling::Tunnel | Handling::OtherProtocol)
     }
 
     pub(crate) fn is_for_frames(&self) -> bool {
-        matches!(self.basis, Basis::InFrames(_))
+        matches!(self.intent.handling, Handling::SwapInFrames(_)) && self.verdict.key.is_some()
     }
 
     pub(crate) fn is_internal(&self) -> bool {
-        matches!(self.basis, Basis::Internal)
+        matches!(self.intent.handling, Handling::AnswerInternally)
     }
 
-    pub(crate) fn is_renewal(&self) -> bool {
-        matches!(self.basis, Basis::Renewal(_))
-    }
-
-    /// The repository that a keyed git request is for.
-    pub(crate) fn repository(&self) -> Option<&Repository> {
-        match &self.basis {
-            Basis::Placeholder(_, _, Some(request)) | Basis::GitToken { request, .. } => Some(&request.repository),
+    /// The service whose access token the request asks to renew.
+    pub(crate) fn renews(&self) -> Option<&Service> {
+        match &self.intent.handling {
+            Handling::RenewToken(service) => Some(service),
             _ => None,
         }
     }
 
-    /// Whether the space has the key only because its version lists the repository.
-    pub(crate) fn may_only_read(&self) -> bool {
-        matches!(self.basis, Basis::GitToken { may_only_read: true, .. })
+    /// The repository that a git request is for.
+    pub(crate) fn repository(&self) -> Option<&Repository> {
+        self.intent.operations.iter().find_map(|operation| match operation {
+            Operation::Git(request) => Some(&request.repository),
+            _ => None,
+        })
     }
 
-    /// A WebSocket shows whose key it has only after the permit is issued.
-    pub(crate) fn note_own_key(&self) {
-        self.has_own_key.store(true, SeqCst);
+    pub(crate) fn may_only_read(&self) -> bool {
+        self.may_only_read
     }
 
     /// The refusal that enforcing the allowlist would bring.
     pub(crate) fn would_be_refused_for(&self) -> Option<Reason> {
-        self.is_only_tolerated.then_some(Reason::HostNotAllowed)
+        self.verdict.is_only_tolerated.then_some(Reason::HostNotAllowed)
     }
 
     /// The operator chose a custom API's address, so it need not be public.
     pub(crate) fn may_be_private(&self) -> bool {
-        self.key().is_some_and(|(key, _)| key.service.kind == Kind::CustomApi)
+        self.verdict.key.as_ref().is_some_and(|key| key.service.kind == Kind::CustomApi)
     }
 
-    /// What to answer in place of the upstream's 401, which would make git ask for a password.
-    pub(crate) fn instead_of_unauthorized(&self, had_key: bool) -> Option<Refusal> {
-        match &self.basis {
-            Basis::GitToken { request, is_final, .. } if !had_key => is_final.then(|| {
-                let why = format!(
-                    "the team's GitHub App is not installed on {}. Its owner can install it there",
-                    request.repository
-                );
-                Refusal::new(Reason::RepositoryNotGranted, why)
-            }),
-            Basis::AnonymousGit(_, _, refusal) => refusal.clone(),
-            Basis::GitToken { request, .. } => {
-                let why = format!(
-                    "GitHub rejected the team's token for {}. The gateway's operator can replace it",
-                    request.repository
-                );
-                Some(Refusal::new(Reason::CredentialUnavailable, why))
-            }
-            _ => None,
+    /// What to answer in place of the upstream's 401, which would make git ask for a password. `not_covered`
+    /// says why the team's credential had no token for the repository, if it had none.
+    pub(crate) fn instead_of_unauthorized(&self, not_covered: Option<Refusal>) -> Option<Refusal> {
+        let Handling::AddGitToken(service, _, request) = &self.intent.handling else { return None };
+        if self.verdict.key.is_none() {
+            return self.no_token.clone();
         }
-    }
-
-    /// Whether a stream that began under this permit may go on under a newer grant.
-    pub(crate) fn holds_under(&self, grant: &Grant, endpoint: &Endpoint) -> Result<(), Refusal> {
-        self.check_network(grant, endpoint)?;
-        let now_checked =
-            || Refusal::new(Reason::NotGranted, format!("requests to {endpoint} are now checked. Connect again"));
-        match &self.basis {
-            Basis::Placeholder(key, ..) | Basis::InFrames(key) if !grant.grants(key) => Err(grant.refuse(&key.service)),
-            Basis::GitToken { key, request, .. } if !request.key(grant).is_some_and(|now| now.is(key)) => {
-                Err(request.refusal(grant))
-            }
-            Basis::Tunnel if grant.inspects(endpoint) => Err(now_checked()),
-            Basis::OtherProtocol if grant.expects_http(endpoint) => Err(now_checked()),
-            _ => Ok(()),
+        if not_covered.is_some() {
+            return self.no_token.as_ref().and(not_covered);
         }
-    }
-
-    fn check_network(&self, grant: &Grant, endpoint: &Endpoint) -> Result<(), Refusal> {
-        if self.has_own_key.load(SeqCst) && network::refuses_own_keys(grant) {
-            return Err(network::own_key_refused(&endpoint.host));
-        }
-        if grant.network.enforce && !self.is_allowed(grant, endpoint) {
-            return Err(network::host_not_allowed(&endpoint.host));
-        }
-        Ok(())
-    }
-
-    fn is_allowed(&self, grant: &Grant, endpoint: &Endpoint) -> bool {
-        let is_implied = match &self.basis {
-            // Beside a key of the space's own, a placeholder would open the host to any account.
-            Basis::Placeholder(..) | Basis::GitToken { .. } | Basis::InFrames(_) => !self.has_own_key.load(SeqCst),
-            Basis::Renewal(_) | Basis::Internal => true,
-            Basis::AnonymousGit(_, request, _) => request.access == git::Access::Read && request.is_listed(grant),
-            Basis::Tunnel | Basis::OtherProtocol | Basis::Untouched(_) => false,
-        };
-        is_implied || grant.network.allows(&endpoint.host)
+        let why = format!(
+            "{} rejected the team's token for {}. The gateway's operator can replace it",
+            git_title(service),
+            request.repository
+        );
+        Some(Refusal::new(Reason::CredentialUnavailable, why))
     }
 
     /// The reason for the decision, for people.
     pub(crate) fn explain(&self) -> String {
-        let reason = match &self.basis {
-            Basis::Renewal(key) => format!("{} is granted: the gateway answers with its placeholder", key.service.name),
-            Basis::Placeholder(key, ..) | Basis::InFrames(key) => {
-                format!("{} is granted: its placeholder becomes the team's {}", key.service.name, key.id)
-            }
-            Basis::GitToken { key, request, .. } => {
-                let action = if request.access == git::Access::Read { "read" } else { "write to" };
+        let reason = match (&self.intent.handling, &self.verdict.key) {
+            (Handling::AddGitToken(_, _, request), Some(key)) => {
+                let action = if request.is_read { "read" } else { "write to" };
                 format!("the space may {action} {}: git gets the team's {}", request.repository, key.id)
             }
-            Basis::AnonymousGit(_, _, Some(refusal)) => {
-                format!("git goes without a token. If GitHub asks for one: {}", refusal.message)
+            (_, Some(key)) => format!("{} is granted: its placeholder becomes the team's {}", key.service.name, key.id),
+            (Handling::AddGitToken(service, ..), None) => match &self.no_token {
+                Some(refusal) => {
+                    format!("git goes without a token. If {} asks for one: {}", git_title(service), refusal.message)
+                }
+                None => "git goes without a token, so only a public read or the space's own credential works".into(),
+            },
+            (Handling::RenewToken(service), None) => {
+                format!("{} is granted: the gateway answers with its placeholder", service.name)
             }
-            Basis::AnonymousGit(_, _, None) => {
-                "git goes without a token, so only a public read or the space's own credential works".to_owned()
+            (Handling::Tunnel | Handling::OtherProtocol, None) => {
+                "no key applies to this host, so the connection is not decrypted".into()
             }
-            Basis::Tunnel | Basis::OtherProtocol => {
-                "no key applies to this host, so the connection is not decrypted".to_owned()
-            }
-            Basis::Internal => "the gateway answers it, for this space alone".to_owned(),
-            Basis::Untouched(_) => "no key applies, so the request goes on unchanged".to_owned(),
+            (Handling::AnswerInternally, None) => "the gateway answers it, for this space alone".into(),
+            (_, None) => "no key applies, so the request goes on unchanged".into(),
         };
-        if self.is_only_tolerated { reason + ". network.allow would refuse it, but is not enforced" } else { reason }
+        if self.verdict.is_only_tolerated {
+            return reason + ". network.allow would refuse it, but is not enforced";
+        }
+        reason
     }
+}
+
+fn git_title(service: &Service) -> &str {
+    service.git.as_ref().map_or(&service.name, |git| &git.title)
 }

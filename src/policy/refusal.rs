@@ -1,3 +1,5 @@
+//! Why a request is refused, as a public code and in words.
+
 use http::StatusCode;
 
 /// The public code of a refusal, as `Proxy-Status` and the audit log carry it.
@@ -75,9 +77,39 @@ impl Refusal {
         Self { status, ..self }
     }
 
-    pub(super) fn ambiguous_path() -> Self {
+    pub(crate) fn unreadable_body() -> Self {
+        let why = "the body decides whether this call is allowed, and the gateway cannot read it. \
+                   Send it as the vendor's SDKs do: well-formed, uncompressed and in UTF-8";
+        Self::new(Reason::BadRequest, why)
+    }
+
+    pub(crate) fn ambiguous_path() -> Self {
         let why = "the path decides which key applies here, and the server could read it differently. \
                    Write it without `.`, `..` or empty segments and without needless escapes";
         Self::new(Reason::AmbiguousPath, why)
+    }
+}
+
+/// Why there is no permit.
+#[derive(Clone, Debug)]
+pub(crate) enum Halt {
+    Refused(Refusal),
+    /// The decision depends on what is inside: read the request's body, or decrypt the tunnel, and ask again.
+    NeedsContent,
+}
+
+impl Halt {
+    /// For a caller that has nothing more to read.
+    pub(crate) fn into_refusal(self) -> Refusal {
+        match self {
+            Self::Refused(refusal) => refusal,
+            Self::NeedsContent => Refusal::new(Reason::BadRequest, "the request's body could not be read"),
+        }
+    }
+}
+
+impl From<Refusal> for Halt {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
     }
 }

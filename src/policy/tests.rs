@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http::{Request, request::Parts};
@@ -12,8 +12,9 @@ use serde_json::json;
 use super::*;
 use crate::{
     model::{Name, Target},
-    services::{CustomApi, Kind, catalogue},
+    services::{CustomApi, Kind, Service, catalogue},
     settings::{AiProfile, Integrations, Settings},
+    vendors,
 };
 
 /// A stand-in for a space's credentials: the number tells spaces apart.
@@ -102,10 +103,8 @@ fn request(method: &str, url: &str, headers: &[(&str, &str)]) -> Parts {
 
 fn ask(grant: &Grant, request: &Parts) -> Result<Permit, Refusal> {
     let target = Target::of_url(&request.uri).unwrap();
-    decide(grant, &SPACE, &RequestView::new(&target, request, Content::Whole(&[]))).map_err(|halt| match halt {
-        Halt::Refused(refusal) => refusal,
-        Halt::NeedsBody => panic!("it has the body"),
-    })
+    let intent = read(grant, vendors::rules_of, &SPACE, &RequestView::new(&target, request, Content::Whole(&[])));
+    intent.and_then(|intent| decide(grant, intent)).map_err(Halt::into_refusal)
 }
 
 /// The key's id, `none`, or the refusal's code.
@@ -235,7 +234,7 @@ fn no_key_is_permitted_without_its_grant_or_away_from_its_host() {
             && let Some((key, _)) = permit.key()
         {
             prop_assert!(case.may_use(&key.id.to_string()), "{} was permitted", key.id);
-            prop_assert_eq!(permit.holds_under(&grant, &Target::of_url(&case.request().uri).unwrap().endpoint), Ok(()));
+            prop_assert_eq!(permit.recheck(&grant), Ok(()));
             used.borrow_mut().insert(key.id.clone());
         }
         Ok(())
@@ -309,9 +308,51 @@ fn a_stream_loses_its_permit_when_its_key_becomes_another_profiles() {
     let permit =
         ask(&grant("default"), &request("POST", "https://api.anthropic.com/v1/messages", &[("x-api-key", &key)]))
             .unwrap();
-    let endpoint = "api.anthropic.com:443".parse().unwrap();
-    assert_eq!(permit.holds_under(&grant("main"), &endpoint), Ok(()));
-    assert_eq!(permit.holds_under(&grant("guests"), &endpoint).unwrap_err().reason, Reason::NotGranted);
+    assert_eq!(permit.recheck(&grant("main")), Ok(()));
+    assert_eq!(permit.recheck(&grant("guests")).unwrap_err().reason, Reason::NotGranted);
+}
+
+/// The first decision and the re-check are one function, so neither may be kinder than the other.
+#[test]
+fn an_open_request_goes_on_exactly_if_a_new_one_would_get_the_same_key() {
+    proptest!(crate::seeded(), |(case in cases(), later in cases())| {
+        let [old, new] = [&case, &later].map(|settled| {
+            let settings = settings(settled.listed.as_deref(), settled.profile, settled.safe);
+            Grant::compile(&team(&settled.connected), &settings, &[])
+        });
+        let key_of = |permit: &Permit| permit.key().map(|(key, _)| key.id.clone());
+        if let Some(permit) = ask(&old, &case.request()).ok().filter(|permit| permit.key().is_some()) {
+            let gets_same_key = ask(&new, &case.request()).is_ok_and(|anew| key_of(&anew) == key_of(&permit));
+            prop_assert_eq!(permit.recheck(&new).is_ok(), gets_same_key);
+        }
+    });
+}
+
+#[test]
+fn an_open_minting_call_loses_its_permit_with_allow_minting() {
+    let grant = |allowed: &[&str]| {
+        let mut team = team(&["stripe", "linear"]);
+        for key in &mut team.integrations {
+            let allow_minting = allowed.iter().map(|name| name.to_string()).collect();
+            key.options = Arc::new(KeyOptions { allow_minting, ..KeyOptions::default() });
+        }
+        Grant::compile(&team, &Settings::default(), &[])
+    };
+    let everything = grant(&["ephemeral_keys", "oauth", "api_keys", "webhook_secrets"]);
+    // With every call allowed, nobody read the GraphQL body, so it could have been any of them.
+    for (name, url, reason) in [
+        ("stripe", "https://api.stripe.com/v1/ephemeral_keys", Reason::MintsCredential),
+        ("linear", "https://api.linear.app/graphql", Reason::NotGranted),
+    ] {
+        let request =
+            request("POST", url, &[("authorization", &format!("Bearer {}", SPACE.placeholder(&service(name))))]);
+        let target = Target::of_url(&request.uri).unwrap();
+        let intent =
+            read(&everything, vendors::rules_of, &SPACE, &RequestView::new(&target, &request, Content::Unread));
+        let permit = decide(&everything, intent.unwrap()).unwrap();
+        assert_eq!(permit.recheck(&everything), Ok(()));
+        assert_eq!(permit.recheck(&grant(&["oauth"])).unwrap_err().reason, reason);
+    }
 }
 
 #[test]

@@ -6,7 +6,7 @@ use http::{
     request::Parts,
 };
 
-use super::{Reason, Refusal};
+use super::{Halt, Reason, Refusal};
 use crate::{model::Target, services::KeyFields};
 
 pub(crate) struct RequestView<'a> {
@@ -27,32 +27,19 @@ pub(crate) enum Content<'a> {
     TooLarge(usize),
 }
 
-#[derive(Debug)]
-pub(crate) enum Halt {
-    Refused(Refusal),
-    /// Read the body, and ask again.
-    NeedsBody,
-}
-
-impl From<Refusal> for Halt {
-    fn from(refusal: Refusal) -> Self {
-        Self::Refused(refusal)
-    }
-}
-
 impl<'a> RequestView<'a> {
     pub(crate) fn new(target: &'a Target, request: &'a Parts, content: Content<'a>) -> Self {
         let Parts { method, uri, headers, .. } = request;
         Self { method, target, path: uri.path(), query: uri.query(), headers, content }
     }
 
-    pub(super) fn key_fields(&self) -> KeyFields<'a> {
+    pub(crate) fn key_fields(&self) -> KeyFields<'a> {
         KeyFields { headers: self.headers, query: self.query.unwrap_or_default(), body: &[] }
     }
 
-    pub(super) fn body(&self) -> Result<&'a [u8], Halt> {
+    pub(crate) fn body(&self) -> Result<&'a [u8], Halt> {
         match self.content {
-            Content::Unread => Err(Halt::NeedsBody),
+            Content::Unread => Err(Halt::NeedsContent),
             Content::Whole(body) => Ok(body),
             Content::TooLarge(limit) => {
                 let why = format!(
@@ -65,28 +52,22 @@ impl<'a> RequestView<'a> {
     }
 
     /// The body, if it means to the server what its bytes say.
-    pub(super) fn text(&self) -> Result<&'a [u8], Halt> {
+    pub(crate) fn text(&self) -> Result<&'a [u8], Halt> {
         let types = self.headers.get_all(CONTENT_TYPE).iter();
         let mut types = types.map(|value| String::from_utf8_lossy(value.as_bytes()).to_ascii_lowercase());
         let is_utf8 = |rest: &str| rest.trim_start_matches([' ', '=', '"']).replace('-', "").starts_with("utf8");
         let is_plain = types.next().is_none_or(|text| text.split("charset").skip(1).all(is_utf8));
         if self.headers.contains_key(CONTENT_ENCODING) || !is_plain || types.next().is_some() {
-            return Err(unreadable_body().into());
+            return Err(Refusal::unreadable_body().into());
         }
         self.body()
     }
 
     /// Like [`Self::text`], for a caller that has a safe way to go on without it.
-    pub(super) fn text_if_legible(&self) -> Result<Option<&'a [u8]>, Halt> {
+    pub(crate) fn text_if_legible(&self) -> Result<Option<&'a [u8]>, Halt> {
         match self.text() {
             Err(Halt::Refused(_)) => Ok(None),
             other => other.map(Some),
         }
     }
-}
-
-pub(super) fn unreadable_body() -> Refusal {
-    let why = "the body decides whether this call is allowed, and the gateway cannot read it. \
-               Send it as the vendor's SDKs do: well-formed, uncompressed and in UTF-8";
-    Refusal::new(Reason::BadRequest, why)
 }

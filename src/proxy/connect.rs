@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use http::{Request, Response};
-use hyper::{body::Incoming, upgrade::OnUpgrade};
+use hyper::body::Incoming;
+use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::time::timeout;
 
-use super::{ClientConnection, admit, exchange::Exchange, inside, refuse, relay, sniff::Peeked, tunnel};
-use crate::{
-    model::{Endpoint, Target},
-    policy::{Permit, Reason, Refusal},
-    upstream::Body,
-};
+use super::exchange::Exchange;
+use super::sniff::Peeked;
+use super::{ClientConnection, admit, inside, refuse, relay, tunnel};
+use crate::model::{Endpoint, Target};
+use crate::policy::{Reason, Refusal};
+use crate::upstream::Body;
 
 pub(super) async fn handle(client: Arc<ClientConnection>, mut request: Request<Incoming>) -> Response<Body> {
     let exchange = Exchange::begin(client, request.method());
@@ -33,7 +34,7 @@ async fn open(exchange: &Arc<Exchange>, request: &mut Request<Incoming>) -> Resu
     let upgrade = hyper::upgrade::on(request);
 
     let (grant, is_gateway) = (&space.version.grant, target.endpoint == reading.snapshot.advertise.endpoint);
-    let Some(permit) = Permit::for_tunnel(grant, &target.endpoint).filter(|_| !is_gateway) else {
+    let Some(permit) = super::tunnel::decide(grant, &target.endpoint).filter(|_| !is_gateway) else {
         let expects_http = is_gateway || grant.expects_http(&target.endpoint);
         client.proxy.tasks.spawn(look_inside(exchange.clone(), upgrade, expects_http));
         return Ok(());

@@ -56,6 +56,7 @@ pub(super) struct Exchange {
     outcome: Mutex<Outcome>,
     until_answer: OnceLock<Duration>,
     audited: AtomicBool,
+    has_own_key: AtomicBool,
 }
 
 #[derive(Clone, Copy)]
@@ -87,6 +88,7 @@ impl Exchange {
             cut: SetOnce::new(),
             outcome: Mutex::new(Outcome { decision: Decision::Refused, reason: None, status: None }),
             until_answer: OnceLock::new(),
+            has_own_key: AtomicBool::new(false),
             audited: AtomicBool::new(false),
         })
     }
@@ -148,7 +150,7 @@ impl Exchange {
 
     /// A WebSocket has sent a key that is not its placeholder, which the rules may not allow.
     pub(super) fn showed_own_key(&self) -> Result<(), Refusal> {
-        self.permit.get().into_iter().for_each(Permit::note_own_key);
+        self.has_own_key.store(true, Relaxed);
         self.check(&self.client.proxy.live.snapshot())
     }
 
@@ -207,9 +209,13 @@ impl Exchange {
     }
 
     fn check(&self, snapshot: &Snapshot) -> Result<(), Refusal> {
-        let (space, target) = self.admitted();
+        let (space, _) = self.admitted();
         let space = admit::as_it_is_now(snapshot, &space.identity, self.proof(), self.client.peer.ip())?;
-        self.permit.get().map_or(Ok(()), |permit| permit.holds_under(&space.version.grant, &target.endpoint))?;
+        match self.permit.get() {
+            Some(permit) if self.has_own_key.load(Relaxed) => permit.with_own_key().recheck(&space.version.grant)?,
+            Some(permit) => permit.recheck(&space.version.grant)?,
+            None => {}
+        }
         self.check_address(snapshot)
     }
 

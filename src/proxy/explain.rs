@@ -1,22 +1,21 @@
 //! The decision on a request that is never sent.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
-use http::{
-    HeaderValue, Method, Request, Uri,
-    header::{AUTHORIZATION, UPGRADE},
-    request::Parts,
-};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use http::header::{AUTHORIZATION, UPGRADE};
+use http::request::Parts;
+use http::{HeaderValue, Method, Request, Uri};
 use serde::{Deserialize, Serialize};
 
-use super::{admit::BaseUrl, pipeline, refuse};
-use crate::{
-    audit::Decision,
-    model::{Invalid, Target},
-    policy::{Content, Permit, Refusal, error_shape_on_github},
-    services::KeyPlace,
-    snapshot::{Snapshot, Space},
-    upstream::Failure,
-};
+use super::admit::BaseUrl;
+use super::pipeline;
+use super::refuse::{self, error_shape_on_github};
+use crate::audit::Decision;
+use crate::model::{Invalid, Target};
+use crate::policy::{Content, Refusal};
+use crate::services::KeyPlace;
+use crate::snapshot::{Snapshot, Space};
+use crate::upstream::Failure;
 
 #[derive(Serialize, Deserialize, utoipa::ToSchema)]
 pub(crate) struct Explanation {
@@ -35,7 +34,7 @@ pub(crate) fn explain(snapshot: &Snapshot, space: &Space, method: &str, url: &st
     let mut path = url.path_and_query().cloned().unwrap_or(http::uri::PathAndQuery::from_static("/"));
 
     let base_url = BaseUrl::parse(&path).filter(|_| target.endpoint == snapshot.advertise.endpoint);
-    let tunnel = Permit::for_tunnel(&space.version.grant, &target.endpoint).filter(|_| target.tls);
+    let tunnel = super::tunnel::decide(&space.version.grant, &target.endpoint).filter(|_| target.tls);
     if let Some(base_url) = base_url {
         if base_url.space(snapshot).is_none_or(|owner| owner.identity != space.identity) {
             return Err(Invalid::at(&["url"], "this base URL is not that space's"));
@@ -50,14 +49,13 @@ pub(crate) fn explain(snapshot: &Snapshot, space: &Space, method: &str, url: &st
     (request.method, request.uri) = (method, path.into());
 
     add_placeholder(space, &target, &mut request);
-    let is_tunnel = tunnel.is_some();
     let permit = match tunnel.unwrap_or_else(|| {
         pipeline::decide(space, &target, &request, Content::Whole(&[])).map_err(pipeline::refusal_of)
     }) {
         Ok(permit) => permit,
         Err(refusal) => return Ok(refused(space, &refusal, service)),
     };
-    let decision = if is_tunnel { Decision::Tunnelled } else { pipeline::decision_for(&permit) };
+    let decision = if permit.is_tunnel() { Decision::Tunnelled } else { pipeline::decision_for(&permit) };
     let route = pipeline::route(space, &target, &permit);
     if decision != Decision::Answered && snapshot.upstream.refuses_outright(&route) {
         return Ok(refused(space, &refuse::upstream_failure(&route.target, &Failure::PrivateAddress), service));
@@ -79,16 +77,16 @@ fn add_placeholder(space: &Space, target: &Target, request: &mut Parts) -> Optio
         return Some(());
     }
     let placeholder = space.identity.credentials.placeholder(service);
+    if &*service.name == "aws" {
+        let scope = format!("20000101/us-east-1/{}/aws4_request", target.host().bare().split('.').next()?);
+        let value = HeaderValue::try_from(format!("AWS4-HMAC-SHA256 Credential={placeholder}/{scope}")).ok()?;
+        request.headers.insert(AUTHORIZATION, value);
+        return Some(());
+    }
     let (name, value) = match service.key_places.first()? {
         KeyPlace::Header { name, prefix } => (name.clone(), format!("{prefix}{placeholder}")),
         KeyPlace::Basic => (AUTHORIZATION, format!("Basic {}", STANDARD.encode(placeholder + ":"))),
-        KeyPlace::AwsSignature => {
-            // A client would name the service itself. This guess matters only for minting calls.
-            let host = target.host().bare();
-            let scope = format!("20000101/us-east-1/{}/aws4_request", host.split('.').next()?);
-            (AUTHORIZATION, format!("AWS4-HMAC-SHA256 Credential={placeholder}/{scope}"))
-        }
-        KeyPlace::Form(_) | KeyPlace::BatchPart => return None,
+        KeyPlace::Form(_) => return None,
         KeyPlace::Query(name) => {
             request.uri = format!("{path}?{name}={placeholder}").parse().ok()?;
             return Some(());

@@ -61,8 +61,16 @@ fn respond(
     let (mut head, incoming) = response.into_parts();
     if head.status == StatusCode::UNAUTHORIZED {
         applied.iter().filter_map(|applied| applied.token.as_ref()).for_each(|token| token.note_rejection());
-        if let Some(refusal) = exchange.permitted().and_then(|permit| permit.instead_of_unauthorized(applied.is_some()))
-        {
+        let not_covered = exchange
+            .permitted()
+            .and_then(|permit| permit.repository())
+            .filter(|_| applied.is_none())
+            .map(|repository| {
+                let why =
+                    format!("the team's GitHub App is not installed on {repository}. Its owner can install it there");
+                Refusal::new(crate::policy::Reason::RepositoryNotGranted, why)
+            });
+        if let Some(refusal) = exchange.permitted().and_then(|permit| permit.instead_of_unauthorized(not_covered)) {
             return Err(refusal);
         }
     }
@@ -82,8 +90,8 @@ fn respond(
         _ => {
             exchange.down.hold(incoming, Some(lease));
             let mut body = body::relayed(exchange, Direction::Down);
-            if let Some(AppliedKey { mask, .. }) = applied {
-                body = masking::masked(exchange, mask, &mut head, body).map_err(failed)?;
+            if let Some(AppliedKey { mask, signature, .. }) = applied {
+                body = masking::masked(exchange, (mask, signature), &mut head, body).map_err(failed)?;
             }
             Ok(Response::from_parts(head, body))
         }

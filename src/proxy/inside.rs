@@ -1,24 +1,20 @@
 //! A connection whose space and destination are settled, and whose requests are decided one by one.
 
-use std::{io, sync::Arc};
+use std::io;
+use std::sync::Arc;
 
 use rustls::server::Acceptor;
 use time::OffsetDateTime;
 use tokio::time::timeout;
-use tokio_rustls::{LazyConfigAcceptor, server::TlsStream};
+use tokio_rustls::LazyConfigAcceptor;
+use tokio_rustls::server::TlsStream;
 
-use super::{
-    ClientConnection, Ingress, admit,
-    exchange::Exchange,
-    pipeline, relay,
-    serve::{self, Handler, HeaderCase, Socket},
-    sniff::Protocol,
-    tunnel,
-};
-use crate::{
-    model::{Host, Target},
-    policy::{Permit, Reason, Refusal},
-};
+use super::exchange::Exchange;
+use super::serve::{self, Handler, HeaderCase, Socket};
+use super::sniff::Protocol;
+use super::{ClientConnection, Ingress, admit, pipeline, relay, tunnel};
+use crate::model::{Host, Target};
+use crate::policy::{self, Halt, Intent, Reason, Refusal};
 
 /// Each request inside gets an audit line of its own, so `exchange` gets one only if there can be none.
 pub(super) async fn serve(exchange: Arc<Exchange>, socket: impl Socket, protocol: Protocol) {
@@ -62,7 +58,13 @@ async fn pass_other(exchange: &Arc<Exchange>, socket: impl Socket) -> Result<(),
     let upstream = {
         let reading = client.proxy.live.read();
         let space = admit::as_it_is_now(&reading.snapshot, &space.identity, exchange.proof(), client.peer.ip())?;
-        tunnel::dial(exchange, Permit::for_other_protocol(&space.version.grant, &target.endpoint)?, &reading).await?
+        tunnel::dial(
+            exchange,
+            policy::decide(&space.version.grant, Intent::of_other_protocol(&target.endpoint))
+                .map_err(Halt::into_refusal)?,
+            &reading,
+        )
+        .await?
     };
     relay::run(exchange, socket, upstream).await;
     Ok(())

@@ -1,30 +1,25 @@
 //! The response to a request that carried a real key.
 
-use std::{
-    collections::VecDeque,
-    pin::Pin,
-    task::{Context, Poll, ready},
-    time::Duration,
-};
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::Bytes;
-use http::{
-    HeaderMap, HeaderName, HeaderValue,
-    header::{ACCEPT_ENCODING, CONTENT_TYPE, RANGE},
-    response::Parts,
-};
+use http::header::{ACCEPT_ENCODING, CONTENT_TYPE, RANGE};
+use http::response::Parts;
+use http::{HeaderMap, HeaderName, HeaderValue};
 use http_body::{Body as _, Frame};
 use http_body_util::BodyExt;
 use hyper::ext::ReasonPhrase;
 use tokio::time::{Sleep, sleep};
 
-use super::{decode, exchange::Exchange};
-use crate::{
-    mask::{Field, Framing, Mask, Masker},
-    policy::may_climb,
-    services::KeySlot,
-    upstream::{Aborted, Body, Failure},
-};
+use super::decode;
+use super::exchange::Exchange;
+use crate::mask::{Field, Framing, Mask, Masker};
+use crate::policy::path::may_climb;
+use crate::upstream::{Aborted, Body, Failure};
+use crate::vendors::aws::signature::Signature;
 
 /// How long a stream may be quiet before what is held back goes out.
 const LONGEST_HOLD: Duration = Duration::from_millis(250);
@@ -50,14 +45,16 @@ pub(super) fn blank_head(mask: &Mask, head: &mut Parts) {
     head.extensions.remove::<ReasonPhrase>();
 }
 
-pub(super) fn masked(exchange: &Exchange, mask: Mask, head: &mut Parts, body: Body) -> Result<Body, Failure> {
+pub(super) fn masked(
+    exchange: &Exchange,
+    (mask, applied_signature): (Mask, Option<Signature>),
+    head: &mut Parts,
+    body: Body,
+) -> Result<Body, Failure> {
     let (Some(permit), Some((target, Some(path)))) = (exchange.permitted(), exchange.destination()) else {
         return Err(Failure::BadResponse("has no request"));
     };
-    let signature = permit.key().and_then(|(_, slots)| match slots {
-        [KeySlot::AwsSignature(signature)] => Some(signature),
-        _ => None,
-    });
+    let signature = applied_signature.as_ref();
     let is_stored_data = signature.is_some_and(|signature| signature.is_for_s3())
         && exchange.method == http::Method::GET
         || permit.repository().is_some() && !path.contains("/info/lfs/")

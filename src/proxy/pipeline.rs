@@ -20,7 +20,7 @@ use crate::{
     audit::Decision,
     credentials::{AppliedKey, Outgoing},
     model::Target,
-    policy::{self, Content, Halt, Permit, Reason, Refusal, RequestView},
+    policy::{Content, Halt, Permit, Reason, Refusal, RequestView},
     snapshot::{Limits, Reading, Space},
     upstream::{Body, Route, whole},
 };
@@ -66,7 +66,7 @@ fn admit(mut call: Box<Call>) -> Result<Box<Call>, Refusal> {
 async fn authorize(mut call: Box<Call>) -> Result<Box<Call>, Refusal> {
     let (space, target) = call.exchange.admitted();
     let permit = match decide(space, target, &call.request, Content::Unread) {
-        Err(Halt::NeedsBody) => {
+        Err(Halt::NeedsContent) => {
             let reading = decide_with_body(&call.exchange, &call.request, &call.reading.snapshot.limits);
             let (decided, gathered) = Box::pin(reading)
                 .await
@@ -77,7 +77,7 @@ async fn authorize(mut call: Box<Call>) -> Result<Box<Call>, Refusal> {
         decided => decided,
     };
     let may_be_for_aws =
-        permit.as_ref().map_or(true, |permit| permit.service().is_some_and(|service| service.is_aws()));
+        permit.as_ref().map_or(true, |permit| permit.service().is_some_and(|service| &*service.name == "aws"));
     if may_be_for_aws && let Some(shape) = refuse::shape_of_request(target, &call.request) {
         call.exchange.error_shape.get_or_init(|| shape);
     }
@@ -111,7 +111,7 @@ async fn serve(mut call: Box<Call>) -> Result<Response<Body>, Refusal> {
         let why = "the gateway has lost its store, so it cannot tell whether the space is still granted this. Try again shortly";
         return Err(Refusal::new(Reason::CredentialUnavailable, why).with_status(http::StatusCode::SERVICE_UNAVAILABLE));
     }
-    if let Some(service) = permit.service().filter(|_| permit.is_renewal()) {
+    if let Some(service) = permit.renews() {
         let token = space.identity.credentials.placeholder(service);
         let reply = json!({"access_token": token, "expires_in": 3599, "token_type": "Bearer"});
         let mut response = Response::new(reply.to_string().into());
@@ -164,7 +164,7 @@ pub(super) fn answer(exchange: &Exchange, response: Response<Bytes>) -> Response
 pub(super) fn refusal_of(halt: Halt) -> Refusal {
     match halt {
         Halt::Refused(refusal) => refusal,
-        Halt::NeedsBody => Refusal::new(Reason::BadRequest, "the request's body could not be read"),
+        Halt::NeedsContent => Refusal::new(Reason::BadRequest, "the request's body could not be read"),
     }
 }
 
@@ -173,13 +173,13 @@ fn is_canonical(target: &Target, host: &http::HeaderValue) -> bool {
 }
 
 pub(super) fn decide(space: &Space, target: &Target, request: &Parts, content: Content<'_>) -> Result<Permit, Halt> {
-    policy::decide(&space.version.grant, space, &RequestView::new(target, request, content))
+    space.decide(&RequestView::new(target, request, content))
 }
 
 pub(super) fn decision_for(permit: &Permit) -> Decision {
     match permit.key() {
         Some(_) => Decision::Injected,
-        None if permit.is_renewal() || permit.is_internal() => Decision::Answered,
+        None if permit.renews().is_some() || permit.is_internal() => Decision::Answered,
         None => Decision::Passed,
     }
 }

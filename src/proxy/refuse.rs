@@ -12,10 +12,11 @@ use http::{
 use super::exchange::Exchange;
 use crate::{
     model::Target,
-    policy::{Reason, Refusal, error_shape_on_github},
-    services::{ErrorShape, KeyFields, aws, catalogue},
+    policy::{Reason, Refusal},
+    services::{ErrorShape, KeyFields, catalogue},
     snapshot::Space,
     upstream::{Body, Failure, whole},
+    vendors::aws::signature as aws,
 };
 
 pub(super) fn respond(exchange: &Exchange, refusal: &Refusal) -> Response<Body> {
@@ -73,8 +74,10 @@ fn shape(exchange: &Exchange) -> ErrorShape {
 
 pub(super) fn shape_of_request(target: &Target, request: &Parts) -> Option<ErrorShape> {
     let fields = KeyFields { headers: &request.headers, query: request.uri.query().unwrap_or_default(), body: &[] };
-    let is_aws =
-        catalogue().iter().find(|service| service.is_aws()).is_some_and(|service| service.has_host(target.host()));
+    let is_aws = catalogue()
+        .iter()
+        .find(|service| &*service.name == "aws")
+        .is_some_and(|service| service.has_host(target.host()));
     is_aws.then(|| aws::error_shape(&fields))
 }
 
@@ -102,4 +105,9 @@ pub(super) fn upstream_failure(target: &Target, failure: &Failure) -> Refusal {
         Failure::ConnectTimeout | Failure::ResponseTimeout => refusal.with_status(StatusCode::GATEWAY_TIMEOUT),
         _ => refusal,
     }
+}
+
+pub(super) fn error_shape_on_github(target: &Target, path: &str) -> Option<ErrorShape> {
+    let is_git_host = catalogue().iter().any(|service| service.git_at(target).is_some());
+    is_git_host.then(|| if path.contains("/info/lfs/") { ErrorShape::GitLfs } else { ErrorShape::Text })
 }

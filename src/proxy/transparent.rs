@@ -3,19 +3,14 @@
 use std::sync::Arc;
 
 use http::Method;
-use tokio::{net::TcpStream, time::timeout};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
 
-use super::{
-    ClientConnection, Ingress, admit,
-    exchange::Exchange,
-    inside,
-    sniff::{Peeked, Protocol},
-    tunnel,
-};
-use crate::{
-    model::{Endpoint, Host, Target},
-    policy::{Permit, Reason, Refusal},
-};
+use super::exchange::Exchange;
+use super::sniff::{Peeked, Protocol};
+use super::{ClientConnection, Ingress, admit, inside, tunnel};
+use crate::model::{Endpoint, Host, Target};
+use crate::policy::{Reason, Refusal};
 
 pub(super) async fn serve(client: Arc<ClientConnection>, stream: TcpStream) {
     let Ingress::Transparent { destination, .. } = client.ingress else { return };
@@ -50,7 +45,7 @@ async fn open(exchange: &Arc<Exchange>, endpoint: Option<Endpoint>) -> Result<Op
     let target = endpoint.map(|endpoint| exchange.aim_at(Target { endpoint, tls: true }, None));
     let space = admit::at_address(exchange, &reading.snapshot)?;
     let target = target.ok_or_else(|| Refusal::new(Reason::BadRequest, "the connection names no server"))?;
-    match Permit::for_tunnel(&space.version.grant, &target.endpoint) {
+    match super::tunnel::decide(&space.version.grant, &target.endpoint) {
         Some(permit) => tunnel::dial(exchange, permit?, &reading).await.map(Some),
         None => Ok(None),
     }

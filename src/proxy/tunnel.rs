@@ -7,7 +7,8 @@ use tokio::net::TcpStream;
 use super::{exchange::Exchange, refuse};
 use crate::{
     audit::Decision,
-    policy::{Permit, Refusal},
+    model::Endpoint,
+    policy::{self, Grant, Halt, Intent, Permit, Refusal},
     snapshot::Reading,
     upstream::Route,
 };
@@ -21,4 +22,12 @@ pub(super) async fn dial(exchange: &Arc<Exchange>, permit: Permit, reading: &Rea
     exchange.connected_to(address)?;
     exchange.answered(http::StatusCode::OK);
     Ok(upstream)
+}
+
+/// The decision on a connection that is not to be decrypted. `None` where there is more to decide inside.
+pub(super) fn decide(grant: &Grant, endpoint: &Endpoint) -> Option<Result<Permit, Refusal>> {
+    match policy::decide(grant, Intent::of_tunnel(endpoint)) {
+        Err(Halt::NeedsContent) => None,
+        decided => Some(decided.map_err(Halt::into_refusal)),
+    }
 }

@@ -9,8 +9,6 @@ use memchr::memmem;
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Deserializer, de::Error};
 
-use super::aws;
-
 /// The parts of a request that can hold a key.
 #[derive(Clone, Copy)]
 pub(crate) struct KeyFields<'a> {
@@ -35,9 +33,6 @@ pub(crate) enum KeyPlace {
     Query(String),
     /// A field of a URL-encoded or multipart body.
     Form(String),
-    /// The `Authorization` line of a request inside one of Google's batches.
-    BatchPart,
-    AwsSignature,
 }
 
 /// Where in one request a key goes, with the text that surrounds it there.
@@ -55,7 +50,8 @@ pub(crate) enum KeySlot {
     /// This much of the body is cut out, and the key goes in a header. A key is never written into a
     /// body, since the server might read that place as content.
     Body(Range<usize>),
-    AwsSignature(Box<aws::Signature>),
+    /// The request is signed with the key, and does not carry it.
+    Signature,
 }
 
 impl KeyPlace {
@@ -90,7 +86,7 @@ impl KeyPlace {
             }
             Self::Form(wanted) => match boundary(headers) {
                 Some(boundary) => {
-                    for (range, part) in pieces(body, format!("--{boundary}").as_bytes()) {
+                    for (range, part) in split_body(body, format!("--{boundary}").as_bytes()) {
                         let Some(end) = memmem::find(part, b"\r\n\r\n") else { continue };
                         if names_field(&String::from_utf8_lossy(&part[..end]), wanted) {
                             found(String::from_utf8_lossy(&part[end..]).trim(), &|| KeySlot::Body(range.clone()));
@@ -98,34 +94,19 @@ impl KeyPlace {
                     }
                 }
                 None => {
-                    for (range, pair) in pieces(body, b"&") {
+                    for (range, pair) in split_body(body, b"&") {
                         for (_, value) in form_urlencoded::parse(pair).filter(|(name, _)| name == wanted) {
                             found(&value, &|| KeySlot::Body(range.clone()));
                         }
                     }
                 }
             },
-            Self::BatchPart => {
-                for (range, line) in pieces(body, b"\n") {
-                    if let Some((name, value)) = line.split_at_checked("authorization:".len())
-                        && name.eq_ignore_ascii_case(b"authorization:")
-                    {
-                        let value = String::from_utf8_lossy(value);
-                        found(value.split_whitespace().last().unwrap_or_default(), &|| KeySlot::Body(range.clone()));
-                    }
-                }
-            }
-            Self::AwsSignature => {
-                for signature in aws::Signature::all_in(fields) {
-                    found(&signature.key_id, &|| KeySlot::AwsSignature(Box::new(signature.clone())));
-                }
-            }
         }
     }
 }
 
 /// Splits a body. Each piece comes with the range to cut in order to remove it and the separator after it.
-fn pieces<'a>(body: &'a [u8], separator: &'a [u8]) -> impl Iterator<Item = (Range<usize>, &'a [u8])> {
+pub(crate) fn split_body<'a>(body: &'a [u8], separator: &'a [u8]) -> impl Iterator<Item = (Range<usize>, &'a [u8])> {
     memmem::find_iter(body, separator).chain([body.len()]).scan(0, |next, end| {
         let start = std::mem::replace(next, body.len().min(end + separator.len()));
         Some((start..*next, &body[start..end]))

@@ -1,6 +1,5 @@
 //! What the gateway knows about each service, as data.
 
-pub(crate) mod aws;
 mod catalogue;
 mod custom;
 mod error_shape;
@@ -14,10 +13,10 @@ mod wildcards;
 pub(crate) use catalogue::{catalogue, find, of_kind};
 pub(crate) use custom::CustomApi;
 pub(crate) use error_shape::ErrorShape;
-pub(crate) use key_place::{KeyFields, KeyPlace, KeySlot, decode_basic};
+pub(crate) use key_place::{KeyFields, KeyPlace, KeySlot, decode_basic, split_body};
 pub(crate) use minting::{MintingCall, Route};
 pub(crate) use placeholder::{PlaceholderShape, is_placeholder};
-pub(crate) use service::{BaseUrl, GitHost, Kind, Service, is_under};
+pub(crate) use service::{BaseUrl, Kind, Service, is_under};
 pub(crate) use variables::{
     CA_VARIABLES, CLIENT_VARIABLES, PROXY_CA_VARIABLE, PROXY_VARIABLES, is_system_variable, repoint_ca_variables,
 };

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 
-use super::{ErrorShape, KeyPlace, MintingCall, PlaceholderShape, aws, is_placeholder, wildcards::Wildcards};
+use super::{ErrorShape, KeyPlace, MintingCall, PlaceholderShape, wildcards::Wildcards};
 use crate::model::{Endpoint, Host, HostPattern, Invalid, Name, Target, VariableName};
 
 /// Anything with a key: an AI provider, a custom API or an integration.
@@ -149,26 +149,6 @@ impl Service {
             Some(shared) => Err(Invalid::new(format!("{} and {} both set {shared}", self.name, other.name))),
             None => Ok(()),
         }
-    }
-
-    /// Whether an `Authorization` value holds a placeholder, or nothing, and no other credential.
-    pub(crate) fn is_only_placeholder(&self, value: &str) -> bool {
-        if self.is_aws()
-            && let Some(signature) = aws::Signature::in_header(value)
-        {
-            return is_placeholder(&signature.key_id);
-        }
-        let words: Vec<&str> = value.split_ascii_whitespace().collect();
-        let has_prefix = |place: &KeyPlace| matches!(place, KeyPlace::Header { prefix, .. } if !prefix.is_empty() && value.starts_with(prefix));
-        match words[..] {
-            [] => true,
-            [key] | [_, key] => is_placeholder(key),
-            [.., key] => is_placeholder(key) && self.key_places.iter().any(has_prefix),
-        }
-    }
-
-    pub(crate) fn is_aws(&self) -> bool {
-        &*self.name == "aws"
     }
 }
 

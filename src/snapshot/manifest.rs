@@ -8,8 +8,9 @@ use super::{Snapshot, Space};
 use crate::{
     model::{Checkout, INTERNAL_HOST, Target, WorkspacePath},
     policy::ServiceKey,
-    services::{CA_VARIABLES, CLIENT_VARIABLES, PROXY_CA_VARIABLE, PROXY_VARIABLES, aws::REGION_VARIABLES},
+    services::{CA_VARIABLES, CLIENT_VARIABLES, PROXY_CA_VARIABLE, PROXY_VARIABLES},
     tls::Roots,
+    vendors::aws::signature::REGION_VARIABLES,
 };
 
 /// Everything that goes into one space, hidden values included.

@@ -7,9 +7,10 @@ use parking_lot::RwLock;
 use crate::{
     credentials::{Keyring, SpaceCredentials},
     model::{AddressRange, Name, Secret},
-    policy::{Grant, PlaceholderOwner},
+    policy::{self, Grant, Halt, Permit, PlaceholderOwner, RequestView},
     services::Service,
     settings::Settings,
+    vendors,
 };
 
 /// Tells a space from an earlier or later one of the same name, and from itself before a rotation.
@@ -44,6 +45,12 @@ impl Space {
     pub(crate) fn key(&self) -> Option<Secret> {
         let token = self.identity.credentials.space_key_token(self.key_id.as_ref()?);
         Some(Secret::new(format!("{SPACE_KEY_PREFIX}{}_{}", self.identity.name, token.expose())))
+    }
+
+    /// Decides on one of its requests, under the version that it runs.
+    pub(crate) fn decide(&self, request: &RequestView<'_>) -> Result<Permit, Halt> {
+        let grant = &self.version.grant;
+        policy::decide(grant, policy::read(grant, vendors::rules_of, self, request)?)
     }
 
     pub(crate) fn has_address(&self, peer: IpAddr) -> bool {

@@ -2,10 +2,10 @@
 
 use http::{StatusCode, header::CONTENT_TYPE};
 
-use super::{Halt, Reason, Refusal, RequestView, ServiceKey, minting, path, view::unreadable_body};
-use crate::services::{
-    KeySlot,
-    aws::{PAYLOAD_HASH, Signature, Version},
+use super::signature::{PAYLOAD_HASH, Signature, Version};
+use crate::{
+    policy::{Halt, KeyVisitor, Operation, Reason, Refusal, RequestView, VendorRules, minting, path},
+    services::{KeyFields, KeySlot, Service},
 };
 
 /// Escaped, and with the real signature, it still fits the 64 KiB past which the signer panics.
@@ -17,9 +17,36 @@ const NO_SIGV4A: &str = "the gateway signs with SigV4 only, and this is SigV4a. 
 const NO_EVENTS: &str = "the gateway cannot sign each event of a streamed request. \
     Use an operation that takes its input whole, such as ConverseStream";
 
-pub(super) fn check(key: &ServiceKey, slots: &[KeySlot], view: &RequestView<'_>) -> Result<(), Halt> {
-    let bad = |why: &str| Err(Refusal::new(Reason::BadRequest, why).into());
-    let ([KeySlot::AwsSignature(signature)], 1) = (slots, Signature::all_in(&view.key_fields()).count()) else {
+pub(in crate::vendors) struct AwsRules;
+
+impl VendorRules for AwsRules {
+    fn visit_keys(&self, fields: &KeyFields<'_>, found: KeyVisitor<'_>) {
+        for signature in Signature::all_in(fields) {
+            found(&signature.key_id, &|| KeySlot::Signature);
+        }
+    }
+
+    fn key_in_authorization(&self, value: &str) -> Option<String> {
+        Signature::in_header(value).map(|signature| signature.key_id)
+    }
+
+    fn operations(&self, service: &Service, view: &RequestView<'_>) -> Vec<Operation> {
+        let signature = match signable(view) {
+            Ok(signature) => signature,
+            Err(refusal) => return vec![Operation::Unsupported(refusal.into())],
+        };
+        let mut operations = minting_calls(service, &signature, view);
+        if signature.covers_body(view.headers) {
+            operations.extend(view.body().err().map(Operation::Unsupported));
+        }
+        operations
+    }
+}
+
+/// The request's one signature, if the gateway can make a real one in its place.
+fn signable(view: &RequestView<'_>) -> Result<Signature, Refusal> {
+    let bad = |why: &str| Err(Refusal::new(Reason::BadRequest, why));
+    let Some(signature) = Signature::only_one_in(&view.key_fields()) else {
         return bad("the request has several signatures. Send one");
     };
     let is_word =
@@ -37,35 +64,38 @@ pub(super) fn check(key: &ServiceKey, slots: &[KeySlot], view: &RequestView<'_>)
     }
     if view.path.len() + view.query.unwrap_or_default().len() > LONGEST_URL {
         let why = format!("a URL to be signed has at most {LONGEST_URL} bytes. Send the parameters in the body");
-        return Err(Refusal::new(Reason::LimitExceeded, why).with_status(StatusCode::PAYLOAD_TOO_LARGE).into());
+        return Err(Refusal::new(Reason::LimitExceeded, why).with_status(StatusCode::PAYLOAD_TOO_LARGE));
     }
-    check_minting(key, signature, view)?;
-    if hash.is_none() && !(signature.is_presigned && signature.is_for_s3()) {
-        // The signature covers the body's hash.
-        view.body()?;
-    }
-    Ok(())
+    Ok(signature)
 }
 
 /// AWS accepts a signature only at the service that its scope names, so the host need not be looked at.
-fn check_minting(key: &ServiceKey, signature: &Signature, view: &RequestView<'_>) -> Result<(), Halt> {
-    let calls = || {
-        minting::refused_calls(key).filter_map(|call| {
-            let (scope, operation) = call.name.split_once(':')?;
-            scope.eq_ignore_ascii_case(&signature.service).then_some((call, operation))
+fn minting_calls(service: &Service, signature: &Signature, view: &RequestView<'_>) -> Vec<Operation> {
+    let in_scope = || {
+        service.minting.iter().filter_map(|call| {
+            let (scope, action) = call.name.split_once(':')?;
+            scope.eq_ignore_ascii_case(&signature.service).then_some((call, action))
         })
     };
-    let mut found = minting::at_route(calls().map(|(call, _)| call), Some(view.method.as_str()), view.path);
-    if calls().any(|(call, _)| call.routes.is_empty()) {
-        let named = operations_named(view, signature)?;
-        let is_named = |operation: &str| named.iter().any(|name| name.trim().eq_ignore_ascii_case(operation));
-        found = found.or_else(|| calls().find(|(_, operation)| is_named(operation)).map(|(call, _)| call));
+    let without_routes = || in_scope().map(|(call, _)| call).filter(|call| call.routes.is_empty());
+    let mut operations = Vec::new();
+    if without_routes().next().is_some() {
+        match actions_named(view, signature) {
+            Ok(names) => {
+                let is_named = |action: &str| names.iter().any(|name| name.trim().eq_ignore_ascii_case(action));
+                operations
+                    .extend(in_scope().filter(|(_, action)| is_named(action)).map(|(call, _)| minting::mint(call)));
+            }
+            Err(halt) => operations.push(minting::may_mint(without_routes(), halt)),
+        }
     }
-    found.map_or(Ok(()), |call| Err(minting::refusal(key, call).into()))
+    let at_route = minting::at_route(in_scope().map(|(call, _)| call), Some(view.method.as_str()), view.path);
+    operations.extend(at_route.into_iter().map(minting::mint));
+    operations
 }
 
-/// The operation as each of AWS's protocols would read it: from the path, a header, the query or a form.
-fn operations_named(view: &RequestView<'_>, signature: &Signature) -> Result<Vec<String>, Halt> {
+/// The action as each of AWS's protocols would read it: from the path, a header, the query or a form.
+fn actions_named(view: &RequestView<'_>, signature: &Signature) -> Result<Vec<String>, Halt> {
     const MOST_NAMES: usize = 64;
     let label = view.headers.get(CONTENT_TYPE).map(|value| value.as_bytes().to_ascii_lowercase()).unwrap_or_default();
     let is_rpc = label.starts_with(b"application/x-amz-json") || label.starts_with(b"application/cbor");
@@ -81,7 +111,7 @@ fn operations_named(view: &RequestView<'_>, signature: &Signature) -> Result<Vec
     let actions = forms.flat_map(form_urlencoded::parse).filter(|(name, _)| is_action(name));
     let mut names: Vec<String> = actions.map(|(_, value)| value.into_owned()).take(MOST_NAMES).collect();
     if names.len() == MOST_NAMES || label.starts_with(b"multipart/") {
-        return Err(unreadable_body().into());
+        return Err(Refusal::unreadable_body().into());
     }
     let targets = view.headers.get_all("x-amz-target").iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
     for text in targets.chain(path::lenient(view.path).map(Into::into)) {

@@ -1,4 +1,4 @@
-//! AWS's host names, and the signatures in its clients' requests.
+//! The signatures in the requests of AWS's clients.
 
 use std::borrow::Cow;
 
@@ -7,7 +7,7 @@ use http::{
     header::{AUTHORIZATION, CONTENT_TYPE},
 };
 
-use super::{ErrorShape, KeyFields};
+use crate::services::{ErrorShape, KeyFields};
 
 const SIGV4: &str = "AWS4-HMAC-SHA256";
 pub(crate) const REGION_VARIABLES: [&str; 2] = ["AWS_REGION", "AWS_DEFAULT_REGION"];
@@ -63,6 +63,11 @@ impl Signature {
         }))
     }
 
+    pub(crate) fn only_one_in(fields: &KeyFields<'_>) -> Option<Self> {
+        let mut signatures = Self::all_in(fields);
+        signatures.next().filter(|_| signatures.next().is_none())
+    }
+
     pub(crate) fn in_header(value: &str) -> Option<Self> {
         let (algorithm, rest) = value.split_once(' ')?;
         if algorithm == "AWS" {
@@ -93,6 +98,11 @@ impl Signature {
     fn version_2(key_id: Cow<'_, str>, is_presigned: bool) -> Self {
         let (region, service, signed_headers) = Default::default();
         Self { key_id: key_id.into_owned(), version: Version::V2, is_presigned, region, service, signed_headers }
+    }
+
+    /// Whether signing takes the body's hash, which the request does not state.
+    pub(crate) fn covers_body(&self, headers: &HeaderMap) -> bool {
+        !(headers.contains_key(PAYLOAD_HASH) || self.is_presigned && self.is_for_s3())
     }
 
     /// These sign the path as it is, and say in a header what the body's hash is.

@@ -1,0 +1,138 @@
+//! The one evaluator. The first decision, each re-check of an open request and `explain` all end here.
+
+use super::{
+    Grant, Halt, Intent, Operation, Reason, Refusal, ServiceKey,
+    intent::{GitRequest, Handling},
+};
+use crate::model::{Endpoint, Host, INTERNAL_HOST};
+
+/// What a grant gives a request that it allows.
+#[derive(Clone, Debug)]
+pub(super) struct Verdict {
+    pub(super) key: Option<ServiceKey>,
+    /// `network.allow` would refuse the request, but is not enforced.
+    pub(super) is_only_tolerated: bool,
+}
+
+pub(super) fn evaluate(grant: &Grant, intent: &Intent) -> Result<Verdict, Halt> {
+    if matches!(intent.handling, Handling::Tunnel) && grant.inspects(&intent.endpoint) {
+        return Err(Halt::NeedsContent);
+    }
+    let key = choose_key(grant, intent)?;
+    if let Some(key) = key {
+        for operation in &intent.operations {
+            check_operation(key, operation)?;
+        }
+    }
+    let is_only_tolerated = check_network(grant, intent, key.is_some())?;
+    if matches!(intent.handling, Handling::OtherProtocol) && grant.expects_http(&intent.endpoint) {
+        return Err(now_inspected(&intent.endpoint).into());
+    }
+    Ok(Verdict { key: key.cloned(), is_only_tolerated })
+}
+
+/// The team's key that goes on the request, if any does.
+fn choose_key<'a>(grant: &'a Grant, intent: &Intent) -> Result<Option<&'a ServiceKey>, Refusal> {
+    match &intent.handling {
+        Handling::SwapPlaceholder(service, _) => grant.key_for(service).map(Some),
+        Handling::RenewToken(service) => grant.key_for(service).map(|_| None),
+        Handling::SwapInFrames(service) => match grant.key_for(service) {
+            Ok(key) if intent.can_take_key => Ok(Some(key)),
+            // Without the team's key, nothing but a key of the space's own could work on this socket.
+            Ok(_) if grant.refuses_own_keys() => Err(own_key_refused(&intent.endpoint.host)),
+            Err(refusal) if grant.refuses_own_keys() => Err(refusal),
+            _ => Ok(None),
+        },
+        Handling::AddGitToken(_, _, request) => {
+            let token = grant.repository_key.as_ref().filter(|_| intent.can_take_key);
+            Ok(token.filter(|token| is_listed_read(grant, request) || grant.grants(token)))
+        }
+        Handling::Tunnel | Handling::OtherProtocol | Handling::Forward(_) | Handling::AnswerInternally => Ok(None),
+    }
+}
+
+fn check_operation(key: &ServiceKey, operation: &Operation) -> Result<(), Halt> {
+    let is_refused = |call: &String| !key.options.allow_minting.contains(call);
+    match operation {
+        Operation::Mint(call) if is_refused(call) => Err(mints_credential(key, call).into()),
+        Operation::MayMint { calls, halt } if calls.iter().any(is_refused) => Err(halt.clone()),
+        Operation::Unsupported(halt) => Err(halt.clone()),
+        Operation::Mint(_) | Operation::MayMint { .. } | Operation::Git(_) => Ok(()),
+    }
+}
+
+/// Applies `network.own_keys` and `network.allow`. True if the request passes only because `enforce` is off.
+pub(super) fn check_network(grant: &Grant, intent: &Intent, gets_key: bool) -> Result<bool, Refusal> {
+    let host = &intent.endpoint.host;
+    if intent.has_own_key && grant.refuses_own_keys() {
+        return Err(own_key_refused(host));
+    }
+    let grant_implies_host = match &intent.handling {
+        // Beside a key of the space's own, a placeholder would open the host to any account.
+        _ if gets_key => !intent.has_own_key,
+        Handling::RenewToken(_) | Handling::AnswerInternally => true,
+        Handling::AddGitToken(_, _, request) => is_listed_read(grant, request),
+        _ => false,
+    };
+    let is_allowed = grant_implies_host || grant.network.allows(host);
+    if !is_allowed && grant.network.enforce {
+        return Err(host_not_allowed(host));
+    }
+    Ok(!is_allowed)
+}
+
+fn is_listed_read(grant: &Grant, request: &GitRequest) -> bool {
+    request.is_read && grant.repositories.contains(&request.repository)
+}
+
+/// Why a git request gets no token.
+pub(super) fn no_git_token(grant: &Grant, service: &str, request: &GitRequest) -> Refusal {
+    let repository = &request.repository;
+    let action = if request.is_read { "reading" } else { "writing to" };
+    if grant.safe {
+        let why = format!(
+            "{action} {repository} needs a token, and this environment is safe for third parties, \
+             so it reads public repositories only. Use an environment that is not"
+        );
+        return Refusal::new(Reason::SafeForThirdParties, why);
+    }
+    let remedy = if grant.repository_key.is_none() {
+        format!("The team has none; the gateway's operator can connect {service}")
+    } else if request.is_read {
+        "An admin can add it to the environment's repositories".to_owned()
+    } else {
+        format!(
+            "Listing a repository grants reading only; an admin can add {service} to the environment's integrations"
+        )
+    };
+    Refusal::new(Reason::RepositoryNotGranted, format!("{action} {repository} needs a token. {remedy}"))
+}
+
+pub(super) fn now_inspected(endpoint: &Endpoint) -> Refusal {
+    Refusal::new(Reason::NotGranted, format!("requests to {endpoint} are now checked. Connect again"))
+}
+
+fn mints_credential(key: &ServiceKey, call: &str) -> Refusal {
+    let why = format!(
+        "this call would give the space a real credential or lasting access, or take the team's away. \
+         The gateway's operator can add \"{call}\" to allow_minting beside the key for {}",
+        key.service.name
+    );
+    Refusal::new(Reason::MintsCredential, why)
+}
+
+fn own_key_refused(host: &Host) -> Refusal {
+    let why = format!(
+        "this environment refuses keys other than the space's placeholders, and the request to {host} has one. \
+         Use the placeholder; an admin can change network.own_keys"
+    );
+    Refusal::new(Reason::OwnKeyRefused, why)
+}
+
+fn host_not_allowed(host: &Host) -> Refusal {
+    let why = format!(
+        "{host} is not on the allowlist. An admin can add it to network.allow and upgrade the space. \
+        http://{INTERNAL_HOST} lists what the space may reach"
+    );
+    Refusal::new(Reason::HostNotAllowed, why)
+}

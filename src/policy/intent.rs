@@ -1,0 +1,87 @@
+//! What a request asks for. It is read once, and can then be judged under any number of grants.
+
+use std::sync::Arc;
+
+use super::Halt;
+use crate::{
+    model::{Endpoint, Repository},
+    services::{KeySlot, Service},
+};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Intent {
+    pub(super) endpoint: Endpoint,
+    pub(super) handling: Handling,
+    pub(super) operations: Vec<Operation>,
+    /// Whether it shows the service a credential that is not a placeholder.
+    pub(super) has_own_key: bool,
+    /// False once it has gone on without a key, which no later grant can add.
+    pub(super) can_take_key: bool,
+}
+
+/// What the request asks the gateway to do with it.
+#[derive(Clone, Debug)]
+pub(super) enum Handling {
+    /// Pass a connection on without decrypting it.
+    Tunnel,
+    /// The same for one that speaks neither TLS nor HTTP, where those would be looked into.
+    OtherProtocol,
+    /// Send it on unchanged.
+    Forward(Option<Arc<Service>>),
+    /// Put the team's key where the placeholder is.
+    SwapPlaceholder(Arc<Service>, Vec<KeySlot>),
+    /// Open a WebSocket whose frames may bring the placeholder.
+    SwapInFrames(Arc<Service>),
+    /// Add the team's token to a git request, which has no placeholder.
+    AddGitToken(Arc<Service>, Vec<KeySlot>, GitRequest),
+    /// Answer a call for a new access token with the placeholder.
+    RenewToken(Arc<Service>),
+    /// Answer the space about itself, as `moatgate.internal`.
+    AnswerInternally,
+}
+
+/// One thing that the request would do with the team's key.
+#[derive(Clone, Debug)]
+pub(crate) enum Operation {
+    Git(GitRequest),
+    /// A call that hands out a real credential, by its name in `minting.toml`.
+    Mint(String),
+    /// The request could be any of these minting calls, and `halt` says why that is unknown.
+    MayMint {
+        calls: Vec<String>,
+        halt: Halt,
+    },
+    /// No grant can allow the request as it stands.
+    Unsupported(Halt),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct GitRequest {
+    pub(super) repository: Repository,
+    pub(super) is_read: bool,
+}
+
+impl Intent {
+    pub(super) fn new(endpoint: &Endpoint, handling: Handling) -> Self {
+        Self { endpoint: endpoint.clone(), handling, operations: Vec::new(), has_own_key: false, can_take_key: true }
+    }
+
+    pub(crate) fn of_tunnel(endpoint: &Endpoint) -> Self {
+        Self::new(endpoint, Handling::Tunnel)
+    }
+
+    pub(crate) fn of_other_protocol(endpoint: &Endpoint) -> Self {
+        Self::new(endpoint, Handling::OtherProtocol)
+    }
+
+    pub(super) fn service(&self) -> Option<&Arc<Service>> {
+        match &self.handling {
+            Handling::SwapPlaceholder(service, _)
+            | Handling::SwapInFrames(service)
+            | Handling::AddGitToken(service, ..)
+            | Handling::RenewToken(service) => Some(service),
+            Handling::Forward(service) => service.as_ref(),
+            Handling::Tunnel | Handling::OtherProtocol | Handling::AnswerInternally => None,
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! The seam through which policy reads what only one vendor's requests have.
+
+use super::{Operation, RequestView, minting};
+use crate::services::{KeyFields, KeySlot, Service};
+
+/// Is called with each credential that is found, and a way to learn where it is.
+pub(crate) type KeyVisitor<'a> = &'a mut dyn FnMut(&str, &dyn Fn() -> KeySlot);
+
+pub(crate) type RulesOf = fn(&Service) -> &'static dyn VendorRules;
+
+/// The defaults serve every service that its catalogue entry describes in full.
+pub(crate) trait VendorRules: Sync {
+    /// Finds the credentials in places that `key_places` cannot describe.
+    fn visit_keys(&self, _: &KeyFields<'_>, _: KeyVisitor<'_>) {}
+
+    /// The credential in an `Authorization` value of the vendor's own scheme.
+    fn key_in_authorization(&self, _: &str) -> Option<String> {
+        None
+    }
+
+    /// What a request that has the service's placeholder would do.
+    fn operations(&self, service: &Service, view: &RequestView<'_>) -> Vec<Operation> {
+        minting::operations(service, view)
+    }
+}

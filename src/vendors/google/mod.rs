@@ -1,0 +1,3 @@
+//! Gmail: OAuth tokens, and batches of requests.
+
+pub(super) mod batch;
