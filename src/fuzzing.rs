@@ -7,15 +7,16 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use http::Request;
 
-use crate::credentials::{ChunkSigner, Outgoing};
-use crate::mask::{Field, Framing, Mask, Masker};
+use crate::credentials::BodyFilter;
+use crate::mask::{Framing, Mask, Masker};
 use crate::model::{Endpoint, Secret, Target};
-use crate::policy::{Content, RequestView};
 use crate::proxy::BaseUrl;
 use crate::proxy::sniff::{self, Peeked};
 use crate::proxy::websocket::frames::Reader;
 use crate::services::catalogue;
+use crate::vendors::aws::chunks::ChunkSigner;
 use crate::vendors::aws::signature as aws;
+use crate::vendors::github::vendor::TEMP_CLONE_TOKEN;
 use crate::workloads::World;
 
 pub type Check = fn(&[u8]);
@@ -85,19 +86,7 @@ fn request(input: &[u8]) {
         .map(Into::into)
         .unwrap_or_default();
     request.headers.insert("host", target.authority().parse().expect("a host is a valid value"));
-    let Ok(permit) =
-        World::decide(&WORLD.grant, &WORLD.space, &RequestView::new(&target, &request, Content::Whole(&body)))
-    else {
-        return;
-    };
-    let outgoing = Outgoing {
-        target: &target,
-        request: &mut request,
-        body: Some(&mut body),
-        upstream: &WORLD.upstream,
-        home_repository: None,
-    };
-    let _ = WORLD.keyring.apply(&permit, outgoing).now_or_never();
+    let Some(permit) = WORLD.add_key(&target, &mut request, Some(&mut body)) else { return };
     assert!(permit.key().is_none_or(|(key, _)| key.service.has_host(target.host())));
     assert!(body.len() <= text.replace("@@", &placeholder).len(), "a body only ever loses bytes");
 }
@@ -129,7 +118,7 @@ fn chunks(input: &[u8]) {
 fn response(input: &[u8]) {
     const KEY: &str = "Real-key-0123";
     let masked = at_any_split(input, |pieces| {
-        let (mut field, mut masker) = (Field::temp_clone_token(), Masker::new(Mask::of(&[KEY])));
+        let (mut field, mut masker) = (TEMP_CLONE_TOKEN, Masker::new(Mask::of(&[KEY])));
         let (mut framing, mut output) = (Framing::of(b"application/grpc").expect("it is known"), Vec::new());
         for bytes in pieces {
             assert!(framing.last_end(bytes).is_none_or(|end| end <= bytes.len()));

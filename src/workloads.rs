@@ -1,24 +1,25 @@
 //! Pieces of the gateway's work, set up for `benches/` to time.
 
-use std::{hint::black_box, sync::Arc};
+use std::hint::black_box;
+use std::sync::Arc;
 
 use anyhow::Error;
 use bytes::Bytes;
 use futures_util::FutureExt;
-use http::{Request, request::Builder};
+use http::Request;
+use http::request::{Builder, Parts};
 use time::OffsetDateTime;
 
-use crate::{
-    credentials::{Credential, Keyring, MasterKey, Outgoing, SpaceCredentials},
-    mask::{Mask, Masker},
-    model::{Secret, Target},
-    policy::{self, Content, Grant, Halt, KeyId, Permit, RequestView, ServiceKey, TeamKeys},
-    services::{self, Kind},
-    settings::Settings,
-    tls::{Authority, Leaves, Roots},
-    upstream::{self, Upstream},
-    vendors,
-};
+use crate::credentials::{Credential, KeyRequest, Keyring, MasterKey, SpaceCredentials, Token, Unlocked};
+use crate::mask::{Mask, Masker};
+use crate::model::{Secret, Target};
+use crate::policy::{self, Content, Grant, KeyId, Permit, RequestView, ServiceKey, TeamKeys};
+use crate::services::{self, Kind};
+use crate::settings::Settings;
+use crate::tls::{Authority, Leaves, Roots};
+use crate::upstream::{self, Upstream};
+use crate::vendors;
+use crate::vendors::aws::key::AwsKey;
 
 /// Decides on a request with a placeholder, and puts the real key on it.
 pub fn decide_and_swap() -> anyhow::Result<impl FnMut()> {
@@ -41,25 +42,36 @@ pub fn decide_and_sign() -> anyhow::Result<impl FnMut()> {
 
 /// One space that is granted every integration.
 pub(crate) struct World {
-    pub(crate) grant: Grant,
-    pub(crate) keyring: Keyring,
+    grant: Grant,
+    keyring: Keyring,
     pub(crate) space: SpaceCredentials,
-    pub(crate) upstream: Arc<Upstream>,
+    upstream: Arc<Upstream>,
 }
 
 impl World {
-    pub(crate) fn decide(grant: &Grant, space: &SpaceCredentials, view: &RequestView<'_>) -> Result<Permit, Halt> {
-        policy::decide(grant, policy::read(grant, vendors::rules_of, space, view)?)
+    /// Decides on a request, and puts the key on it. `None` if it is refused, or gets no key.
+    pub(crate) fn add_key(&self, target: &Target, request: &mut Parts, body: Option<&mut Bytes>) -> Option<Permit> {
+        let content = body.as_deref().map_or(Content::Unread, |body| Content::Whole(body));
+        let intent =
+            policy::read(&self.grant, vendors::rules_of, &self.space, &RequestView::new(target, request, content));
+        let permit = policy::decide(&self.grant, intent.ok()?).ok()?;
+        let (path, upstream) = (request.uri.path(), &self.upstream);
+        let unlocking =
+            self.keyring.unlock(KeyRequest { permit: &permit, target, path, upstream, home_repository: None });
+        let Unlocked::Key(key) = unlocking.now_or_never()?.ok()? else { return None };
+        key.put(permit.key()?.1, request, body).ok()?;
+        Some(permit)
     }
 
     pub(crate) fn new() -> anyhow::Result<Self> {
         let (mut team, mut keyring) = (TeamKeys::default(), Keyring::default());
         for service in services::of_kind(Kind::Integration) {
             let (id, key) = (KeyId::new(&[&service.name]), Secret::new("k".repeat(64)));
-            keyring.insert(
-                id.clone(),
-                if &*service.name == "aws" { Credential::aws(key.clone(), key, None) } else { Credential::key(key) },
-            );
+            let credential: Arc<dyn Credential> = match &*service.name {
+                "aws" => Arc::new(AwsKey::new(key.clone(), key, None)),
+                _ => Token::new(key),
+            };
+            keyring.insert(id.clone(), credential);
             team.integrations.push(ServiceKey::new(service.clone(), id));
         }
         let space = MasterKey::parse(&Secret::new("0".repeat(64))).map_err(Error::msg)?.credentials_for("bench");
@@ -70,17 +82,13 @@ impl World {
 }
 
 fn decide_and_apply(name: &str, build: fn(&str) -> Builder) -> anyhow::Result<impl FnMut() + use<>> {
-    let World { grant, keyring, space, upstream } = World::new()?;
+    let world = World::new()?;
     let service = services::find(Kind::Integration, name).map_err(Error::msg)?;
-    let (request, ()) = build(&space.placeholder(service)).body(())?.into_parts();
+    let (request, ()) = build(&world.space.placeholder(service)).body(())?.into_parts();
     let target = Target::of_url(&request.uri).map_err(Error::msg)?;
     Ok(move || {
-        let permit = World::decide(&grant, &space, &RequestView::new(&target, &request, Content::Unread));
         let mut sent = request.clone();
-        let outgoing =
-            Outgoing { target: &target, request: &mut sent, body: None, upstream: &upstream, home_repository: None };
-        let applied = permit.ok().and_then(|permit| keyring.apply(&permit, outgoing).now_or_never());
-        assert!(matches!(applied, Some(Ok(Some(_)))) && sent.headers != request.headers);
+        assert!(world.add_key(&target, &mut sent, None).is_some() && sent.headers != request.headers);
     })
 }
 

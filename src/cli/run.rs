@@ -1,28 +1,21 @@
-use std::{
-    env,
-    ffi::OsString,
-    io::ErrorKind,
-    net::Ipv4Addr,
-    os::unix::process::ExitStatusExt,
-    process::{ExitCode, ExitStatus},
-};
+use std::env;
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::net::Ipv4Addr;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitCode, ExitStatus};
 
 use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal, kill_process};
-use tokio::{
-    process::{Child, Command},
-    signal::unix::{SignalKind, signal},
-};
+use tokio::process::{Child, Command};
+use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 
 use super::{logging, tell};
-use crate::{
-    config::{Config, Origin},
-    gateway::Gateway,
-    model::{Name, did_you_mean},
-    services::catalogue,
-    vendors::aws::signature as aws,
-};
+use crate::config::{Config, Origin};
+use crate::gateway::Gateway;
+use crate::model::{Name, did_you_mean};
+use crate::services::catalogue;
 
 /// Run one command with placeholders, behind a private gateway
 ///
@@ -93,10 +86,10 @@ fn pick_space(config: &Config, asked: Option<&str>) -> Result<Name> {
 
 /// Removes the variables that keys came from or usually sit in, and any other that holds a copy.
 fn remove_keys(command: &mut Command, config: &Config) {
-    for name in config.sources.variables.iter().chain(catalogue().iter().flat_map(|service| &service.key_variables)) {
+    let usual = catalogue().iter().flat_map(|service| service.key_variables.iter().chain(&service.other_key_variables));
+    for name in config.sources.variables.iter().chain(usual) {
         command.env_remove(&**name);
     }
-    command.env_remove(aws::SESSION_TOKEN_VARIABLE);
     for (name, value) in env::vars_os() {
         if config.teams.values().any(|team| team.has_key_in(&value.to_string_lossy())) {
             command.env_remove(name);

@@ -1,25 +1,22 @@
 //! The config file's keys, as written.
 
-use std::{
-    collections::BTreeMap,
-    net::{Ipv4Addr, SocketAddr},
-    num::NonZeroU16,
-    path::PathBuf,
-    str::FromStr,
-};
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+use std::str::FromStr;
 
 use http::Uri;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::{Role, keyed::Keyed};
-use crate::{
-    model::{AddressRange, Endpoint, HostPattern, Name, Span, Target, serde_as_text},
-    secret_source::SecretSource,
-    services::CustomApi,
-    settings::Form,
-    snapshot::Limits,
-};
+use super::Role;
+use crate::model::{AddressRange, Endpoint, HostPattern, Name, Span, Target, serde_as_text};
+use crate::secret_source::SecretSource;
+use crate::services::CustomApi;
+use crate::settings::Form;
+use crate::snapshot::Limits;
+use crate::vendors::KeyEntry;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -124,7 +121,7 @@ pub(super) struct Team {
     #[serde(default)]
     pub(super) ai_profiles: BTreeMap<Name, Profile>,
     #[serde(default)]
-    pub(super) integrations: BTreeMap<String, Keyed>,
+    pub(super) integrations: BTreeMap<String, KeyEntry>,
     #[serde(default)]
     pub(super) environments: BTreeMap<Name, Form>,
     #[serde(default)]
@@ -135,7 +132,7 @@ pub(super) struct Team {
 #[serde(deny_unknown_fields)]
 pub(super) struct Profile {
     #[serde(default)]
-    pub(super) keys: BTreeMap<String, Keyed>,
+    pub(super) keys: BTreeMap<String, KeyEntry>,
     #[serde(default)]
     pub(super) custom_apis: BTreeMap<Name, CustomApi<SecretSource>>,
 }

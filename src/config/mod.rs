@@ -3,7 +3,6 @@
 mod document;
 mod environment;
 mod file;
-mod keyed;
 mod members;
 mod origin;
 mod schema;

@@ -1,19 +1,16 @@
 //! Which config a command uses. Never one from the working directory, which an untrusted checkout controls.
 
-use std::{
-    env,
-    fmt::Write,
-    path::{Path, PathBuf},
-};
+use std::env;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::{Document, file};
-use crate::{
-    services::{self, Kind, Service},
-    vendors::aws::signature as aws,
-};
+use crate::services::{self, Kind};
+use crate::vendors;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Origin {
@@ -87,36 +84,10 @@ fn built_in() -> String {
     for (table, kind) in [("ai_profiles.main.keys", Kind::AiProvider), ("integrations", Kind::Integration)] {
         let _ = writeln!(text, "[teams.local.{table}]");
         for service in services::of_kind(kind) {
-            if let Some(entry) = entry_from_environment(service) {
-                let _ = writeln!(text, "{} = {{ {entry} }}", service.name);
+            if let Some(entry) = vendors::of(service).entry_from_environment(service) {
+                let _ = writeln!(text, "{} = {{ {} }}", service.name, entry.join(", "));
             }
         }
     }
     text
-}
-
-fn entry_from_environment(service: &Service) -> Option<String> {
-    let value = |name: &str| env::var(name).ok().filter(|value| !value.trim().is_empty());
-    let secret =
-        |key: &str, name: &str| value(name).map(|_| format!("{key} = {{ env = \"{name}\", optional = true }}"));
-    let text = |key: &str, name: &str| value(name).map(|value| format!("{key} = {}", toml::Value::String(value)));
-    let keys = match &*service.name {
-        "aws" => vec![
-            Some(secret("access_key_id", "AWS_ACCESS_KEY_ID")?),
-            Some(secret("secret_access_key", "AWS_SECRET_ACCESS_KEY")?),
-            secret("session_token", aws::SESSION_TOKEN_VARIABLE),
-            aws::REGION_VARIABLES
-                .iter()
-                .filter(|name| value(name).is_some_and(|region| aws::is_region(&region)))
-                .find_map(|name| text("region", name)),
-        ],
-        "gmail" if value("GMAIL_REFRESH_TOKEN").is_some() => vec![
-            Some(text("client_id", "GMAIL_CLIENT_ID")?),
-            Some(secret("client_secret", "GMAIL_CLIENT_SECRET")?),
-            secret("refresh_token", "GMAIL_REFRESH_TOKEN"),
-        ],
-        "gmail" => vec![Some(secret("key", "GMAIL_ACCESS_TOKEN")?)],
-        _ => vec![Some(service.key_variables.iter().find_map(|name| secret("key", name))?)],
-    };
-    Some(keys.into_iter().flatten().collect::<Vec<_>>().join(", "))
 }

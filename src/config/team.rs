@@ -1,16 +1,17 @@
 //! One team's section: its keys, read from their sources, and its environments.
 
-use std::{collections::BTreeMap, path::Path, sync::Arc};
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
 
-use super::{Member, Members, Sources, environment, file, keyed::Keyed};
-use crate::{
-    credentials::{Keyring, Recipe, Refresher},
-    model::{Invalid, Name, Target, Within},
-    policy::{KeyId, KeyOptions, ServiceKey, TeamKeys},
-    secret_source::SecretSource,
-    services::{self, Kind, Service},
-    settings::{AiProfile, Form, MOST_CUSTOM_APIS, Settings},
-};
+use super::{Member, Members, Sources, environment, file};
+use crate::credentials::{CredentialSource, Keyring, Refresher};
+use crate::model::{Invalid, Name, Target, Within};
+use crate::policy::{KeyId, KeyOptions, ServiceKey, TeamKeys};
+use crate::secret_source::SecretSource;
+use crate::services::{self, Kind, Service};
+use crate::settings::{AiProfile, Form, MOST_CUSTOM_APIS, Settings};
+use crate::vendors::{self, KeyEntry};
 
 pub(crate) struct Team {
     pub(crate) keys: TeamKeys,
@@ -101,8 +102,8 @@ impl KeyReader<'_> {
             let here = ["ai_profiles", name, "custom_apis", api_name];
             let service = Arc::new(api.service(api_name).within(&here)?);
             keys.iter().try_for_each(|other| service.check_apart_from(&other.service)).within(&here)?;
-            let recipe = Recipe::Key(api.key.clone());
-            keys.extend(self.connect(KeyId::new(&here), &service, recipe, KeyOptions::default()).await.within(&here)?);
+            let source = Arc::new(api.key.clone());
+            keys.extend(self.connect(KeyId::new(&here), &service, source, KeyOptions::default()).await.within(&here)?);
         }
         Ok(keys)
     }
@@ -111,7 +112,7 @@ impl KeyReader<'_> {
         &mut self,
         table: &[&str],
         kind: Kind,
-        entries: &BTreeMap<String, Keyed>,
+        entries: &BTreeMap<String, KeyEntry>,
     ) -> Result<Vec<ServiceKey>, Invalid> {
         let mut keys = Vec::new();
         let mut spellings = BTreeMap::new();
@@ -122,8 +123,8 @@ impl KeyReader<'_> {
                 return Err(Invalid::at(&here, format!("`{written}` and `{other}` are the same service")));
             }
             let id = KeyId::new(&[table, &[&service.name]].concat());
-            let (recipe, options) = entry.clone().for_service(service).within(&here)?;
-            keys.extend(self.connect(id, service, recipe, options).await.within(&here)?);
+            let (source, options) = vendors::read_entry(service, entry.clone()).within(&here)?;
+            keys.extend(self.connect(id, service, source, options).await.within(&here)?);
         }
         Ok(keys)
     }
@@ -132,15 +133,18 @@ impl KeyReader<'_> {
         &mut self,
         id: KeyId,
         service: &Arc<Service>,
-        recipe: Recipe,
+        source: Arc<dyn CredentialSource>,
         options: KeyOptions,
     ) -> Result<Option<ServiceKey>, Invalid> {
-        recipe.sources().into_iter().for_each(|source| self.sources.note(source, self.folder));
-        let credential = recipe.read(self.folder).await?;
-        let is_its_own = |_: &_| !matches!(&recipe, Recipe::Key(source) if is_another_vendors(service, source));
-        let Some(credential) = credential.filter(is_its_own) else { return Ok(None) };
-        let slot = self.keyring.insert(id.clone(), credential);
-        self.refreshers.extend(recipe.refresher(id.clone(), slot, self.folder));
+        for part in source.parts() {
+            self.sources.note(part, self.folder);
+        }
+        let Some(credential) = source.load(self.folder).await? else { return Ok(None) };
+        if source.parts().iter().any(|part| is_another_vendors(service, part)) {
+            return Ok(None);
+        }
+        let shared = self.keyring.insert(id.clone(), credential);
+        self.refreshers.extend(Refresher::new(id.clone(), source, shared, self.folder));
         Ok(Some(ServiceKey { service: service.clone(), id, options: options.into() }))
     }
 }

@@ -1,17 +1,16 @@
 //! What a space holds in place of keys, and putting a real key on a request.
 
-mod aws;
-mod aws_chunks;
-mod github_app;
-mod gmail;
+mod credential;
 mod keyring;
 mod master_key;
-mod recipe;
 mod renewing;
+mod source;
 mod token;
+mod token_slots;
 
-pub(crate) use aws_chunks::ChunkSigner;
-pub(crate) use keyring::{AppliedKey, Credential, Keyring, Outgoing};
+pub(crate) use credential::{AppliedKey, BodyFilter, Credential, Key, KeyRequest, NoKey, Unlocking};
+pub(crate) use keyring::{Keyring, Unlocked};
 pub(crate) use master_key::{MasterKey, SpaceCredentials, random_bytes, random_hex};
-pub(crate) use recipe::{Recipe, Refresher};
+pub(crate) use renewing::{Issued, RenewalFailure, Renewing};
+pub(crate) use source::{CredentialSource, Loading, Refresher, read_part};
 pub(crate) use token::Token;

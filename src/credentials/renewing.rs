@@ -8,9 +8,9 @@ use tokio::{sync::SetOnce, time::Instant};
 /// Spares the vendor a call for each request while something is wrong.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(5);
 
-pub(super) struct RenewalFailure {
-    pub(super) why: String,
-    pub(super) pause: Duration,
+pub(crate) struct RenewalFailure {
+    pub(crate) why: String,
+    pub(crate) pause: Duration,
 }
 
 impl<S: Into<String>> From<S> for RenewalFailure {
@@ -20,12 +20,12 @@ impl<S: Into<String>> From<S> for RenewalFailure {
 }
 
 /// With how long it lasts.
-pub(super) type Issued<T> = Result<(T, Duration), RenewalFailure>;
+pub(crate) type Issued<T> = Result<(T, Duration), RenewalFailure>;
 
 type PendingFetch<T> = Arc<SetOnce<Result<T, Arc<str>>>>;
 
 #[derive(Clone)]
-pub(super) struct Renewing<T>(Arc<Mutex<State<T>>>);
+pub(crate) struct Renewing<T>(Arc<Mutex<State<T>>>);
 
 struct State<T> {
     good: Option<Current<T>>,
@@ -47,7 +47,7 @@ impl<T> Default for Renewing<T> {
 }
 
 impl<T: Clone + Send + Sync + 'static> Renewing<T> {
-    pub(super) async fn get<F>(&self, was_rejected: fn(&T) -> bool, fetch: impl FnOnce() -> F) -> Result<T, Arc<str>>
+    pub(crate) async fn get<F>(&self, was_rejected: fn(&T) -> bool, fetch: impl FnOnce() -> F) -> Result<T, Arc<str>>
     where
         F: Future<Output = Issued<T>> + Send + 'static,
     {

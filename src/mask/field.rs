@@ -21,14 +21,9 @@ enum State {
 }
 
 impl Field {
-    /// GitHub adds it to a private repository's description, and it can clone.
-    pub(crate) fn temp_clone_token() -> Self {
-        Self { name: b"\"temp_clone_token\"", opens: b'"', closes: b'"', state: State::Seeking(0) }
-    }
-
-    /// S3's errors quote the request in hex there, session token included.
-    pub(crate) fn canonical_request_bytes() -> Self {
-        Self { name: b"<CanonicalRequestBytes", opens: b'>', closes: b'<', state: State::Seeking(0) }
+    /// The value follows `name`, between the bytes `opens` and `closes`.
+    pub(crate) const fn new(name: &'static [u8], opens: u8, closes: u8) -> Self {
+        Self { name, opens, closes, state: State::Seeking(0) }
     }
 
     pub(crate) fn blank(&mut self, chunk: Bytes) -> Bytes {
@@ -70,7 +65,7 @@ mod tests {
     fn only_the_fields_own_value_is_blanked_at_any_chunk_size() {
         let text = r#"[{"temp_clone_token": "AB12"},{"temp_clone_token":null,"a":"\"temp_clone_token\":\"x\"","temp_clone_token":"C"}]"#;
         for size in 1..=text.len() {
-            let mut field = Field::temp_clone_token();
+            let mut field = Field::new(b"\"temp_clone_token\"", b'"', b'"');
             let pieces: Vec<_> =
                 text.as_bytes().chunks(size).map(|chunk| field.blank(Bytes::from_static(chunk))).collect();
             assert_eq!(pieces.concat(), text.replace("AB12", "****").replace('C', "*").as_bytes(), "{size}");

@@ -51,7 +51,8 @@ impl ServiceKey {
 pub(crate) struct KeyOptions {
     /// The names of the minting calls that are let through.
     pub(crate) allow_minting: Vec<String>,
-    pub(crate) region: Option<String>,
+    /// What a space's clients need beside the placeholder, such as a region.
+    pub(crate) variables: Vec<(&'static str, String)>,
 }
 
 /// The services that a team has connected.

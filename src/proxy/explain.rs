@@ -8,14 +8,14 @@ use http::{HeaderValue, Method, Request, Uri};
 use serde::{Deserialize, Serialize};
 
 use super::admit::BaseUrl;
-use super::pipeline;
-use super::refuse::{self, error_shape_on_github};
+use super::{pipeline, refuse};
 use crate::audit::Decision;
 use crate::model::{Invalid, Target};
 use crate::policy::{Content, Refusal};
 use crate::services::KeyPlace;
 use crate::snapshot::{Snapshot, Space};
 use crate::upstream::Failure;
+use crate::vendors;
 
 #[derive(Serialize, Deserialize, utoipa::ToSchema)]
 pub(crate) struct Explanation {
@@ -70,17 +70,14 @@ fn refused(space: &Space, refusal: &Refusal, service: Option<String>) -> Explana
 
 fn add_placeholder(space: &Space, target: &Target, request: &mut Parts) -> Option<()> {
     let path = request.uri.path();
-    let service =
-        space.version.grant.service_at(target, path).filter(|_| error_shape_on_github(target, path).is_none())?;
+    let service = space.version.grant.service_at(target, path).filter(|service| service.git_at(target).is_none())?;
     if service.takes_key_in_frames(target.host()) {
         request.headers.insert(UPGRADE, HeaderValue::from_static("websocket"));
         return Some(());
     }
     let placeholder = space.identity.credentials.placeholder(service);
-    if &*service.name == "aws" {
-        let scope = format!("20000101/us-east-1/{}/aws4_request", target.host().bare().split('.').next()?);
-        let value = HeaderValue::try_from(format!("AWS4-HMAC-SHA256 Credential={placeholder}/{scope}")).ok()?;
-        request.headers.insert(AUTHORIZATION, value);
+    if let Some(value) = vendors::of(service).example_authorization(&placeholder, target.host()) {
+        request.headers.insert(AUTHORIZATION, value.try_into().ok()?);
         return Some(());
     }
     let (name, value) = match service.key_places.first()? {

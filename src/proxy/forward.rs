@@ -1,32 +1,32 @@
 //! Sending a permitted request on, and its response back.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
 
-use http::{Request, Response, StatusCode, header::UPGRADE};
+use http::header::UPGRADE;
+use http::{Request, Response, StatusCode};
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use hyper::upgrade::OnUpgrade;
 
-use super::{
-    body::{self, Direction},
-    exchange::Exchange,
-    headers, masking,
-    pipeline::Call,
-    quota::Resource,
-    refuse,
-    signed_chunks::SignedChunks,
-    websocket,
-};
-use crate::{
-    credentials::AppliedKey,
-    policy::Refusal,
-    upstream::{Body, Failure, Reply, Route},
-};
+use super::body::{self, Direction};
+use super::exchange::Exchange;
+use super::pipeline::Call;
+use super::quota::Resource;
+use super::signed_chunks::SignedChunks;
+use super::{headers, masking, refuse, websocket};
+use crate::credentials::AppliedKey;
+use crate::policy::Refusal;
+use crate::upstream::{Body, Failure, Reply, Route};
+use crate::vendors::ReplySearch;
 
 pub(super) async fn forward(
     call: &mut Call,
     route: &Route,
     mut applied: Option<AppliedKey>,
+    search: Option<ReplySearch>,
+    not_covered: Option<Refusal>,
 ) -> Result<Response<Body>, Refusal> {
     let upgrade = call.request.extensions.remove::<OnUpgrade>().filter(|_| call.request.headers.contains_key(UPGRADE));
     let request = outgoing(call, applied.as_mut())?;
@@ -38,13 +38,13 @@ pub(super) async fn forward(
     let sending = pin!(with_patience(exchange, upstream.settings().response_timeout, sending));
     let reply =
         exchange.unless_cut(sending).await?.map_err(|failure| refuse::upstream_failure(&route.target, &failure))?;
-    respond(exchange, reply, applied, upgrade)
+    respond(exchange, reply, applied, search, not_covered, upgrade)
 }
 
 fn outgoing(call: &mut Call, applied: Option<&mut AppliedKey>) -> Result<Box<Request<Body>>, Refusal> {
     let Call { exchange, reading, request, gathered } = call;
     let mut body = gathered.take().map_or_else(|| body::relayed(exchange, Direction::Up), BodyExt::boxed);
-    if let Some(signer) = applied.and_then(|applied| applied.chunk_signer.take()) {
+    if let Some(signer) = applied.and_then(|applied| applied.body_filter.take()) {
         let buffered = exchange.quota().take(Resource::BufferedBytes, 0, &reading.snapshot.limits)?;
         body = SignedChunks { exchange: exchange.clone(), source: body, signer, buffered }.boxed();
     }
@@ -55,21 +55,14 @@ fn respond(
     exchange: &Arc<Exchange>,
     Reply { response, lease }: Reply,
     applied: Option<AppliedKey>,
+    search: Option<ReplySearch>,
+    not_covered: Option<Refusal>,
     upgrade: Option<OnUpgrade>,
 ) -> Result<Response<Body>, Refusal> {
     let failed = |failure| refuse::upstream_failure(exchange.admitted().1, &failure);
     let (mut head, incoming) = response.into_parts();
     if head.status == StatusCode::UNAUTHORIZED {
         applied.iter().filter_map(|applied| applied.token.as_ref()).for_each(|token| token.note_rejection());
-        let not_covered = exchange
-            .permitted()
-            .and_then(|permit| permit.repository())
-            .filter(|_| applied.is_none())
-            .map(|repository| {
-                let why =
-                    format!("the team's GitHub App is not installed on {repository}. Its owner can install it there");
-                Refusal::new(crate::policy::Reason::RepositoryNotGranted, why)
-            });
         if let Some(refusal) = exchange.permitted().and_then(|permit| permit.instead_of_unauthorized(not_covered)) {
             return Err(refusal);
         }
@@ -90,8 +83,8 @@ fn respond(
         _ => {
             exchange.down.hold(incoming, Some(lease));
             let mut body = body::relayed(exchange, Direction::Down);
-            if let Some(AppliedKey { mask, signature, .. }) = applied {
-                body = masking::masked(exchange, (mask, signature), &mut head, body).map_err(failed)?;
+            if let Some((AppliedKey { mask, .. }, search)) = applied.zip(search) {
+                body = masking::masked(mask, search, &mut head, body).map_err(failed)?;
             }
             Ok(Response::from_parts(head, body))
         }

@@ -15,11 +15,9 @@ use hyper::ext::ReasonPhrase;
 use tokio::time::{Sleep, sleep};
 
 use super::decode;
-use super::exchange::Exchange;
 use crate::mask::{Field, Framing, Mask, Masker};
-use crate::policy::path::may_climb;
 use crate::upstream::{Aborted, Body, Failure};
-use crate::vendors::aws::signature::Signature;
+use crate::vendors::{ReplySearch, Search};
 
 /// How long a stream may be quiet before what is held back goes out.
 const LONGEST_HOLD: Duration = Duration::from_millis(250);
@@ -45,30 +43,14 @@ pub(super) fn blank_head(mask: &Mask, head: &mut Parts) {
     head.extensions.remove::<ReasonPhrase>();
 }
 
-pub(super) fn masked(
-    exchange: &Exchange,
-    (mask, applied_signature): (Mask, Option<Signature>),
-    head: &mut Parts,
-    body: Body,
-) -> Result<Body, Failure> {
-    let (Some(permit), Some((target, Some(path)))) = (exchange.permitted(), exchange.destination()) else {
-        return Err(Failure::BadResponse("has no request"));
+pub(super) fn masked(mask: Mask, search: ReplySearch, head: &mut Parts, body: Body) -> Result<Body, Failure> {
+    let field = match if head.status.is_success() { search.on_success } else { search.on_failure } {
+        _ if body.is_end_stream() => return Ok(body),
+        Search::Skipped => return Ok(body),
+        Search::ForKey => None,
+        Search::ForKeyAnd(field) => Some(field),
     };
-    let signature = applied_signature.as_ref();
-    let is_stored_data = signature.is_some_and(|signature| signature.is_for_s3())
-        && exchange.method == http::Method::GET
-        || permit.repository().is_some() && !path.contains("/info/lfs/")
-        || target.host().is("media.githubusercontent.com");
-    if body.is_end_stream() || is_stored_data && head.status.is_success() {
-        return Ok(body);
-    }
     let label = head.headers.get(CONTENT_TYPE).map_or(&[][..], |label| label.as_bytes());
-    let is_file = || path.starts_with("/repos/") && path.split('/').nth(4) == Some("contents") && !may_climb(path);
-    let field = match signature {
-        Some(_) if !head.status.is_success() => Some(Field::canonical_request_bytes()),
-        None if target.host().is("api.github.com") && !is_file() => Some(Field::temp_clone_token()),
-        _ => None,
-    };
     let framing = Framing::of(label);
     let source = Some(decode::decoded(&mut head.headers, body)?);
     Ok(Masked {

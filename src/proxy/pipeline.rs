@@ -1,29 +1,29 @@
 //! The stages of a request: admit, authorize, add the key, forward. A refusal at any of them becomes the response.
 
-use std::{convert::Infallible, future::ready, sync::Arc};
+use std::convert::Infallible;
+use std::future::ready;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use http::{
-    Request, Response,
-    header::{CONTENT_TYPE, EXPECT, HOST},
-    request::Parts,
-};
+use http::header::{CONTENT_TYPE, EXPECT, HOST};
+use http::request::Parts;
+use http::{Request, Response};
 use hyper::body::Incoming;
 use serde_json::json;
 use tower::{ServiceExt, service_fn};
 
-use super::{
-    ClientConnection, admit, exchange::Exchange, forward::forward, gather::Gathered, headers, internal, masking, refuse,
-};
-use crate::{
-    audit::Decision,
-    credentials::{AppliedKey, Outgoing},
-    model::Target,
-    policy::{Content, Halt, Permit, Reason, Refusal, RequestView},
-    snapshot::{Limits, Reading, Space},
-    upstream::{Body, Route, whole},
-};
+use super::exchange::Exchange;
+use super::forward::forward;
+use super::gather::Gathered;
+use super::{ClientConnection, admit, headers, internal, masking, refuse};
+use crate::audit::Decision;
+use crate::credentials::{AppliedKey, KeyRequest, Unlocked};
+use crate::model::Target;
+use crate::policy::{Content, Halt, Permit, Reason, Refusal, RequestView};
+use crate::snapshot::{Limits, Reading, Space};
+use crate::upstream::{Body, Route, whole};
+use crate::vendors;
 
 pub(super) type Answer = BoxFuture<'static, Result<Response<Body>, Infallible>>;
 
@@ -76,9 +76,12 @@ async fn authorize(mut call: Box<Call>) -> Result<Box<Call>, Refusal> {
         }
         decided => decided,
     };
-    let may_be_for_aws =
-        permit.as_ref().map_or(true, |permit| permit.service().is_some_and(|service| &*service.name == "aws"));
-    if may_be_for_aws && let Some(shape) = refuse::shape_of_request(target, &call.request) {
+    let view = RequestView::new(target, &call.request, Content::Unread);
+    let service = match &permit {
+        Ok(permit) => permit.service(),
+        Err(_) => space.version.grant.service_at(target, view.path),
+    };
+    if let Some(shape) = service.and_then(|service| vendors::of(service).error_shape(&view)) {
         call.exchange.error_shape.get_or_init(|| shape);
     }
     let permit = permit.map_err(refusal_of)?;
@@ -121,7 +124,13 @@ async fn serve(mut call: Box<Call>) -> Result<Response<Body>, Refusal> {
     if permit.is_internal() {
         return Box::pin(internal::serve(*call)).await;
     }
-    let applied = exchange.unless_cut(add_key(&mut call, permit)).await??;
+    let view = RequestView::new(target, &call.request, Content::Unread);
+    let mut search = permit.key().map(|(key, _)| vendors::of(&key.service).reply_search(&view));
+    if let Some(search) = search.as_mut().filter(|_| permit.repository().is_some() && !view.path.contains("/info/lfs/"))
+    {
+        search.on_success = vendors::Search::Skipped;
+    }
+    let (applied, not_covered) = exchange.unless_cut(add_key(&mut call, permit)).await??;
     let mut route = route(space, target, permit);
     if applied.is_none() {
         // These schemes log the connection in, so no other space may have it afterwards.
@@ -129,28 +138,35 @@ async fn serve(mut call: Box<Call>) -> Result<Response<Body>, Refusal> {
         route.key = logs_in.then(|| (space.identity.name.clone(), space.identity.credentials.fingerprint().into()));
         exchange.decided(Decision::Passed);
     }
-    forward(&mut call, &route, applied).await
+    forward(&mut call, &route, applied, search, not_covered).await
 }
 
-async fn add_key(call: &mut Call, permit: &Permit) -> Result<Option<AppliedKey>, Refusal> {
+async fn add_key(call: &mut Call, permit: &Permit) -> Result<(Option<AppliedKey>, Option<Refusal>), Refusal> {
     let Call { exchange, reading, request, gathered } = call;
     let (space, target) = exchange.admitted();
-    if permit.key().is_none() {
-        return Ok(None);
-    }
+    let Some((_, slots)) = permit.key() else { return Ok((None, None)) };
     // A server may route another spelling, such as a trailing dot, to another site.
     if !request.headers.get(HOST).is_some_and(|host| is_canonical(target, host)) {
         admit::set_host(&mut request.headers, &target.authority())?;
     }
     masking::prepare_request(&mut request.headers);
-    let outgoing = Outgoing {
+    let outgoing = KeyRequest {
+        permit,
         target,
-        request,
-        body: gathered.as_mut().and_then(|gathered| gathered.whole_mut()),
+        path: request.uri.path(),
         upstream: &reading.snapshot.upstream,
         home_repository: space.version.settings.repositories.first().map(|checkout| &checkout.name),
     };
-    space.version.keyring.apply(permit, outgoing).await
+    match space.version.keyring.unlock(outgoing).await? {
+        Unlocked::Key(key) => {
+            Ok((Some(key.put(slots, request, gathered.as_mut().and_then(|gathered| gathered.whole_mut()))?), None))
+        }
+        Unlocked::NotCovered(refusal) => {
+            request.headers.remove(http::header::AUTHORIZATION);
+            Ok((None, Some(refusal)))
+        }
+        Unlocked::Nothing => Ok((None, None)),
+    }
 }
 
 /// A reply of the gateway's own.

@@ -3,21 +3,15 @@
 use std::io::ErrorKind;
 
 use bytes::Bytes;
-use http::{
-    HeaderValue, Method, Response, StatusCode,
-    header::{CONTENT_TYPE, PROXY_AUTHENTICATE, RETRY_AFTER},
-    request::Parts,
-};
+use http::header::{CONTENT_TYPE, PROXY_AUTHENTICATE, RETRY_AFTER};
+use http::{HeaderValue, Method, Response, StatusCode};
 
 use super::exchange::Exchange;
-use crate::{
-    model::Target,
-    policy::{Reason, Refusal},
-    services::{ErrorShape, KeyFields, catalogue},
-    snapshot::Space,
-    upstream::{Body, Failure, whole},
-    vendors::aws::signature as aws,
-};
+use crate::model::Target;
+use crate::policy::{Reason, Refusal};
+use crate::services::{ErrorShape, catalogue};
+use crate::snapshot::Space;
+use crate::upstream::{Body, Failure, whole};
 
 pub(super) fn respond(exchange: &Exchange, refusal: &Refusal) -> Response<Body> {
     let code = refusal.reason.code();
@@ -59,26 +53,8 @@ fn shape(exchange: &Exchange) -> ErrorShape {
         Some(space) => space.version.grant.service_at(target, path),
         None => catalogue().iter().find(|service| service.is_at(target)),
     };
-    let of_service = service.map(|service| match service.is_token_endpoint(target.host(), path) {
-        true => ErrorShape::GoogleToken,
-        false => service.error_shape,
-    });
-    exchange
-        .error_shape
-        .get()
-        .copied()
-        .or(error_shape_on_github(target, path))
-        .or(of_service)
-        .unwrap_or(ErrorShape::Text)
-}
-
-pub(super) fn shape_of_request(target: &Target, request: &Parts) -> Option<ErrorShape> {
-    let fields = KeyFields { headers: &request.headers, query: request.uri.query().unwrap_or_default(), body: &[] };
-    let is_aws = catalogue()
-        .iter()
-        .find(|service| &*service.name == "aws")
-        .is_some_and(|service| service.has_host(target.host()));
-    is_aws.then(|| aws::error_shape(&fields))
+    let of_service = service.map(|service| service.error_shape_at(target, path));
+    exchange.error_shape.get().copied().or(of_service).unwrap_or(ErrorShape::Text)
 }
 
 pub(super) fn upstream_failure(target: &Target, failure: &Failure) -> Refusal {
@@ -105,9 +81,4 @@ pub(super) fn upstream_failure(target: &Target, failure: &Failure) -> Refusal {
         Failure::ConnectTimeout | Failure::ResponseTimeout => refusal.with_status(StatusCode::GATEWAY_TIMEOUT),
         _ => refusal,
     }
-}
-
-pub(super) fn error_shape_on_github(target: &Target, path: &str) -> Option<ErrorShape> {
-    let is_git_host = catalogue().iter().any(|service| service.git_at(target).is_some());
-    is_git_host.then(|| if path.contains("/info/lfs/") { ErrorShape::GitLfs } else { ErrorShape::Text })
 }

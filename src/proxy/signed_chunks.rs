@@ -1,25 +1,22 @@
 //! An S3 upload whose chunks are signed again as they pass.
 
-use std::{
-    pin::Pin,
-    sync::Arc,
-    task::{Context, Poll, ready},
-};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use http_body::Frame;
 
-use super::{exchange::Exchange, quota::Reservation};
-use crate::{
-    credentials::ChunkSigner,
-    policy::{Reason, Refusal},
-    upstream::{Aborted, Body},
-};
+use super::exchange::Exchange;
+use super::quota::Reservation;
+use crate::credentials::BodyFilter;
+use crate::policy::{Reason, Refusal};
+use crate::upstream::{Aborted, Body};
 
 pub(super) struct SignedChunks {
     pub(super) exchange: Arc<Exchange>,
     pub(super) source: Body,
-    pub(super) signer: Box<ChunkSigner>,
+    pub(super) signer: Box<dyn BodyFilter>,
     pub(super) buffered: Reservation,
 }
 

@@ -54,6 +54,7 @@ impl<K> CustomApi<K> {
             key_places: self.key_places()?,
             own_key_places: Vec::new(),
             key_variables: vec![key_variable],
+            other_key_variables: Vec::new(),
             base_url: Some(BaseUrl { variable: url_variable, path }),
             placeholder: PlaceholderShape { prefix: String::new(), length: 48 },
             // Most custom APIs are called through OpenAI's SDKs.

@@ -9,7 +9,7 @@ pub(crate) enum ErrorShape {
     Anthropic,
     Openai,
     Google,
-    GoogleToken,
+    OauthToken,
     AwsJson,
     AwsQuery,
     AwsEc2,
@@ -52,7 +52,7 @@ impl ErrorShape {
             Self::AwsEc2 => return xml("<Response><Errors>", "</Errors><RequestID>moatgate</RequestID></Response>"),
             Self::AwsJson => json!({"message": message,
                 "__type": pick("AccessDeniedException", "ValidationException", "ServiceUnavailableException")}),
-            Self::GoogleToken => json!({"error": "invalid_grant", "error_description": message}),
+            Self::OauthToken => json!({"error": "invalid_grant", "error_description": message}),
             Self::Text => {
                 return ErrorReply { status, content_type: "text/plain; charset=utf-8", body: format!("{message}\n") };
             }

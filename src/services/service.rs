@@ -35,6 +35,9 @@ pub(crate) struct Service {
     pub(crate) own_key_places: Vec<KeyPlace>,
     /// The variables in which a space holds its placeholder.
     pub(crate) key_variables: Vec<VariableName>,
+    /// Other variables in which clients look for a real credential. `run` removes them.
+    #[serde(default)]
+    pub(crate) other_key_variables: Vec<VariableName>,
     pub(crate) base_url: Option<BaseUrl>,
     pub(crate) placeholder: PlaceholderShape,
     pub(crate) error_shape: ErrorShape,
@@ -128,6 +131,16 @@ impl Service {
 
     pub(crate) fn is_token_endpoint(&self, host: &Host, path: &str) -> bool {
         self.token_paths.iter().any(|listed| listed == path) && !self.covers(host, path)
+    }
+
+    /// The form of error that the client of a URL reads.
+    pub(crate) fn error_shape_at(&self, target: &Target, path: &str) -> ErrorShape {
+        match self.git_at(target) {
+            Some(_) if path.contains("/info/lfs/") => ErrorShape::GitLfs,
+            Some(_) => ErrorShape::Text,
+            None if self.is_token_endpoint(target.host(), path) => ErrorShape::OauthToken,
+            None => self.error_shape,
+        }
     }
 
     /// Where the service's base URL leads, if it has one.

@@ -5,13 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Snapshot, Space};
-use crate::{
-    model::{Checkout, INTERNAL_HOST, Target, WorkspacePath},
-    policy::ServiceKey,
-    services::{CA_VARIABLES, CLIENT_VARIABLES, PROXY_CA_VARIABLE, PROXY_VARIABLES},
-    tls::Roots,
-    vendors::aws::signature::REGION_VARIABLES,
-};
+use crate::model::{Checkout, INTERNAL_HOST, Target, WorkspacePath};
+use crate::policy::ServiceKey;
+use crate::services::{CA_VARIABLES, CLIENT_VARIABLES, PROXY_CA_VARIABLE, PROXY_VARIABLES};
+use crate::tls::Roots;
 
 /// Everything that goes into one space, hidden values included.
 #[derive(Serialize, Deserialize, utoipa::ToSchema)]
@@ -71,8 +68,8 @@ impl Snapshot {
         let token = credentials.base_url_token();
         // Backwards, so that where two services share a variable, the one that takes precedence sets it.
         for ServiceKey { service, options, .. } in space.version.grant.granted().iter().rev() {
-            if let Some(region) = &options.region {
-                REGION_VARIABLES.iter().for_each(|variable| set(variable, region));
+            for (variable, value) in &options.variables {
+                set(variable, value);
             }
             service.key_variables.iter().for_each(|variable| set(variable, &credentials.placeholder(service)));
             if let Some(url) = &service.base_url {

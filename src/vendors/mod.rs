@@ -1,18 +1,13 @@
-//! All that one vendor needs beyond its catalogue entry.
+//! All that one vendor needs beyond its catalogue entry. [`Vendor`] lists the seams.
 
 pub(crate) mod aws;
+mod discord;
+mod entry;
+pub(crate) mod github;
 mod google;
+mod lookup;
+mod vendor;
 
-use crate::{policy::VendorRules, services::Service};
-
-struct Ordinary;
-
-impl VendorRules for Ordinary {}
-
-pub(crate) fn rules_of(service: &Service) -> &'static dyn VendorRules {
-    match &*service.name {
-        "aws" => &aws::rules::AwsRules,
-        "gmail" => &google::batch::BatchRules,
-        _ => &Ordinary,
-    }
-}
+pub(crate) use entry::KeyEntry;
+pub(crate) use lookup::{of, read_entry, rules_of};
+pub(crate) use vendor::{FrameProtocol, RealKeyFor, ReplySearch, Search, Vendor};

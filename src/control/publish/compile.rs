@@ -1,23 +1,19 @@
 //! From the store's rows to the spaces and versions that requests read.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Weak},
-};
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
 
 use anyhow::Result;
 
-use crate::{
-    audit::Event,
-    control::{Draft, Rejection},
-    credentials::{Credential, random_hex},
-    model::Invalid,
-    policy::{Grant, KeyId, ServiceKey},
-    services::{self, Kind},
-    settings::Settings,
-    snapshot::{Identity, Space, Spaces, Version},
-    store::{EnvironmentRow, KeyState, Owner, SpaceRow},
-};
+use crate::audit::Event;
+use crate::control::{Draft, Rejection};
+use crate::credentials::{Token, random_hex};
+use crate::model::Invalid;
+use crate::policy::{Grant, KeyId, ServiceKey};
+use crate::services::{self, Kind};
+use crate::settings::Settings;
+use crate::snapshot::{Identity, Space, Spaces, Version};
+use crate::store::{EnvironmentRow, KeyState, Owner, SpaceRow};
 
 /// The compiled versions that some space runs, by environment ID and number.
 #[derive(Default)]
@@ -37,7 +33,7 @@ impl Draft {
         for (section, service, key) in providers.chain(apis) {
             // Versions can carry different keys under one name.
             let id = KeyId::new(&[section, &service.name, &self.store.master().legacy_fingerprint(key)[..12]]);
-            Arc::make_mut(&mut keyring).insert(id.clone(), Credential::key(key.clone()));
+            Arc::make_mut(&mut keyring).insert(id.clone(), Token::new(key.clone()));
             legacy.push(ServiceKey::new(service, id));
         }
         let grant = Grant::compile(&team.keys, &settings, &legacy);

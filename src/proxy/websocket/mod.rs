@@ -2,29 +2,22 @@
 
 pub(crate) mod frames;
 
-use std::{io, sync::Arc, time::Duration};
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
 
+use frames::{CLOSE, Piece, Reader};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
-use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 
-use super::{
-    exchange::Exchange,
-    relay::{self, Filter},
-};
-use crate::{
-    credentials::{AppliedKey, Token, random_bytes},
-    mask::Masker,
-    policy::{PlaceholderOwner, Reason, Refusal},
-    services::is_placeholder,
-};
-use frames::{CLOSE, Piece, Reader};
-
-/// Discord's code for a rejected token, on which clients stop reconnecting.
-const AUTHENTICATION_FAILED: u16 = 4004;
-const IDENTIFY: u64 = 2;
-const RESUME: u64 = 6;
+use super::exchange::Exchange;
+use super::relay::{self, Filter};
+use crate::credentials::{AppliedKey, Token, random_bytes};
+use crate::mask::Masker;
+use crate::policy::{PlaceholderOwner, Reason, Refusal};
+use crate::services::is_placeholder;
+use crate::vendors::{self, FrameProtocol};
 
 pub(super) async fn relay(
     exchange: Arc<Exchange>,
@@ -36,17 +29,25 @@ pub(super) async fn relay(
     let (mut space, upstream) = (TokioIo::new(space), TokioIo::new(upstream));
     let Some(AppliedKey { mask, token, .. }) = applied else { return relay::run(&exchange, space, upstream).await };
     let mut masking = Masking { reader: Reader::default(), masker: Masker::new(mask) };
-    let token = token.filter(|_| exchange.permitted().is_some_and(|permit| permit.is_for_frames()));
-    let mut identifying =
-        token.map(|token| Identifying { exchange: &exchange, reader: Reader::default(), token, refusal: None });
+    let protocol = exchange
+        .permitted()
+        .filter(|permit| permit.is_for_frames())
+        .and_then(|permit| vendors::of(permit.service()?).frame_protocol());
+    let mut identifying = token.zip(protocol).map(|(token, protocol)| Identifying {
+        protocol,
+        exchange: &exchange,
+        reader: Reader::default(),
+        token,
+        refusal: None,
+    });
     let up = identifying.as_mut().map(|filter| filter as &mut dyn Filter);
     relay::run_filtered(&exchange, &mut space, upstream, up, Some(&mut masking)).await;
 
-    if let Some(refusal) = identifying.and_then(|filter| filter.refusal) {
+    if let Some((refusal, protocol)) = identifying.and_then(|filter| filter.refusal).zip(protocol) {
         exchange.failed(refusal.reason);
         let reason = format!("moatgate: {}: {}", refusal.reason.code(), refusal.message);
         let payload =
-            [&AUTHENTICATION_FAILED.to_be_bytes(), &reason.as_bytes()[..reason.floor_char_boundary(123)]].concat();
+            [&protocol.refusal_code().to_be_bytes(), &reason.as_bytes()[..reason.floor_char_boundary(123)]].concat();
         let mut frame = Vec::new();
         Piece { opcode: CLOSE, is_last: true, payload }.write(None, &mut frame);
         let farewell = async { space.write_all(&frame).await.and(space.shutdown().await) };
@@ -74,9 +75,10 @@ impl Filter for Masking {
     }
 }
 
-/// Puts the bot's token in Discord's identify and resume messages, and nowhere else.
+/// Puts the key in the messages that the vendor takes it in.
 struct Identifying<'a> {
     exchange: &'a Exchange,
+    protocol: &'static dyn FrameProtocol,
     reader: Reader,
     token: Arc<Token>,
     refusal: Option<Refusal>,
@@ -86,7 +88,7 @@ impl Filter for Identifying<'_> {
     fn pass(&mut self, input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
         self.reader.read(input, |mut piece| {
             if !piece.is_control()
-                && let Err(refusal) = identify(self.exchange, &self.token, &mut piece)
+                && let Err(refusal) = identify(self.exchange, self.protocol, &self.token, &mut piece)
             {
                 self.refusal = Some(refusal);
                 return Err(io::ErrorKind::PermissionDenied.into());
@@ -97,26 +99,22 @@ impl Filter for Identifying<'_> {
     }
 }
 
-fn identify(exchange: &Exchange, token: &Token, piece: &mut Piece) -> Result<(), Refusal> {
-    let is_whole = piece.opcode != 0 && piece.is_last;
-    // A message that cannot be read, such as one in ETF, could hold anyone's token.
-    let Some(mut message) = serde_json::from_slice::<Value>(&piece.payload).ok().filter(|_| is_whole) else {
-        return exchange.showed_own_key();
-    };
-    let takes_token = matches!(message["op"].as_u64(), Some(IDENTIFY | RESUME));
-    if let Some(field) = message.pointer_mut("/d/token") {
-        let written = field.as_str().unwrap_or_default();
-        let shown = written.strip_prefix("Bot ").unwrap_or(written);
+fn identify(
+    exchange: &Exchange,
+    protocol: &dyn FrameProtocol,
+    token: &Token,
+    piece: &mut Piece,
+) -> Result<(), Refusal> {
+    let real_key_for = |presented: Option<&str>| {
+        let Some(placeholder) = presented.filter(|text| is_placeholder(text)) else {
+            return exchange.showed_own_key().map(|()| None);
+        };
         let service = exchange.permitted().and_then(|permit| permit.service());
-        if !is_placeholder(shown) {
-            exchange.showed_own_key()?;
-        } else if !service.is_some_and(|service| exchange.admitted().0.holds(service, shown)) {
-            return Err(Refusal::new(Reason::WrongPlaceholder, "use this space's DISCORD_BOT_TOKEN"));
-        } else if takes_token {
-            *field = written.replace(shown, token.expose()).into();
+        if !service.is_some_and(|service| exchange.admitted().0.holds(service, placeholder)) {
+            return Err(Refusal::new(Reason::WrongPlaceholder, "use this space's placeholder"));
         }
-    }
-    // Always written anew, so that Discord cannot read a repeated key differently.
-    piece.payload = message.to_string().into_bytes();
-    Ok(())
+        Ok(Some(token.expose()))
+    };
+    let is_whole = piece.opcode != 0 && piece.is_last;
+    if is_whole { protocol.swap_key(&mut piece.payload, &real_key_for) } else { exchange.showed_own_key() }
 }

@@ -1,4 +1,10 @@
 //! AWS: requests are signed again, and carry no key.
 
-pub(super) mod rules;
+pub(crate) mod chunks;
+pub(crate) mod key;
+mod rules;
 pub(crate) mod signature;
+mod source;
+mod vendor;
+
+pub(super) use rules::Aws;

@@ -17,9 +17,9 @@ const NO_SIGV4A: &str = "the gateway signs with SigV4 only, and this is SigV4a. 
 const NO_EVENTS: &str = "the gateway cannot sign each event of a streamed request. \
     Use an operation that takes its input whole, such as ConverseStream";
 
-pub(in crate::vendors) struct AwsRules;
+pub(in crate::vendors) struct Aws;
 
-impl VendorRules for AwsRules {
+impl VendorRules for Aws {
     fn visit_keys(&self, fields: &KeyFields<'_>, found: KeyVisitor<'_>) {
         for signature in Signature::all_in(fields) {
             found(&signature.key_id, &|| KeySlot::Signature);

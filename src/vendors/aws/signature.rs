@@ -2,31 +2,13 @@
 
 use std::borrow::Cow;
 
-use http::{
-    HeaderMap,
-    header::{AUTHORIZATION, CONTENT_TYPE},
-};
+use http::HeaderMap;
+use http::header::AUTHORIZATION;
 
-use crate::services::{ErrorShape, KeyFields};
+use crate::services::KeyFields;
 
 const SIGV4: &str = "AWS4-HMAC-SHA256";
-pub(crate) const REGION_VARIABLES: [&str; 2] = ["AWS_REGION", "AWS_DEFAULT_REGION"];
-pub(crate) const SESSION_TOKEN_VARIABLE: &str = "AWS_SESSION_TOKEN";
 pub(crate) const PAYLOAD_HASH: &str = "x-amz-content-sha256";
-
-/// Such as `eu-west-1`, `us-gov-east-1` and `eusc-de-east-1`.
-pub(crate) fn is_region(text: &str) -> bool {
-    let is_word = |part: &&str| !part.is_empty() && part.bytes().all(|b| b.is_ascii_lowercase());
-    match &text.split('-').collect::<Vec<_>>()[..] {
-        [area, words @ .., number] if (1..=2).contains(&words.len()) => {
-            (area.len() == 2 || *area == "eusc")
-                && is_word(area)
-                && words.iter().all(is_word)
-                && number.parse::<u8>().is_ok()
-        }
-        _ => false,
-    }
-}
 
 /// What a client says about its signature. The signature itself is worthless: a placeholder made it.
 #[derive(Clone, Debug, PartialEq)]
@@ -109,20 +91,4 @@ impl Signature {
     pub(crate) fn is_for_s3(&self) -> bool {
         matches!(&*self.service, "s3" | "s3express" | "s3-outposts" | "s3-object-lambda")
     }
-}
-
-/// AWS has four forms of error, and each client parses only its own service's.
-pub(crate) fn error_shape(fields: &KeyFields<'_>) -> ErrorShape {
-    let Some(signature) = Signature::all_in(fields).next() else { return ErrorShape::AwsS3 };
-    match &*signature.service {
-        _ if signature.is_for_s3() || signature.version == Version::V2 => ErrorShape::AwsS3,
-        "ec2" => ErrorShape::AwsEc2,
-        "route53" | "cloudfront" => ErrorShape::AwsQuery,
-        _ if is_form(fields.headers) || fields.query.contains("Action=") => ErrorShape::AwsQuery,
-        _ => ErrorShape::AwsJson,
-    }
-}
-
-fn is_form(headers: &HeaderMap) -> bool {
-    headers.get(CONTENT_TYPE).is_some_and(|value| value.as_bytes().starts_with(b"application/x-www-form-urlencoded"))
 }

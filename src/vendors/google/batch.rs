@@ -13,9 +13,9 @@ use crate::{
 
 const LONGEST_URL: usize = 16 << 10;
 
-pub(in crate::vendors) struct BatchRules;
+pub(in crate::vendors) struct Gmail;
 
-impl VendorRules for BatchRules {
+impl VendorRules for Gmail {
     fn visit_keys(&self, fields: &KeyFields<'_>, found: KeyVisitor<'_>) {
         for (range, line) in split_body(fields.body, b"\n") {
             if let Some((name, value)) = line.split_at_checked("authorization:".len())

@@ -1,3 +1,7 @@
 //! Gmail: OAuth tokens, and batches of requests.
 
-pub(super) mod batch;
+mod batch;
+mod oauth;
+mod vendor;
+
+pub(super) use batch::Gmail;

@@ -1,22 +1,22 @@
 //! Gmail's access tokens. The refresh token never leaves the gateway, except for Google's token endpoint.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
-use http::{Request, header::CONTENT_TYPE};
+use http::Request;
+use http::header::CONTENT_TYPE;
 use serde::Deserialize;
 
-use super::{
-    Token,
-    renewing::{Issued, RenewalFailure, Renewing},
-};
-use crate::{model::Secret, upstream::Upstream};
+use crate::credentials::{Credential, Issued, Key, KeyRequest, RenewalFailure, Renewing, Token, Unlocking};
+use crate::model::Secret;
+use crate::upstream::Upstream;
 
 const HOUR: Duration = Duration::from_secs(3600);
 
-pub(crate) struct Gmail {
-    pub(super) client_id: String,
-    pub(super) client_secret: Secret,
-    pub(super) refresh_token: Secret,
+pub(super) struct RefreshToken {
+    client_id: String,
+    client_secret: Secret,
+    refresh_token: Secret,
     access_token: Renewing<Arc<Token>>,
 }
 
@@ -27,13 +27,26 @@ struct Reply {
     error: Option<String>,
 }
 
-impl Gmail {
-    pub(super) fn new(client_id: String, client_secret: Secret, refresh_token: Secret) -> Arc<Self> {
-        Arc::new(Self { client_id, client_secret, refresh_token, access_token: Renewing::default() })
+impl Credential for RefreshToken {
+    fn secrets(&self) -> Vec<&Secret> {
+        vec![&self.client_secret, &self.refresh_token]
     }
 
-    pub(super) async fn token(self: &Arc<Self>, upstream: &Arc<Upstream>) -> Result<Arc<Token>, Arc<str>> {
-        self.access_token.get(|token| token.was_rejected(), || self.clone().refresh(upstream.clone())).await
+    fn identifiers(&self) -> String {
+        self.client_id.clone()
+    }
+
+    fn unlock(self: Arc<Self>, request: KeyRequest<'_>) -> Unlocking<'_> {
+        Box::pin(async move {
+            let refresh = || self.clone().refresh(request.upstream.clone());
+            Ok(self.access_token.get(|token| token.was_rejected(), refresh).await? as Arc<dyn Key>)
+        })
+    }
+}
+
+impl RefreshToken {
+    pub(super) fn new(client_id: String, client_secret: Secret, refresh_token: Secret) -> Arc<Self> {
+        Arc::new(Self { client_id, client_secret, refresh_token, access_token: Renewing::default() })
     }
 
     async fn refresh(self: Arc<Self>, upstream: Arc<Upstream>) -> Issued<Arc<Token>> {

@@ -1,28 +1,29 @@
 //! Signing a request again with the real key. The time is always the gateway's, so a space cannot
 //! obtain a signature for later.
 
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use aws_credential_types::Credentials;
 use aws_lc_rs::digest::{SHA256, digest};
-use aws_sigv4::{
-    http_request::{
-        PercentEncodingMode, SignableBody, SignableRequest, SignatureLocation, SigningSettings,
-        UriPathNormalizationMode, sign,
-    },
-    sign::v4,
+use aws_sigv4::http_request::{
+    PercentEncodingMode, SignableBody, SignableRequest, SignatureLocation, SigningSettings, UriPathNormalizationMode,
+    sign,
 };
-use http::{HeaderName, HeaderValue, header::AUTHORIZATION, request::Parts};
+use aws_sigv4::sign::v4;
+use bytes::Bytes;
+use http::header::AUTHORIZATION;
+use http::request::Parts;
+use http::{HeaderName, HeaderValue};
 use percent_encoding::{percent_decode_str, utf8_percent_encode};
 
-use super::{AppliedKey, ChunkSigner, Outgoing};
-use crate::{
-    mask::{ESCAPED_IN_QUERY, Mask},
-    model::Secret,
-    policy::{Reason, Refusal},
-    services::KeyFields,
-    vendors::aws::signature::{PAYLOAD_HASH, Signature},
-};
+use super::chunks::ChunkSigner;
+use super::signature::{PAYLOAD_HASH, Signature};
+use crate::credentials::{AppliedKey, Credential, Key, KeyRequest, Unlocking};
+use crate::mask::{ESCAPED_IN_QUERY, Mask};
+use crate::model::Secret;
+use crate::policy::{Reason, Refusal};
+use crate::services::{KeyFields, KeySlot};
 
 const SIGNATURE_PARAMETERS: [&str; 7] =
     ["algorithm", "credential", "date", "expires", "signedheaders", "signature", "security-token"];
@@ -39,24 +40,9 @@ pub(crate) struct AwsKey {
 }
 
 impl AwsKey {
-    pub(super) fn new(id: Secret, secret: Secret, session_token: Option<Secret>) -> Self {
+    pub(crate) fn new(id: Secret, secret: Secret, session_token: Option<Secret>) -> Self {
         let mask = Mask::of(&[&id, &secret].into_iter().chain(&session_token).map(Secret::expose).collect::<Vec<_>>());
         Self { id, secret, session_token, mask }
-    }
-
-    pub(super) fn secrets(&self) -> impl Iterator<Item = &Secret> {
-        [&self.id, &self.secret].into_iter().chain(&self.session_token)
-    }
-
-    pub(super) fn sign(&self, outgoing: Outgoing<'_>) -> Result<AppliedKey, Refusal> {
-        let Outgoing { request, body, .. } = outgoing;
-        let fields = KeyFields { headers: &request.headers, query: request.uri.query().unwrap_or_default(), body: &[] };
-        let signature = &Signature::only_one_in(&fields).ok_or_else(unsignable)?;
-        let now = SystemTime::now();
-        if signature.is_presigned {
-            check_not_expired(request.uri.query().unwrap_or_default(), now)?;
-        }
-        self.sign_at(now, signature, request, body.map(|body| &body[..])).ok_or_else(unsignable)
     }
 
     fn sign_at(
@@ -118,9 +104,36 @@ impl AwsKey {
             set_query(request, &query.iter().map(|(name, value)| (*name, &**value)).collect::<Vec<_>>())?;
         }
         let signs_chunks = declared.is_some_and(|hash| hash.starts_with("STREAMING-AWS4-HMAC-SHA256-PAYLOAD"));
-        let chunk_signer =
-            signs_chunks.then(|| Box::new(ChunkSigner::new(&self.secret, time, signature, seed.clone())));
-        Some(AppliedKey { mask: self.mask.and(&seed), token: None, signature: Some(signature.clone()), chunk_signer })
+        let body_filter =
+            signs_chunks.then(|| Box::new(ChunkSigner::new(&self.secret, time, signature, seed.clone())) as _);
+        Some(AppliedKey { mask: self.mask.and(&seed), token: None, body_filter })
+    }
+}
+
+impl Credential for AwsKey {
+    fn secrets(&self) -> Vec<&Secret> {
+        [&self.id, &self.secret].into_iter().chain(&self.session_token).collect()
+    }
+
+    fn unlock(self: Arc<Self>, _: KeyRequest<'_>) -> Unlocking<'_> {
+        Box::pin(async { Ok(self as Arc<dyn Key>) })
+    }
+}
+
+impl Key for AwsKey {
+    fn put(
+        self: Arc<Self>,
+        _: &[KeySlot],
+        request: &mut Parts,
+        body: Option<&mut Bytes>,
+    ) -> Result<AppliedKey, Refusal> {
+        let fields = KeyFields { headers: &request.headers, query: request.uri.query().unwrap_or_default(), body: &[] };
+        let signature = Signature::only_one_in(&fields).ok_or_else(unsignable)?;
+        let now = SystemTime::now();
+        if signature.is_presigned {
+            check_not_expired(fields.query, now)?;
+        }
+        self.sign_at(now, &signature, request, body.map(|body| &body[..])).ok_or_else(unsignable)
     }
 }
 
@@ -188,7 +201,7 @@ mod tests {
             None,
         );
         let time = humantime::parse_rfc3339("2013-05-24T00:00:00Z").unwrap();
-        let mut signer = key.sign_at(time, &signature, &mut request, None).unwrap().chunk_signer.unwrap();
+        let mut signer = key.sign_at(time, &signature, &mut request, None).unwrap().body_filter.unwrap();
         assert!(
             request.headers[AUTHORIZATION]
                 .as_bytes()

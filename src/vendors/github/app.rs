@@ -1,29 +1,22 @@
 //! A GitHub App's installation tokens.
 
-use std::{
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
-use aws_lc_rs::{
-    rand::SystemRandom,
-    signature::{RSA_PKCS1_SHA256, RsaKeyPair},
-};
-use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use aws_lc_rs::rand::SystemRandom;
+use aws_lc_rs::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use http::{Method, Request, StatusCode, header};
 use moka::sync::Cache;
-use rustls::pki_types::{PrivateKeyDer, pem::PemObject};
+use rustls::pki_types::PrivateKeyDer;
+use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 
-use super::{
-    Outgoing, Token,
-    renewing::{Issued, RenewalFailure, Renewing},
-};
-use crate::{
-    model::{Repository, Secret},
-    policy::Permit,
-    upstream::Upstream,
-};
+use crate::credentials::{Credential, Issued, Key, KeyRequest, NoKey, RenewalFailure, Renewing, Token, Unlocking};
+use crate::model::{Repository, Secret};
+use crate::policy::{Reason, Refusal};
+use crate::upstream::Upstream;
 
 /// Spaces choose the repositories, so both caches have a bound.
 const MOST_CACHED: u64 = 4096;
@@ -32,21 +25,35 @@ const INSTALLED_FOR: Duration = Duration::from_secs(900);
 const NOT_INSTALLED_FOR: Duration = Duration::from_secs(60);
 const LONGEST_TOKEN_LIFE: Duration = Duration::from_secs(3600);
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Ids {
     pub(super) app: u64,
     /// If set, the App counts as installed nowhere else.
     pub(super) installation: Option<u64>,
 }
 
-pub(crate) struct GithubApp {
-    pub(super) ids: Ids,
-    pub(super) private_key: Secret,
+pub(super) struct GithubApp {
+    ids: Ids,
+    private_key: Secret,
     signer: RsaKeyPair,
     /// By the API path that looks one up.
     installations: Cache<String, Renewing<Option<u64>>>,
     /// By installation, and by the one repository that the token may read.
     tokens: Cache<(u64, Option<String>), Renewing<Arc<Token>>>,
+}
+
+impl Credential for GithubApp {
+    fn secrets(&self) -> Vec<&Secret> {
+        vec![&self.private_key]
+    }
+
+    fn identifiers(&self) -> String {
+        format!("{:?}", self.ids)
+    }
+
+    fn unlock(self: Arc<Self>, request: KeyRequest<'_>) -> Unlocking<'_> {
+        Box::pin(async move { Ok(self.token(&request).await? as Arc<dyn Key>) })
+    }
 }
 
 impl GithubApp {
@@ -62,14 +69,9 @@ impl GithubApp {
         Ok(Arc::new(Self { ids, private_key, signer, installations, tokens }))
     }
 
-    /// `None` for a repository where the App is not installed.
-    pub(super) async fn token(
-        self: &Arc<Self>,
-        permit: &Permit,
-        outgoing: &Outgoing<'_>,
-    ) -> Result<Option<Arc<Token>>, Arc<str>> {
-        let upstream = outgoing.upstream;
-        let subject = permit.repository().cloned().map(Subject::Repository).or_else(|| Subject::of(outgoing));
+    async fn token(self: &Arc<Self>, request: &KeyRequest<'_>) -> Result<Arc<Token>, NoKey> {
+        let KeyRequest { permit, upstream, .. } = *request;
+        let subject = permit.repository().cloned().map(Subject::Repository).or_else(|| Subject::of(request));
         let installation = match &subject {
             Some(subject) => self
                 .installation(subject.lookup(), upstream)
@@ -79,25 +81,23 @@ impl GithubApp {
         };
         let installation = match (installation, &subject) {
             (Some(installation), _) => installation,
-            (None, Some(Subject::Repository(_))) => return Ok(None),
-            (None, _) => self.usual_installation(outgoing).await?,
+            (None, Some(Subject::Repository(repository))) => return Err(not_installed(repository)),
+            (None, _) => self.usual_installation(request).await?,
         };
         let only = permit
             .repository()
             .filter(|_| permit.may_only_read())
             .map(|repository| repository.name().to_ascii_lowercase());
         let cell = self.tokens.get_with((installation, only.clone()), Renewing::default);
-        cell.get(|token| token.was_rejected(), || self.clone().mint(installation, only, upstream.clone()))
-            .await
-            .map(Some)
+        Ok(cell.get(|token| token.was_rejected(), || self.clone().mint(installation, only, upstream.clone())).await?)
     }
 
-    async fn usual_installation(self: &Arc<Self>, outgoing: &Outgoing<'_>) -> Result<u64, Arc<str>> {
-        let of_home = outgoing.home_repository.map(|repository| Subject::Repository(repository.clone()).lookup());
+    async fn usual_installation(self: &Arc<Self>, request: &KeyRequest<'_>) -> Result<u64, Arc<str>> {
+        let of_home = request.home_repository.map(|repository| Subject::Repository(repository.clone()).lookup());
         let mut found = self.ids.installation;
         for lookup in of_home.into_iter().chain(["/app/installations".to_owned()]) {
             if found.is_none() {
-                found = self.installation(lookup, outgoing.upstream).await?;
+                found = self.installation(lookup, request.upstream).await?;
             }
         }
         found.ok_or_else(|| {
@@ -170,6 +170,11 @@ impl GithubApp {
     }
 }
 
+fn not_installed(repository: &Repository) -> NoKey {
+    let why = format!("the team's GitHub App is not installed on {repository}. Its owner can install it there");
+    NoKey::NotCovered(Refusal::new(Reason::RepositoryNotGranted, why))
+}
+
 fn refused(status: StatusCode) -> RenewalFailure {
     let remedy = match status.as_u16() {
         401 => "The gateway's operator can check app_id, private_key and the machine's clock",
@@ -186,9 +191,9 @@ enum Subject {
 }
 
 impl Subject {
-    fn of(outgoing: &Outgoing<'_>) -> Option<Self> {
-        let segments: Vec<&str> = outgoing.request.uri.path().split('/').skip(1).take(3).collect();
-        let (owner, name) = match (&*outgoing.target.host().bare(), &segments[..]) {
+    fn of(request: &KeyRequest<'_>) -> Option<Self> {
+        let segments: Vec<&str> = request.path.split('/').skip(1).take(3).collect();
+        let (owner, name) = match (&*request.target.host().bare(), &segments[..]) {
             ("api.github.com" | "uploads.github.com", ["repos", owner, name]) => (owner, name),
             ("api.github.com", ["orgs" | "users", owner, ..]) => {
                 return Repository::from_segments(owner, "any").map(|any| Self::Owner(any.owner().to_owned()));

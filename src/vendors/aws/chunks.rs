@@ -3,15 +3,15 @@
 
 use std::time::SystemTime;
 
-use aws_lc_rs::{
-    digest::{SHA256, digest},
-    hmac,
-};
+use aws_lc_rs::digest::{SHA256, digest};
+use aws_lc_rs::hmac;
 use aws_sigv4::sign::v4::generate_signing_key;
 use bytes::{Bytes, BytesMut};
 use memchr::memmem;
 
-use crate::{model::Secret, vendors::aws::signature::Signature};
+use super::signature::Signature;
+use crate::credentials::BodyFilter;
+use crate::model::Secret;
 
 /// A signature comes before its chunk, so one chunk is buffered. SDKs send 64 KiB to 1 MiB.
 const LARGEST_CHUNK: usize = 8 << 20;
@@ -44,24 +44,6 @@ impl ChunkSigner {
             pending: BytesMut::new(),
             trailer: None,
         }
-    }
-
-    /// Returns as much of the body as is signed by now.
-    pub(crate) fn push(&mut self, bytes: &[u8]) -> Result<Bytes, &'static str> {
-        self.pending.extend_from_slice(bytes);
-        let mut done = 0;
-        while let Some(length) = self.sign_next(done)? {
-            done += length;
-        }
-        Ok(self.pending.split_to(done).freeze())
-    }
-
-    pub(crate) fn pending(&self) -> usize {
-        self.pending.len()
-    }
-
-    pub(crate) fn finish(&self) -> Result<(), &'static str> {
-        if self.pending.is_empty() && self.trailer.is_some() { Ok(()) } else { Err(MALFORMED) }
     }
 
     /// The length of the chunk or trailer line at `start`, if it is complete.
@@ -103,5 +85,24 @@ impl ChunkSigner {
         self.previous = hex::encode(hmac::sign(&self.key, text.as_bytes()));
         self.pending[start + end - SIGNATURE_LENGTH..start + end].copy_from_slice(self.previous.as_bytes());
         Ok(Some(length))
+    }
+}
+
+impl BodyFilter for ChunkSigner {
+    fn push(&mut self, bytes: &[u8]) -> Result<Bytes, &'static str> {
+        self.pending.extend_from_slice(bytes);
+        let mut done = 0;
+        while let Some(length) = self.sign_next(done)? {
+            done += length;
+        }
+        Ok(self.pending.split_to(done).freeze())
+    }
+
+    fn pending(&self) -> usize {
+        self.pending.len()
+    }
+
+    fn finish(&self) -> Result<(), &'static str> {
+        if self.pending.is_empty() && self.trailer.is_some() { Ok(()) } else { Err(MALFORMED) }
     }
 }

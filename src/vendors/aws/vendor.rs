@@ -1,0 +1,68 @@
+//! What the config and the pipeline ask about AWS.
+
+use std::sync::Arc;
+
+use http::{HeaderMap, Method, header::CONTENT_TYPE};
+
+use super::{
+    rules::Aws,
+    signature::{Signature, Version},
+    source::{self, AwsSource},
+};
+use crate::{
+    credentials::CredentialSource,
+    mask::Field,
+    model::{Host, Invalid},
+    policy::{KeyOptions, RequestView},
+    services::{ErrorShape, KeyFields, Service},
+    vendors::{KeyEntry, ReplySearch, Search, Vendor},
+};
+
+/// S3's errors quote the request in hex there, session token included.
+const CANONICAL_REQUEST_BYTES: Field = Field::new(b"<CanonicalRequestBytes", b'>', b'<');
+
+impl Vendor for Aws {
+    fn take_source(
+        &self,
+        entry: &mut KeyEntry,
+        options: &mut KeyOptions,
+    ) -> Result<Arc<dyn CredentialSource>, Invalid> {
+        Ok(Arc::new(AwsSource::take(entry, options)?))
+    }
+
+    fn entry_from_environment(&self, _: &Service) -> Option<Vec<String>> {
+        source::entry_from_environment()
+    }
+
+    fn example_authorization(&self, placeholder: &str, host: &Host) -> Option<String> {
+        let scope = format!("20000101/us-east-1/{}/aws4_request", host.bare().split('.').next()?);
+        Some(format!("AWS4-HMAC-SHA256 Credential={placeholder}/{scope}"))
+    }
+
+    fn error_shape(&self, request: &RequestView<'_>) -> Option<ErrorShape> {
+        Some(error_shape(&request.key_fields()))
+    }
+
+    fn reply_search(&self, request: &RequestView<'_>) -> ReplySearch {
+        let is_download = request.method == Method::GET
+            && Signature::only_one_in(&request.key_fields()).is_some_and(|signature| signature.is_for_s3());
+        let on_success = if is_download { Search::Skipped } else { Search::ForKey };
+        ReplySearch { on_success, on_failure: Search::ForKeyAnd(CANONICAL_REQUEST_BYTES) }
+    }
+}
+
+/// AWS has four forms of error, and each client parses only its own service's.
+fn error_shape(fields: &KeyFields<'_>) -> ErrorShape {
+    let Some(signature) = Signature::all_in(fields).next() else { return ErrorShape::AwsS3 };
+    match &*signature.service {
+        _ if signature.is_for_s3() || signature.version == Version::V2 => ErrorShape::AwsS3,
+        "ec2" => ErrorShape::AwsEc2,
+        "route53" | "cloudfront" => ErrorShape::AwsQuery,
+        _ if is_form(fields.headers) || fields.query.contains("Action=") => ErrorShape::AwsQuery,
+        _ => ErrorShape::AwsJson,
+    }
+}
+
+fn is_form(headers: &HeaderMap) -> bool {
+    headers.get(CONTENT_TYPE).is_some_and(|value| value.as_bytes().starts_with(b"application/x-www-form-urlencoded"))
+}

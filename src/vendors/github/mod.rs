@@ -1,0 +1,6 @@
+//! GitHub: an App's installation tokens, and the secrets in its replies.
+
+mod app;
+pub(crate) mod vendor;
+
+pub(super) use vendor::Github;

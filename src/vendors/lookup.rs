@@ -1,0 +1,46 @@
+//! Which vendor's code serves a service.
+
+use std::sync::Arc;
+
+use super::{KeyEntry, Vendor, aws::Aws, discord::Discord, github::Github, google::Gmail};
+use crate::{
+    credentials::CredentialSource,
+    model::Invalid,
+    policy::{KeyOptions, VendorRules},
+    services::{Kind, Service},
+};
+
+/// The vendor of every service that its catalogue entry describes in full.
+struct Ordinary;
+
+impl VendorRules for Ordinary {}
+impl Vendor for Ordinary {}
+
+pub(crate) fn of(service: &Service) -> &'static dyn Vendor {
+    match &*service.name {
+        // A custom API may be older than the built-in service of its name.
+        _ if service.kind == Kind::CustomApi => &Ordinary,
+        "aws" => &Aws,
+        "discord" => &Discord,
+        "github" => &Github,
+        "gmail" => &Gmail,
+        _ => &Ordinary,
+    }
+}
+
+pub(crate) fn rules_of(service: &Service) -> &'static dyn VendorRules {
+    of(service)
+}
+
+/// Where a built-in service's credential comes from, and its options.
+pub(crate) fn read_entry(
+    service: &Service,
+    mut entry: KeyEntry,
+) -> Result<(Arc<dyn CredentialSource>, KeyOptions), Invalid> {
+    let mut options = KeyOptions { allow_minting: entry.minting_calls(service)?, variables: Vec::new() };
+    let source = of(service).take_source(&mut entry, &mut options)?;
+    if let Some(name) = entry.left_over() {
+        return Err(Invalid::at(&[name], format!("this does not go with {}'s other keys; remove it", service.name)));
+    }
+    Ok((source, options))
+}

@@ -1,0 +1,70 @@
+//! The seams through which the config and the pipeline reach a vendor's code.
+
+use std::sync::Arc;
+
+use super::{KeyEntry, entry::secret_from_variable};
+use crate::{
+    credentials::CredentialSource,
+    mask::Field,
+    model::{Host, Invalid},
+    policy::{KeyOptions, Refusal, RequestView, VendorRules},
+    services::{ErrorShape, Service},
+};
+
+/// The defaults serve every service that its catalogue entry describes in full.
+pub(crate) trait Vendor: VendorRules {
+    /// Takes the keys that it knows out of the service's entry in the config. The caller refuses any that are left.
+    fn take_source(&self, entry: &mut KeyEntry, _: &mut KeyOptions) -> Result<Arc<dyn CredentialSource>, Invalid> {
+        entry.take_plain_key()
+    }
+
+    /// The `key = value` pairs of the service's entry in the built-in config, if the environment has its credential.
+    fn entry_from_environment(&self, service: &Service) -> Option<Vec<String>> {
+        Some(vec![service.key_variables.iter().find_map(|name| secret_from_variable("key", name))?])
+    }
+
+    /// The `Authorization` that a client would send, where no key place describes it. `explain` needs one.
+    fn example_authorization(&self, _placeholder: &str, _: &Host) -> Option<String> {
+        None
+    }
+
+    /// The form of error that the client reads, where that depends on the request.
+    fn error_shape(&self, _: &RequestView<'_>) -> Option<ErrorShape> {
+        None
+    }
+
+    fn reply_search(&self, _: &RequestView<'_>) -> ReplySearch {
+        ReplySearch { on_success: Search::ForKey, on_failure: Search::ForKey }
+    }
+
+    /// How a WebSocket's messages carry the key, at the hosts of `key_in_frames_at`.
+    fn frame_protocol(&self) -> Option<&'static dyn FrameProtocol> {
+        None
+    }
+}
+
+/// What to mask in the body of the reply to a request that carried the key.
+pub(crate) struct ReplySearch {
+    pub(crate) on_success: Search,
+    pub(crate) on_failure: Search,
+}
+
+pub(crate) enum Search {
+    /// The body is stored data, which must arrive as it was stored.
+    Skipped,
+    ForKey,
+    /// The field holds another secret, which the gateway does not know.
+    ForKeyAnd(Field),
+}
+
+/// Judges the credential in a message, or `None` for one that cannot be read. For the space's placeholder, it
+/// returns the real key.
+pub(crate) type RealKeyFor<'a> = &'a dyn Fn(Option<&str>) -> Result<Option<&'a str>, Refusal>;
+
+pub(crate) trait FrameProtocol: Sync {
+    /// Rewrites one whole message from the space.
+    fn swap_key(&self, message: &mut Vec<u8>, real_key_for: RealKeyFor<'_>) -> Result<(), Refusal>;
+
+    /// The close code on which the vendor's clients stop reconnecting.
+    fn refusal_code(&self) -> u16;
+}
