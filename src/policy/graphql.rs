@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use apollo_parser::{
     Parser,
-    cst::{CstNode, Field},
+    cst::{CstNode, Field, StringValue},
 };
 use http::header::CONTENT_TYPE;
 use serde::Deserialize;
@@ -53,8 +53,18 @@ pub(super) fn field_names(document: &str) -> Option<Vec<String>> {
     if tree.errors().next().is_some() {
         return None;
     }
-    let fields = tree.document().syntax().descendants().filter_map(Field::cast);
+    let nodes = || tree.document().syntax().descendants();
+    if nodes().filter_map(StringValue::cast).any(|string| has_raw_line_break(&string.source_string())) {
+        return None;
+    }
+    let fields = nodes().filter_map(Field::cast);
     fields.map(|field| Some(field.name()?.text().to_string())).collect()
+}
+
+/// apollo-parser lets a string begin with a line break, where another lexer may end the string.
+fn has_raw_line_break(string: &str) -> bool {
+    let string = string.trim();
+    !string.starts_with("\"\"\"") && string.contains('\n')
 }
 
 #[cfg(test)]
@@ -72,7 +82,7 @@ mod tests {
         let deep = "{a".repeat(DEEPEST_NESTING + 1) + &"}".repeat(DEEPEST_NESTING + 1);
         for document in ["{ a(z: 1j) }", "{ a", "{ a(x: \"\n\") }", &deep, &format!("{{{}}}", "a ".repeat(MOST_TOKENS))]
         {
-            assert_eq!(field_names(document), None);
+            assert_eq!(field_names(document), None, "{document:.40}");
         }
     }
 }
