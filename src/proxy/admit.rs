@@ -9,7 +9,11 @@ use http::{
     uri::PathAndQuery,
 };
 
-use super::{Ingress, exchange::Exchange};
+use super::{
+    Ingress,
+    base_url::{BaseUrl, with_root},
+    exchange::Exchange,
+};
 use crate::{
     model::{Endpoint, Host, Target},
     policy::{Reason, Refusal},
@@ -131,40 +135,6 @@ pub(super) fn as_it_is_now(
     })
 }
 
-/// `/SPACE.TOKEN/SERVICE`, then the path on the service's host.
-pub(crate) struct BaseUrl<'a> {
-    space: &'a str,
-    token: &'a str,
-    service: &'a str,
-    rest: &'a str,
-}
-
-impl<'a> BaseUrl<'a> {
-    pub(crate) fn parse(path: &'a PathAndQuery) -> Option<Self> {
-        let (identity, rest) = path.as_str().strip_prefix('/')?.split_once('/')?;
-        let (space, token) = identity.split_once('.')?;
-        let (service, rest) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
-        is_token(token).then_some(Self { space, token, service, rest })
-    }
-
-    pub(super) fn space(&self, snapshot: &Snapshot) -> Option<Arc<Space>> {
-        snapshot
-            .spaces
-            .named(self.space)
-            .filter(|space| space.identity.credentials.base_url_token().matches(self.token))
-    }
-
-    /// The vendor's URL that this one stands for.
-    pub(super) fn resolve(&self, space: &Space) -> Result<(Target, PathAndQuery), Refusal> {
-        let service = space.version.grant.service_named(self.service);
-        let target = service.and_then(|service| service.base_target()).ok_or_else(|| {
-            let why = "the team has no service with this base URL. `moatgate space env` prints the current ones";
-            Refusal::new(Reason::NotGranted, why)
-        })?;
-        Ok((target, with_root(self.rest)?))
-    }
-}
-
 fn by_base_url(
     exchange: &Exchange,
     snapshot: &Snapshot,
@@ -208,22 +178,7 @@ pub(super) fn set_host(headers: &mut HeaderMap, authority: &str) -> Result<(), R
     Ok(())
 }
 
-fn with_root(path: &str) -> Result<PathAndQuery, Refusal> {
-    let slash = if path.starts_with('/') { "" } else { "/" };
-    format!("{slash}{path}").try_into().map_err(|_| Refusal::new(Reason::BadRequest, "the path is invalid"))
-}
-
 fn mismatch(target: &Target, other: &str) -> Refusal {
     let why = format!("the connection is to {}, but {other}. Open a connection for each host", target.endpoint);
     Refusal::new(Reason::HostMismatch, why)
-}
-
-/// A base URL can arrive under any of the gateway's names, and its token stays out of the log.
-pub(super) fn without_base_url_token(path: &str) -> &str {
-    let first = path.strip_prefix('/').and_then(|path| path.split('/').next()).unwrap_or_default();
-    if first.split_once('.').is_some_and(|(_, token)| is_token(token)) { &path[1 + first.len()..] } else { path }
-}
-
-fn is_token(text: &str) -> bool {
-    text.len() == 32 && text.bytes().all(|b| b.is_ascii_hexdigit())
 }

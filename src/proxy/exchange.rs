@@ -19,8 +19,7 @@ use super::{
     ClientConnection,
     admit::{self, IdentifiedBy},
     body::Flow,
-    quota::{Quota, Reservation},
-    refuse,
+    limits::{Quota, Reservation},
 };
 use crate::{
     audit::{Decision, Line},
@@ -224,7 +223,7 @@ impl Exchange {
         let route = Route { may_be_private: permit.may_be_private(), ..Route::keyless(self.admitted().1.clone()) };
         match snapshot.upstream.allows(&route, address) {
             true => Ok(()),
-            false => Err(refuse::upstream_failure(&route.target, &Failure::PrivateAddress)),
+            false => Err(super::failure::upstream_failure(&route.target, &Failure::PrivateAddress)),
         }
     }
 
@@ -240,7 +239,7 @@ impl Exchange {
             (None, Some(version), Some((target, path))) => version.grant.service_at(target, path.unwrap_or_default()),
             _ => None,
         };
-        let path = destination.and_then(|(_, path)| path).map(admit::without_base_url_token);
+        let path = destination.and_then(|(_, path)| path).map(super::base_url::without_base_url_token);
         let reason = reason.or_else(|| self.permit.get()?.would_be_refused_for()).map(Reason::code);
         let labels = metrics::RequestLabels {
             service: service.map_or("none", |service| service.label()),

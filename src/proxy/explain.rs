@@ -7,7 +7,7 @@ use http::request::Parts;
 use http::{HeaderValue, Method, Request, Uri};
 use serde::{Deserialize, Serialize};
 
-use super::admit::BaseUrl;
+use super::base_url::BaseUrl;
 use super::{pipeline, refuse};
 use crate::audit::Decision;
 use crate::model::{Invalid, Target};
@@ -58,7 +58,7 @@ pub(crate) fn explain(snapshot: &Snapshot, space: &Space, method: &str, url: &st
     let decision = if permit.is_tunnel() { Decision::Tunnelled } else { pipeline::decision_for(&permit) };
     let route = pipeline::route(space, &target, &permit);
     if decision != Decision::Answered && snapshot.upstream.refuses_outright(&route) {
-        return Ok(refused(space, &refuse::upstream_failure(&route.target, &Failure::PrivateAddress), service));
+        return Ok(refused(space, &super::failure::upstream_failure(&route.target, &Failure::PrivateAddress), service));
     }
     Ok(Explanation { decision, reason: None, service, message: permit.explain() })
 }

@@ -12,10 +12,10 @@ use hyper::upgrade::OnUpgrade;
 
 use super::body::{self, Direction};
 use super::exchange::Exchange;
+use super::limits::Resource;
 use super::pipeline::Call;
-use super::quota::Resource;
 use super::signed_chunks::SignedChunks;
-use super::{headers, masking, refuse, websocket};
+use super::{headers, masking, websocket};
 use crate::credentials::AppliedKey;
 use crate::policy::Refusal;
 use crate::upstream::{Body, Failure, Reply, Route};
@@ -36,8 +36,10 @@ pub(super) async fn forward(
         upstream.send(route, request, &exchange.quota().lookups, |address| exchange.connected_to(address).is_ok())
     );
     let sending = pin!(with_patience(exchange, upstream.settings().response_timeout, sending));
-    let reply =
-        exchange.unless_cut(sending).await?.map_err(|failure| refuse::upstream_failure(&route.target, &failure))?;
+    let reply = exchange
+        .unless_cut(sending)
+        .await?
+        .map_err(|failure| super::failure::upstream_failure(&route.target, &failure))?;
     respond(exchange, reply, applied, search, not_covered, upgrade)
 }
 
@@ -59,7 +61,7 @@ fn respond(
     not_covered: Option<Refusal>,
     upgrade: Option<OnUpgrade>,
 ) -> Result<Response<Body>, Refusal> {
-    let failed = |failure| refuse::upstream_failure(exchange.admitted().1, &failure);
+    let failed = |failure| super::failure::upstream_failure(exchange.admitted().1, &failure);
     let (mut head, incoming) = response.into_parts();
     if head.status == StatusCode::UNAUTHORIZED {
         applied.iter().filter_map(|applied| applied.token.as_ref()).for_each(|token| token.note_rejection());

@@ -14,7 +14,7 @@ use http_body_util::BodyExt;
 use super::{
     body::{self, Direction},
     exchange::Exchange,
-    quota::{Reservation, Resource},
+    limits::{Reservation, Resource},
 };
 use crate::{
     policy::{Content, Reason, Refusal},

@@ -21,9 +21,10 @@ use tokio::{
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 use super::{
-    ClientConnection, Ingress, Proxy, connect, origin, pipeline,
+    ClientConnection, Ingress, Proxy, connect,
+    limits::ConnectionSlot,
+    origin, pipeline,
     serve::{self, HeaderCase, Socket},
-    slots::ConnectionSlot,
     transparent,
 };
 use crate::sockets;

@@ -1,27 +1,27 @@
 //! The listeners and the one pipeline that every request goes through.
 
 mod admit;
-mod blocking;
+mod base_url;
 mod body;
 mod connect;
 mod decode;
 mod exchange;
 mod explain;
+mod failure;
 mod forward;
 mod gather;
 mod headers;
 mod inside;
 mod internal;
+mod limits;
 mod listener;
 mod masking;
 mod origin;
 mod pipeline;
-mod quota;
 mod refuse;
 mod relay;
 mod serve;
 mod signed_chunks;
-mod slots;
 pub(crate) mod sniff;
 mod transparent;
 mod tunnel;
@@ -45,7 +45,7 @@ use crate::{
 };
 
 #[cfg(any(test, fuzzing))]
-pub(crate) use admit::BaseUrl;
+pub(crate) use base_url::BaseUrl;
 pub(crate) use explain::{Explanation, explain};
 pub(crate) use listener::{Listener, accept};
 
@@ -58,7 +58,7 @@ pub(crate) struct Proxy {
     /// Every connection and tunnel, so that shutdown can wait for them.
     tasks: TaskTracker,
     draining: CancellationToken,
-    slots: Arc<slots::ConnectionSlots>,
+    slots: Arc<limits::ConnectionSlots>,
     /// Counts down by the second after a connection could not be accepted.
     overloaded_for: AtomicU8,
 }
@@ -99,7 +99,7 @@ impl Proxy {
 struct ClientConnection {
     proxy: Arc<Proxy>,
     peer: SocketAddr,
-    slot: Arc<slots::ConnectionSlot>,
+    slot: Arc<limits::ConnectionSlot>,
     ingress: Ingress,
     /// Counts of its exchanges.
     begun: AtomicU64,
@@ -107,7 +107,7 @@ struct ClientConnection {
 }
 
 impl ClientConnection {
-    fn new(proxy: Arc<Proxy>, peer: SocketAddr, slot: Arc<slots::ConnectionSlot>, ingress: Ingress) -> Arc<Self> {
+    fn new(proxy: Arc<Proxy>, peer: SocketAddr, slot: Arc<limits::ConnectionSlot>, ingress: Ingress) -> Arc<Self> {
         Arc::new(Self { proxy, peer, slot, ingress, begun: AtomicU64::new(0), ended: AtomicU64::new(0) })
     }
 }

@@ -1,17 +1,14 @@
 //! A refusal as the response that the calling client will show.
 
-use std::io::ErrorKind;
-
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, PROXY_AUTHENTICATE, RETRY_AFTER};
 use http::{HeaderValue, Method, Response, StatusCode};
 
 use super::exchange::Exchange;
-use crate::model::Target;
-use crate::policy::{Reason, Refusal};
+use crate::policy::Refusal;
 use crate::services::{ErrorShape, catalogue};
 use crate::snapshot::Space;
-use crate::upstream::{Body, Failure, whole};
+use crate::upstream::{Body, whole};
 
 pub(super) fn respond(exchange: &Exchange, refusal: &Refusal) -> Response<Body> {
     let code = refusal.reason.code();
@@ -55,30 +52,4 @@ fn shape(exchange: &Exchange) -> ErrorShape {
     };
     let of_service = service.map(|service| service.error_shape_at(target, path));
     exchange.error_shape.get().copied().or(of_service).unwrap_or(ErrorShape::Text)
-}
-
-pub(super) fn upstream_failure(target: &Target, failure: &Failure) -> Refusal {
-    let endpoint = &target.endpoint;
-    let error_type = match failure {
-        Failure::PrivateAddress => {
-            let why = format!(
-                "{endpoint} is off limits: {failure}. The gateway's operator can allow a range in upstream.allow_private"
-            );
-            return Refusal::new(Reason::PrivateAddress, why);
-        }
-        Failure::Dns(_) => "dns_error",
-        Failure::Connect(error) if error.kind() == ErrorKind::ConnectionRefused => "connection_refused",
-        Failure::Connect(_) | Failure::Parent(_) => "destination_unavailable",
-        Failure::Tls(_) => "tls_protocol_error",
-        Failure::ConnectTimeout => "connection_timeout",
-        Failure::ResponseTimeout => "http_response_timeout",
-        Failure::Http(_) => "connection_terminated",
-        Failure::BadResponse(_) => "http_protocol_error",
-    };
-    let refusal =
-        Refusal { error_type, ..Refusal::new(Reason::UpstreamFailed, format!("no answer from {endpoint}: {failure}")) };
-    match failure {
-        Failure::ConnectTimeout | Failure::ResponseTimeout => refusal.with_status(StatusCode::GATEWAY_TIMEOUT),
-        _ => refusal,
-    }
 }

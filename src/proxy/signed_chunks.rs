@@ -8,7 +8,7 @@ use bytes::Bytes;
 use http_body::Frame;
 
 use super::exchange::Exchange;
-use super::quota::Reservation;
+use super::limits::Reservation;
 use crate::credentials::BodyFilter;
 use crate::policy::{Reason, Refusal};
 use crate::upstream::{Aborted, Body};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::net::TcpStream;
 
-use super::{exchange::Exchange, refuse};
+use super::exchange::Exchange;
 use crate::{
     audit::Decision,
     model::Endpoint,
@@ -18,7 +18,7 @@ pub(super) async fn dial(exchange: &Arc<Exchange>, permit: Permit, reading: &Rea
     exchange.permit(permit, Decision::Tunnelled, reading);
     let route = Route::keyless(exchange.admitted().1.clone());
     let dialling = exchange.unless_cut(reading.snapshot.upstream.tunnel(&route, &quota.lookups)).await?;
-    let (upstream, address) = dialling.map_err(|failure| refuse::upstream_failure(&route.target, &failure))?;
+    let (upstream, address) = dialling.map_err(|failure| super::failure::upstream_failure(&route.target, &failure))?;
     exchange.connected_to(address)?;
     exchange.answered(http::StatusCode::OK);
     Ok(upstream)

@@ -21,7 +21,7 @@ use crate::{
 };
 
 #[derive(Default)]
-pub(super) struct ConnectionSlots {
+pub(crate) struct ConnectionSlots {
     taken: AtomicUsize,
     unidentified: Mutex<UnidentifiedConnections>,
     quotas: DashMap<Identity, Arc<Quota>>,
@@ -67,7 +67,7 @@ impl UnidentifiedConnections {
 }
 
 /// One connection from a client, for as long as it or a tunnel inside it lasts.
-pub(super) struct ConnectionSlot {
+pub(crate) struct ConnectionSlot {
     slots: Arc<ConnectionSlots>,
     network: Mutex<IpAddr>,
     number: u64,
@@ -76,7 +76,7 @@ pub(super) struct ConnectionSlot {
 
 impl ConnectionSlots {
     /// `closer` ends the connection if it stays a stranger. `None` if the gateway is full.
-    pub(super) fn take(
+    pub(crate) fn take(
         self: &Arc<Self>,
         peer: IpAddr,
         closer: AbortHandle,
@@ -100,12 +100,12 @@ impl ConnectionSlots {
         }))
     }
 
-    pub(super) fn taken(&self) -> usize {
+    pub(crate) fn taken(&self) -> usize {
         self.taken.load(Relaxed)
     }
 
     /// Closes the unidentified that have had their time, and forgets the quotas that nothing uses.
-    pub(super) fn sweep(&self, limits: &Limits) {
+    pub(crate) fn sweep(&self, limits: &Limits) {
         for waiting in self.unidentified.lock().by_peer.values() {
             let overdue = waiting.values().take_while(|(since, _)| since.elapsed() > limits.handshake_timeout.0);
             overdue.for_each(|(_, closer)| closer.abort());
@@ -116,7 +116,7 @@ impl ConnectionSlots {
 
 impl ConnectionSlot {
     /// Counts the connection against the first space that uses it, and returns this space's quota.
-    pub(super) fn claim(&self, space: &Identity, limits: &Limits) -> Result<Arc<Quota>, Refusal> {
+    pub(crate) fn claim(&self, space: &Identity, limits: &Limits) -> Result<Arc<Quota>, Refusal> {
         let owner = self.owner.get();
         if let Some((_, share)) = owner.filter(|(identity, _)| identity == space) {
             return Ok(share.quota.clone());
@@ -130,7 +130,7 @@ impl ConnectionSlot {
     }
 
     /// A load balancer has said who is behind it.
-    pub(super) fn comes_from(&self, peer: IpAddr) {
+    pub(crate) fn comes_from(&self, peer: IpAddr) {
         let mut unidentified = self.slots.unidentified.lock();
         let before = std::mem::replace(&mut *self.network.lock(), network_of(peer));
         if let Some(closer) = unidentified.remove(before, self.number) {

@@ -10,7 +10,7 @@ use crate::policy::{Reason, Refusal};
 const MOST_AT_ONCE: usize = 16;
 
 /// One space's jobs on the blocking pool.
-pub(super) struct BlockingJobs(Arc<Semaphore>);
+pub(crate) struct BlockingJobs(Arc<Semaphore>);
 
 impl Default for BlockingJobs {
     fn default() -> Self {
@@ -19,11 +19,11 @@ impl Default for BlockingJobs {
 }
 
 impl BlockingJobs {
-    pub(super) fn is_idle(&self) -> bool {
+    pub(crate) fn is_idle(&self) -> bool {
         self.0.available_permits() == MOST_AT_ONCE
     }
 
-    pub(super) async fn run<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> Result<T, Refusal> {
+    pub(crate) async fn run<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> Result<T, Refusal> {
         let permit = self.0.clone().acquire_owned().await;
         let running = tokio::task::spawn_blocking(move || {
             let _held_until_the_job_ends = permit;

@@ -9,10 +9,7 @@ use std::{
     time::Duration,
 };
 
-use parking_lot::Mutex;
-use tokio::time::Instant;
-
-use super::blocking::BlockingJobs;
+use super::{blocking::BlockingJobs, rate::RateLimiter};
 use crate::{
     policy::{Reason, Refusal},
     snapshot::Limits,
@@ -20,32 +17,32 @@ use crate::{
 };
 
 #[derive(Default)]
-pub(super) struct Quota {
+pub(crate) struct Quota {
     counts: [AtomicUsize; 3],
     requests: RateLimiter,
     certificates: RateLimiter,
     questions: RateLimiter,
-    pub(super) blocking: BlockingJobs,
-    pub(super) lookups: LookupLimit,
+    pub(crate) blocking: BlockingJobs,
+    pub(crate) lookups: LookupLimit,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Resource {
+pub(crate) enum Resource {
     Connections,
     OpenRequests,
     BufferedBytes,
 }
 
 /// An amount of a resource, given back when this is dropped.
-pub(super) struct Reservation {
-    pub(super) quota: Arc<Quota>,
+pub(crate) struct Reservation {
+    pub(crate) quota: Arc<Quota>,
     resource: Resource,
     amount: usize,
     limit: usize,
 }
 
 impl Quota {
-    pub(super) fn take(
+    pub(crate) fn take(
         self: &Arc<Self>,
         resource: Resource,
         amount: usize,
@@ -61,7 +58,7 @@ impl Quota {
         Ok(share)
     }
 
-    pub(super) fn start_request(self: &Arc<Self>, limits: &Limits) -> Result<Reservation, Refusal> {
+    pub(crate) fn start_request(self: &Arc<Self>, limits: &Limits) -> Result<Reservation, Refusal> {
         if let Some(rate) = limits.requests_per_second_per_space
             && !self.requests.admits(rate, Duration::from_secs(1))
         {
@@ -70,7 +67,7 @@ impl Quota {
         self.take(Resource::OpenRequests, 1, limits)
     }
 
-    pub(super) fn mint_certificate(&self, limits: &Limits) -> Result<(), Refusal> {
+    pub(crate) fn mint_certificate(&self, limits: &Limits) -> Result<(), Refusal> {
         let rate = limits.certificates_per_minute_per_space;
         match self.certificates.admits(rate, Duration::from_secs(60)) {
             true => Ok(()),
@@ -79,7 +76,7 @@ impl Quota {
     }
 
     /// Some of these calls write to the store, which all spaces share.
-    pub(super) fn ask_gateway(&self) -> Result<(), Refusal> {
+    pub(crate) fn ask_gateway(&self) -> Result<(), Refusal> {
         const PER_MINUTE: NonZeroU32 = NonZeroU32::new(300).expect("it is not zero");
         let why = || format!("the space has called the gateway over {PER_MINUTE} times in a minute. Wait a moment");
         self.questions
@@ -89,7 +86,7 @@ impl Quota {
     }
 
     /// Whether a new quota would be the same.
-    pub(super) fn is_fresh(&self) -> bool {
+    pub(crate) fn is_fresh(&self) -> bool {
         self.requests.is_rested()
             && self.certificates.is_rested()
             && self.questions.is_rested()
@@ -98,7 +95,7 @@ impl Quota {
 }
 
 impl Reservation {
-    pub(super) fn grow_to(&mut self, amount: usize) -> Result<(), Refusal> {
+    pub(crate) fn grow_to(&mut self, amount: usize) -> Result<(), Refusal> {
         let more = amount.saturating_sub(self.amount);
         let within_limit = |count: usize| count.checked_add(more).filter(|sum| *sum <= self.limit);
         if more > 0 && self.quota.counts[self.resource as usize].fetch_update(Relaxed, Relaxed, within_limit).is_err() {
@@ -120,36 +117,4 @@ fn exceeded(key: &str, limit: usize) -> Refusal {
     let why =
         format!("the space is at limits.{key}, which is {limit}. Do less at once; the gateway's operator can raise it");
     Refusal::new(Reason::LimitExceeded, why)
-}
-
-/// A rate that allows a whole period's worth at once. It holds the time by which all use so far is paid off.
-#[derive(Default)]
-struct RateLimiter(Mutex<Option<Instant>>);
-
-impl RateLimiter {
-    fn admits(&self, count: NonZeroU32, period: Duration) -> bool {
-        let (now, mut paid_off) = (Instant::now(), self.0.lock());
-        let later = paid_off.map_or(now, |time| time.max(now)) + period / count.get();
-        (later <= now + period).then(|| *paid_off = Some(later)).is_some()
-    }
-
-    fn is_rested(&self) -> bool {
-        self.0.lock().is_none_or(|time| time <= Instant::now())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test(start_paused = true)]
-    async fn a_pace_allows_one_burst_and_then_its_rate() {
-        let limiter = RateLimiter::default();
-        let admitted =
-            || (0..100).filter(|_| limiter.admits(NonZeroU32::new(10).unwrap(), Duration::from_secs(1))).count();
-        for (pause, expected) in [(0, 10), (300, 3), (60_000, 10)] {
-            tokio::time::sleep(Duration::from_millis(pause)).await;
-            assert_eq!(admitted(), expected);
-        }
-    }
 }

@@ -1,0 +1,61 @@
+//! Base URLs: the way in for clients that take a vendor's address but no proxy.
+
+use std::sync::Arc;
+
+use http::uri::PathAndQuery;
+
+use crate::{
+    model::Target,
+    policy::{Reason, Refusal},
+    snapshot::{Snapshot, Space},
+};
+
+/// `/SPACE.TOKEN/SERVICE`, then the path on the service's host.
+pub(crate) struct BaseUrl<'a> {
+    space: &'a str,
+    token: &'a str,
+    service: &'a str,
+    rest: &'a str,
+}
+
+impl<'a> BaseUrl<'a> {
+    pub(crate) fn parse(path: &'a PathAndQuery) -> Option<Self> {
+        let (identity, rest) = path.as_str().strip_prefix('/')?.split_once('/')?;
+        let (space, token) = identity.split_once('.')?;
+        let (service, rest) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+        is_token(token).then_some(Self { space, token, service, rest })
+    }
+
+    pub(super) fn space(&self, snapshot: &Snapshot) -> Option<Arc<Space>> {
+        snapshot
+            .spaces
+            .named(self.space)
+            .filter(|space| space.identity.credentials.base_url_token().matches(self.token))
+    }
+
+    /// The vendor's URL that this one stands for.
+    pub(super) fn resolve(&self, space: &Space) -> Result<(Target, PathAndQuery), Refusal> {
+        let service = space.version.grant.service_named(self.service);
+        let target = service.and_then(|service| service.base_target()).ok_or_else(|| {
+            let why = "the team has no service with this base URL. `moatgate space env` prints the current ones";
+            Refusal::new(Reason::NotGranted, why)
+        })?;
+        Ok((target, with_root(self.rest)?))
+    }
+}
+
+/// Puts a `/` before a path that is empty or only a query.
+pub(super) fn with_root(path: &str) -> Result<PathAndQuery, Refusal> {
+    let slash = if path.starts_with('/') { "" } else { "/" };
+    format!("{slash}{path}").try_into().map_err(|_| Refusal::new(Reason::BadRequest, "the path is invalid"))
+}
+
+/// A base URL can arrive under any of the gateway's names, and its token stays out of the log.
+pub(super) fn without_base_url_token(path: &str) -> &str {
+    let first = path.strip_prefix('/').and_then(|path| path.split('/').next()).unwrap_or_default();
+    if first.split_once('.').is_some_and(|(_, token)| is_token(token)) { &path[1 + first.len()..] } else { path }
+}
+
+fn is_token(text: &str) -> bool {
+    text.len() == 32 && text.bytes().all(|b| b.is_ascii_hexdigit())
+}

@@ -1,0 +1,9 @@
+//! What a space, or a peer that is no space, may make the gateway hold.
+
+mod blocking;
+mod quota;
+mod rate;
+mod slots;
+
+pub(super) use quota::{Quota, Reservation, Resource};
+pub(super) use slots::{ConnectionSlot, ConnectionSlots};
