@@ -73,7 +73,7 @@ async fn manifest(
         .map(|target| target.ok_or_else(|| Invalid::at(&["proxy"], "expected a URL without a password")))
         .transpose()?;
     let (waiter, deadline) = (Arc::new(Waiter(Notify::new())), tokio::time::Instant::now() + LONGEST_WAIT);
-    let _watch = control.live.watch(&space.identity.name, &waiter, &control.live.read());
+    let _watch = control.live.watch(&space.identity.name, Arc::<Waiter>::downgrade(&waiter));
     loop {
         let tag = {
             let snapshot = control.live.snapshot();

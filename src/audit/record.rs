@@ -4,7 +4,7 @@ use std::{io::Write, net::IpAddr, time::SystemTime};
 
 use serde::Serialize;
 
-use crate::model::Host;
+use crate::{model::Host, policy::Permit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize, utoipa::ToSchema, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
@@ -18,6 +18,19 @@ pub(crate) enum Decision {
 }
 
 impl Decision {
+    /// What the gateway does with a request that has this permit.
+    pub(crate) fn under(permit: &Permit) -> Self {
+        if permit.is_tunnel() {
+            Self::Tunnelled
+        } else if permit.key().is_some() {
+            Self::Injected
+        } else if permit.renews().is_some() || permit.is_internal() {
+            Self::Answered
+        } else {
+            Self::Passed
+        }
+    }
+
     pub(crate) fn word(self) -> &'static str {
         match self {
             Self::Injected => "injected",

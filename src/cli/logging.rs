@@ -1,10 +1,12 @@
+//! The gateway's own diagnostics, as distinct from the audit log.
+
 use std::{io, thread};
 
 use tracing::level_filters::LevelFilter;
 use tracing_appender::non_blocking::NonBlockingBuilder;
 use tracing_subscriber::{
     Layer,
-    filter::{Targets, filter_fn},
+    filter::{FilterExt, Targets, filter_fn},
     fmt::writer::EitherWriter,
     layer::SubscriberExt,
     util::SubscriberInitExt,
@@ -25,7 +27,7 @@ pub(super) fn start(default: LevelFilter) {
         _ => EitherWriter::B(io::stderr()),
     };
     let output = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false).log_internal_errors(false);
-    tracing_subscriber::registry().with(output.with_filter(levels).with_filter(only_ours)).init();
+    tracing_subscriber::registry().with(output.with_filter(levels.and(only_ours))).init();
     // With a full queue, dropping the guard would print to standard output, which may be the audit log.
     std::mem::forget(guard);
 }

@@ -37,8 +37,6 @@ pub(crate) enum Unlocked {
     Key(Arc<dyn Key>),
     /// See [`NoKey::NotCovered`].
     NotCovered(Refusal),
-    /// The permit is for a request without a key.
-    Nothing,
 }
 
 impl Keyring {
@@ -50,7 +48,9 @@ impl Keyring {
 
     /// The key that the request's permit names.
     pub(crate) async fn unlock(&self, request: KeyRequest<'_>) -> Result<Unlocked, Refusal> {
-        let Some((key, _)) = request.permit.key() else { return Ok(Unlocked::Nothing) };
+        let Some((key, _)) = request.permit.key() else {
+            return Err(Refusal::new(Reason::NotGranted, "the request was permitted without a key"));
+        };
         let unavailable = |why: &str| {
             Refusal::new(Reason::CredentialUnavailable, format!("there is no key for {}: {why}", key.service.name))
         };

@@ -1,6 +1,6 @@
 //! The `[limits]` section of the config.
 
-use std::num::NonZeroU32;
+use std::{num::NonZeroU32, time::Duration};
 
 use serde::Deserialize;
 
@@ -27,8 +27,16 @@ pub(crate) struct Limits {
     pub(crate) buffered_per_space: Size,
     pub(crate) handshake_timeout: Span,
     pub(crate) idle_timeout: Span,
+    pub(crate) body_timeout: Option<Span>,
     pub(crate) tunnel_idle_timeout: Span,
     pub(crate) half_closed_timeout: Span,
+}
+
+impl Limits {
+    /// How long a body that the gateway reads whole may take to arrive.
+    pub(crate) fn body_deadline(&self) -> Duration {
+        self.body_timeout.unwrap_or(self.idle_timeout).0
+    }
 }
 
 impl Default for Limits {
@@ -48,6 +56,7 @@ impl Default for Limits {
             handshake_timeout: Span::seconds(30),
             // Clients' pools give up sooner, so they do not race with the close.
             idle_timeout: Span::seconds(300),
+            body_timeout: None,
             tunnel_idle_timeout: Span::seconds(86_400),
             half_closed_timeout: Span::seconds(60),
         }

@@ -1,11 +1,15 @@
 //! The current snapshot, and the streams that must answer to the next one.
 
-use std::sync::{
-    Arc, Weak,
-    atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
+use std::{
+    marker::PhantomData,
+    ops::Deref,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
 };
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, Guard};
 use dashmap::DashMap;
 use slab::Slab;
 
@@ -20,29 +24,32 @@ pub(crate) trait Watcher: Send + Sync {
 
 pub(crate) struct Live {
     snapshot: ArcSwap<Snapshot>,
-    changes: AtomicU64,
     is_stale: AtomicBool,
     streams: DashMap<Name, Slab<Weak<dyn Watcher>>, foldhash::fast::RandomState>,
 }
 
-/// A snapshot, with what it takes to notice a change made since.
-pub(crate) struct Reading {
-    pub(crate) snapshot: Arc<Snapshot>,
-    changes: u64,
+pub(crate) struct Current(Guard<Arc<Snapshot>>, PhantomData<*const ()>);
+
+impl Deref for Current {
+    type Target = Snapshot;
+
+    fn deref(&self) -> &Snapshot {
+        &self.0
+    }
 }
 
 impl Live {
     pub(crate) fn new(snapshot: Snapshot) -> Self {
-        Self {
-            snapshot: ArcSwap::from_pointee(snapshot),
-            changes: AtomicU64::new(0),
-            is_stale: false.into(),
-            streams: DashMap::default(),
-        }
+        Self { snapshot: ArcSwap::from_pointee(snapshot), is_stale: false.into(), streams: DashMap::default() }
     }
 
     pub(crate) fn snapshot(&self) -> Arc<Snapshot> {
         self.snapshot.load_full()
+    }
+
+    /// The snapshot for a moment's use. It is not `Send`, so a request cannot keep it while it waits.
+    pub(crate) fn current(&self) -> Current {
+        Current(self.snapshot.load(), PhantomData)
     }
 
     /// Whether other gateways may have revoked what the snapshot still grants.
@@ -55,32 +62,19 @@ impl Live {
         self.is_stale.swap(is_stale, SeqCst)
     }
 
-    pub(crate) fn read(&self) -> Reading {
-        let changes = self.changes.load(SeqCst);
-        Reading { snapshot: self.snapshot(), changes }
-    }
-
-    /// Has the stream checked on each change to its space, including any since `reading`.
-    pub(crate) fn watch<S: Watcher + 'static>(
-        self: &Arc<Self>,
-        space: &Name,
-        stream: &Arc<S>,
-        reading: &Reading,
-    ) -> Watch {
-        let weak: Weak<S> = Arc::downgrade(stream);
-        let slot = self.streams.entry(space.clone()).or_default().insert(weak);
-        if self.changes.load(SeqCst) != reading.changes {
-            stream.end_if_revoked(&self.snapshot());
-        }
+    /// Has the stream checked on each later change to its space. The stream must check for earlier ones itself.
+    pub(crate) fn watch(self: &Arc<Self>, space: &Name, stream: Weak<dyn Watcher>) -> Watch {
+        let slot = self.streams.entry(space.clone()).or_default().insert(stream);
         Watch { live: self.clone(), space: space.clone(), slot }
     }
 
     /// Puts a snapshot in force, and returns how many streams it ended.
     pub(crate) fn publish(&self, snapshot: Snapshot) -> usize {
         self.snapshot.store(Arc::new(snapshot));
-        self.changes.fetch_add(1, SeqCst);
         let mut streams = Vec::new();
-        self.streams.iter().for_each(|slab| streams.extend(slab.iter().map(|(_, stream)| stream.clone())));
+        for of_space in &self.streams {
+            streams.extend(of_space.iter().map(|(_, stream)| stream.clone()));
+        }
         self.recheck(&streams)
     }
 
@@ -92,7 +86,6 @@ impl Live {
     /// Puts one space's change or removal in force. Other spaces' streams are not looked at.
     pub(crate) fn publish_space(&self, name: &Name, space: Option<Space>) {
         self.snapshot().spaces.set(name, space);
-        self.changes.fetch_add(1, SeqCst);
         let streams =
             self.streams.get(name).map(|slab| slab.iter().map(|(_, stream)| stream.clone()).collect::<Vec<_>>());
         self.recheck(&streams.unwrap_or_default());

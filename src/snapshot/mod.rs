@@ -10,7 +10,7 @@ mod spaces;
 
 pub(crate) use contents::Snapshot;
 pub(crate) use limits::Limits;
-pub(crate) use live::{Live, Reading, Watch, Watcher};
+pub(crate) use live::{Live, Watch, Watcher};
 pub(crate) use manifest::Manifest;
 pub(crate) use space::{Identity, Space, Version};
 pub(crate) use spaces::Spaces;

@@ -1,4 +1,6 @@
 //! Telling from a connection's first bytes what it speaks, without using them up.
+//!
+//! hyper-util's detection would not serve here: it tells only HTTP/1 from HTTP/2, and waits for the client to speak.
 
 use std::{
     io::{self, IoSlice},

@@ -7,11 +7,11 @@ use http::request::Parts;
 use http::{HeaderValue, Method, Request, Uri};
 use serde::{Deserialize, Serialize};
 
-use super::base_url::BaseUrl;
-use super::{pipeline, refuse};
+use super::{add_key, refuse};
 use crate::audit::Decision;
 use crate::model::{Invalid, Target};
-use crate::policy::{Content, Refusal};
+use crate::policy::{Content, Halt, Refusal, RequestView};
+use crate::proxy::{base_url::BaseUrl, failure::upstream_failure, tunnel::passthrough};
 use crate::services::KeyPlace;
 use crate::snapshot::{Snapshot, Space};
 use crate::upstream::Failure;
@@ -34,7 +34,7 @@ pub(crate) fn explain(snapshot: &Snapshot, space: &Space, method: &str, url: &st
     let mut path = url.path_and_query().cloned().unwrap_or(http::uri::PathAndQuery::from_static("/"));
 
     let base_url = BaseUrl::parse(&path).filter(|_| target.endpoint == snapshot.advertise.endpoint);
-    let tunnel = super::tunnel::decide(&space.version.grant, &target.endpoint).filter(|_| target.tls);
+    let tunnel = passthrough::decide(space, &target.endpoint).filter(|_| target.tls);
     if let Some(base_url) = base_url {
         if base_url.space(snapshot).is_none_or(|owner| owner.identity != space.identity) {
             return Err(Invalid::at(&["url"], "this base URL is not that space's"));
@@ -49,16 +49,15 @@ pub(crate) fn explain(snapshot: &Snapshot, space: &Space, method: &str, url: &st
     (request.method, request.uri) = (method, path.into());
 
     add_placeholder(space, &target, &mut request);
-    let permit = match tunnel.unwrap_or_else(|| {
-        pipeline::decide(space, &target, &request, Content::Whole(&[])).map_err(pipeline::refusal_of)
-    }) {
+    let view = RequestView::new(&target, &request, Content::Whole(&[]));
+    let permit = match tunnel.unwrap_or_else(|| space.decide(&view).map_err(Halt::into_refusal)) {
         Ok(permit) => permit,
         Err(refusal) => return Ok(refused(space, &refusal, service)),
     };
-    let decision = if permit.is_tunnel() { Decision::Tunnelled } else { pipeline::decision_for(&permit) };
-    let route = pipeline::route(space, &target, &permit);
+    let decision = Decision::under(&permit);
+    let route = add_key::route(space, &target, &permit);
     if decision != Decision::Answered && snapshot.upstream.refuses_outright(&route) {
-        return Ok(refused(space, &super::failure::upstream_failure(&route.target, &Failure::PrivateAddress), service));
+        return Ok(refused(space, &upstream_failure(&route.target, &Failure::PrivateAddress), service));
     }
     Ok(Explanation { decision, reason: None, service, message: permit.explain() })
 }

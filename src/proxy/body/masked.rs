@@ -1,4 +1,4 @@
-//! The response to a request that carried a real key.
+//! The body of the reply to a request that carried a real key, with that key blanked out.
 
 use std::collections::VecDeque;
 use std::pin::Pin;
@@ -6,12 +6,11 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT_ENCODING, CONTENT_TYPE, RANGE};
+use http::HeaderMap;
+use http::header::CONTENT_TYPE;
 use http::response::Parts;
-use http::{HeaderMap, HeaderName, HeaderValue};
 use http_body::{Body as _, Frame};
 use http_body_util::BodyExt;
-use hyper::ext::ReasonPhrase;
 use tokio::time::{Sleep, sleep};
 
 use super::decode;
@@ -22,29 +21,9 @@ use crate::vendors::{ReplySearch, Search};
 /// How long a stream may be quiet before what is held back goes out.
 const LONGEST_HOLD: Duration = Duration::from_millis(250);
 
-/// Withdraws the client's offers to compress single messages or ranges, which would hide a key from the search.
-pub(super) fn prepare_request(headers: &mut HeaderMap) {
-    let is_offer = |name: &&HeaderName| {
-        matches!(name.as_str(), "sec-websocket-extensions" | "grpc-accept-encoding" | "connect-accept-encoding")
-    };
-    while let Some(name) = headers.keys().find(is_offer).cloned() {
-        headers.remove(name);
-    }
-    // A part of a compressed body cannot be decoded.
-    if headers.contains_key(RANGE)
-        && let Some(offer) = headers.get_mut(ACCEPT_ENCODING)
-    {
-        *offer = HeaderValue::from_static("identity");
-    }
-}
-
-pub(super) fn blank_head(mask: &Mask, head: &mut Parts) {
-    mask.blank_headers(&mut head.headers);
-    head.extensions.remove::<ReasonPhrase>();
-}
-
-pub(super) fn masked(mask: Mask, search: ReplySearch, head: &mut Parts, body: Body) -> Result<Body, Failure> {
-    let field = match if head.status.is_success() { search.on_success } else { search.on_failure } {
+pub(crate) fn masked(mask: Mask, search: ReplySearch, head: &mut Parts, body: Body) -> Result<Body, Failure> {
+    let search = if head.status.is_success() { search.on_success } else { search.on_failure };
+    let field = match search {
         _ if body.is_end_stream() => return Ok(body),
         Search::Skipped => return Ok(body),
         Search::ForKey => None,
@@ -115,7 +94,9 @@ impl http_body::Body for Masked {
                 }
                 Poll::Ready(end) => {
                     this.trailers = end.and_then(|frame| frame.err()?.into_trailers().ok());
-                    this.trailers.iter_mut().for_each(|trailers| this.masker.mask().blank_headers(trailers));
+                    if let Some(trailers) = &mut this.trailers {
+                        this.masker.mask().blank_headers(trailers);
+                    }
                     this.take_in(Bytes::new(), true);
                 }
                 Poll::Pending if this.masker.is_holding() => {

@@ -1,39 +1,57 @@
-//! Bodies in transit. They live in their exchange, so that a revocation can drop them even while
-//! nobody is reading.
+//! Bodies in transit. They are kept here, so that a revocation can drop them even while nobody is reading.
 
 use std::{
     pin::Pin,
-    sync::Arc,
     task::{Context, Poll, Waker},
     time::Duration,
 };
 
 use bytes::Bytes;
-use http_body::{Body as _, Frame, SizeHint};
+use http_body::{Body as _, Frame};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use parking_lot::Mutex;
 
-use super::exchange::Exchange;
-use crate::upstream::{Aborted, Body, Lease};
+use crate::upstream::{Aborted, Lease};
 
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy)]
-pub(super) enum Direction {
+pub(crate) enum Direction {
     Up,
     Down,
 }
 
+#[derive(Default)]
+pub(crate) struct Flows {
+    pub(crate) up: Flow,
+    pub(crate) down: Flow,
+}
+
+impl Flows {
+    pub(crate) fn going(&self, direction: Direction) -> &Flow {
+        match direction {
+            Direction::Up => &self.up,
+            Direction::Down => &self.down,
+        }
+    }
+}
+
+impl Drop for Flows {
+    fn drop(&mut self) {
+        self.up.discard();
+    }
+}
+
 /// One direction of an exchange.
 #[derive(Default)]
-pub(super) struct Flow(Mutex<State>);
+pub(crate) struct Flow(Mutex<State>);
 
 #[derive(Default)]
 struct State {
     phase: Phase,
     bytes: u64,
-    uninvited: bool,
+    awaits_continue: bool,
     reader: Option<Waker>,
 }
 
@@ -48,46 +66,46 @@ enum Phase {
 }
 
 impl Flow {
-    pub(super) fn hold(&self, body: Incoming, lease: Option<Lease>) {
+    pub(crate) fn hold(&self, body: Incoming, lease: Option<Lease>) {
         let mut state = self.0.lock();
         if matches!(state.phase, Phase::Unstarted) {
             state.phase = if body.is_end_stream() { Phase::Finished } else { Phase::Open(body, lease) };
         }
     }
 
-    pub(super) fn count(&self, bytes: usize) {
+    pub(crate) fn count(&self, bytes: usize) {
         self.0.lock().bytes += bytes as u64;
     }
 
-    pub(super) fn bytes(&self) -> u64 {
+    pub(crate) fn bytes(&self) -> u64 {
         self.0.lock().bytes
     }
 
-    pub(super) fn finish(&self) {
+    pub(crate) fn finish(&self) {
         self.0.lock().phase = Phase::Finished;
     }
 
     /// After an upgrade, more follows the request's body.
-    pub(super) fn restart(&self) {
+    pub(crate) fn restart(&self) {
         self.0.lock().phase = Phase::Unstarted;
     }
 
-    pub(super) fn is_finished(&self) -> bool {
+    pub(crate) fn is_finished(&self) -> bool {
         matches!(self.0.lock().phase, Phase::Finished)
     }
 
-    pub(super) fn abort(&self) {
+    pub(crate) fn abort(&self) {
         self.take();
     }
 
     /// The sender waits for 100 Continue, which the first read sends.
-    pub(super) fn awaits_invitation(&self) {
-        self.0.lock().uninvited = true;
+    pub(crate) fn note_expects_continue(&self) {
+        self.0.lock().awaits_continue = true;
     }
 
     /// Reads an unwanted body to its end, or its sender would see a reset and not the response.
-    pub(super) fn discard(&self) {
-        let is_coming = !self.0.lock().uninvited;
+    pub(crate) fn discard(&self) {
+        let is_coming = !self.0.lock().awaits_continue;
         if let Some(mut body) = self.take().filter(|_| is_coming)
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
@@ -102,16 +120,18 @@ impl Flow {
         if matches!(state.phase, Phase::Finished) {
             return None;
         }
-        state.reader.take().into_iter().for_each(Waker::wake);
+        if let Some(reader) = state.reader.take() {
+            reader.wake();
+        }
         match std::mem::replace(&mut state.phase, Phase::Aborted) {
             Phase::Open(body, _) => Some(body),
             _ => None,
         }
     }
 
-    fn poll_frame(&self, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Aborted>>> {
+    pub(crate) fn poll_frame(&self, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Aborted>>> {
         let state = &mut *self.0.lock();
-        state.uninvited = false;
+        state.awaits_continue = false;
         let body = match &mut state.phase {
             Phase::Open(body, _) => body,
             Phase::Finished => return Poll::Ready(None),
@@ -140,53 +160,6 @@ impl Flow {
                 state.reader = Some(context.waker().clone());
                 Poll::Pending
             }
-        }
-    }
-}
-
-pub(super) fn relayed(exchange: &Arc<Exchange>, direction: Direction) -> Body {
-    let relayed = Relayed { exchange: exchange.clone(), direction };
-    if relayed.is_end_stream() { Body::default() } else { relayed.boxed() }
-}
-
-struct Relayed {
-    exchange: Arc<Exchange>,
-    direction: Direction,
-}
-
-impl Relayed {
-    fn flow(&self) -> &Flow {
-        match self.direction {
-            Direction::Up => &self.exchange.up,
-            Direction::Down => &self.exchange.down,
-        }
-    }
-}
-
-impl http_body::Body for Relayed {
-    type Data = Bytes;
-    type Error = Aborted;
-
-    fn poll_frame(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Aborted>>> {
-        self.flow().poll_frame(context)
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.flow().is_finished()
-    }
-
-    /// Unknown, so that the forwarded headers alone decide the framing.
-    fn size_hint(&self) -> SizeHint {
-        SizeHint::default()
-    }
-}
-
-impl Drop for Relayed {
-    fn drop(&mut self) {
-        // Nobody wants the rest of the response, so an upload still in progress ends too.
-        if matches!(self.direction, Direction::Down) && !self.is_end_stream() {
-            self.exchange.down.abort();
-            self.exchange.up.abort();
         }
     }
 }

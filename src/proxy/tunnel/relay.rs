@@ -8,8 +8,10 @@ use futures_util::{
 };
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use super::{body::Flow, exchange::Exchange};
-use crate::snapshot::Limits;
+use crate::{
+    proxy::exchange::{Direction, Flow, Flows, InFlight},
+    snapshot::Limits,
+};
 
 const SMALLEST_BUFFER: usize = 2 << 10;
 const LARGEST_BUFFER: usize = 64 << 10;
@@ -22,23 +24,24 @@ pub(super) trait Filter: Send {
 type MaybeFilter<'a> = Option<&'a mut dyn Filter>;
 
 pub(super) async fn run(
-    exchange: &Exchange,
+    in_flight: &InFlight,
     space: impl AsyncRead + AsyncWrite,
     upstream: impl AsyncRead + AsyncWrite,
 ) {
-    run_filtered(exchange, space, upstream, None, None).await;
+    run_filtered(in_flight, space, upstream, None, None).await;
 }
 
 pub(super) async fn run_filtered(
-    exchange: &Exchange,
+    in_flight: &InFlight,
     space: impl AsyncRead + AsyncWrite,
     upstream: impl AsyncRead + AsyncWrite,
-    up: MaybeFilter<'_>,
-    down: MaybeFilter<'_>,
+    up_filter: MaybeFilter<'_>,
+    down_filter: MaybeFilter<'_>,
 ) {
-    let Limits { tunnel_idle_timeout, half_closed_timeout, .. } = exchange.client.proxy.live.snapshot().limits;
+    let Limits { tunnel_idle_timeout, half_closed_timeout, .. } = in_flight.limits();
     let patience = [tunnel_idle_timeout.0, half_closed_timeout.0];
-    let _ = exchange.unless_cut(both_ways(space, upstream, (&exchange.up, up), (&exchange.down, down), patience)).await;
+    let Flows { up, down } = &*in_flight.flows;
+    let _ = in_flight.unless_cut(both_ways(space, upstream, (up, up_filter), (down, down_filter), patience)).await;
 }
 
 async fn both_ways(
@@ -54,12 +57,12 @@ async fn both_ways(
     let mut going_down = pin!(copy(from_upstream, to_space, down, down_filter));
     let moved = || up.bytes() + down.bytes();
     let first_to_end = select(&mut going_up, &mut going_down).map(|either| match either {
-        Either::Left((ended, _)) => ended.map(|()| true),
-        Either::Right((ended, _)) => ended.map(|()| false),
+        Either::Left((ended, _)) => ended.map(|()| Direction::Up),
+        Either::Right((ended, _)) => ended.map(|()| Direction::Down),
     });
     match while_moving(first_to_end, while_open, moved).await? {
-        true => while_moving(going_down, once_half_closed, moved).await,
-        false => while_moving(going_up, once_half_closed, moved).await,
+        Direction::Up => while_moving(going_down, once_half_closed, moved).await,
+        Direction::Down => while_moving(going_up, once_half_closed, moved).await,
     }
 }
 

@@ -1,4 +1,6 @@
 //! WebSocket's framing (RFC 6455), without extensions.
+//!
+//! tungstenite would not serve here: it is an endpoint, which answers pings itself and buffers each frame whole.
 
 use std::io;
 

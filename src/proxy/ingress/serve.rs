@@ -16,8 +16,10 @@ use hyper::{
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::{ClientConnection, Proxy, pipeline::Answer};
-use crate::snapshot::Limits;
+use crate::{
+    proxy::{client::ClientConnection, request::pipeline::Responding, state::Proxy},
+    snapshot::Limits,
+};
 
 /// How long an idle HTTP/2 client has to acknowledge that the connection is closing.
 const FAREWELL: Duration = Duration::from_secs(5);
@@ -25,13 +27,13 @@ const FAREWELL: Duration = Duration::from_secs(5);
 pub(super) trait Socket: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 impl<S: AsyncRead + AsyncWrite + Send + Unpin + 'static> Socket for S {}
 
-pub(super) trait Handler: Fn(Request<Incoming>) -> Answer + Send + 'static {}
-impl<H: Fn(Request<Incoming>) -> Answer + Send + 'static> Handler for H {}
+pub(super) trait Handler: Fn(Request<Incoming>) -> Responding + Send + 'static {}
+impl<H: Fn(Request<Incoming>) -> Responding + Send + 'static> Handler for H {}
 
 #[derive(PartialEq)]
 pub(super) enum HeaderCase {
     Kept,
-    /// Cheaper, and services that speak HTTP/2 cannot mind.
+    /// Lower case is cheaper, and services that speak HTTP/2 cannot mind it.
     Lowered,
 }
 
@@ -73,9 +75,9 @@ pub(super) async fn http2(client: &ClientConnection, socket: impl Socket, handle
 /// Waits for a whole period with no request open.
 async fn idle(client: &ClientConnection, period: Duration) {
     loop {
-        let before = client.ended.load(Relaxed);
+        let before = client.requests_ended.load(Relaxed);
         tokio::time::sleep(period).await;
-        if client.begun.load(Relaxed) == before {
+        if client.requests_begun.load(Relaxed) == before {
             return;
         }
     }
@@ -83,7 +85,7 @@ async fn idle(client: &ClientConnection, period: Duration) {
 
 /// hyper refuses without saying why, so it gets room for more than the pipeline allows.
 fn limits(proxy: &Proxy) -> (Duration, usize) {
-    let Limits { idle_timeout, request_headers, .. } = proxy.live.snapshot().limits;
+    let Limits { idle_timeout, request_headers, .. } = proxy.live.current().limits;
     (idle_timeout.0, 2 * request_headers.0 + 4096)
 }
 
@@ -92,7 +94,7 @@ async fn drive<C: Future<Output = hyper::Result<()>>>(
     mut connection: Pin<&mut C>,
     shut_down: fn(Pin<&mut C>),
 ) {
-    // A token of its own, because every poll locks the token that it waits on.
+    // Each connection waits on a token of its own, because every poll locks the token that it waits on.
     let result = match proxy.draining.child_token().run_until_cancelled(&mut connection).await {
         Some(result) => result,
         None => {

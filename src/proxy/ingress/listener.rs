@@ -1,11 +1,6 @@
 //! Accepting connections, on either listener.
 
-use std::{
-    io,
-    net::SocketAddr,
-    sync::{Arc, atomic::Ordering::Relaxed},
-    time::Duration,
-};
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use futures_util::{
     FutureExt,
@@ -21,15 +16,21 @@ use tokio::{
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 use super::{
-    ClientConnection, Ingress, Proxy, connect,
-    limits::ConnectionSlot,
-    origin, pipeline,
+    connect, origin,
     serve::{self, HeaderCase, Socket},
     transparent,
 };
-use crate::sockets;
+use crate::{
+    proxy::{
+        client::{ClientConnection, Ingress},
+        limits::ConnectionSlot,
+        request::pipeline,
+        state::Proxy,
+    },
+    sockets,
+};
 
-/// Long enough for descriptors to come free, too short for a client to notice.
+/// The pause after a failed accept is long enough for descriptors to come free, and too short for a client to notice.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy)]
@@ -44,7 +45,7 @@ pub(crate) async fn accept(proxy: Arc<Proxy>, listener: TcpListener, kind: Liste
         let problem = match accepted {
             Ok((stream, peer)) => {
                 let (closer, closed) = AbortHandle::new_pair();
-                let Some(slot) = proxy.slots.take(peer.ip(), closer, &proxy.live.snapshot().limits) else {
+                let Some(slot) = proxy.slots.take(peer.ip(), closer, &proxy.live.current().limits) else {
                     proxy.turned_away(&"the gateway is at limits.connections");
                     continue;
                 };
@@ -56,23 +57,6 @@ pub(crate) async fn accept(proxy: Arc<Proxy>, listener: TcpListener, kind: Liste
         };
         proxy.turned_away(&problem);
         tokio::time::sleep(ACCEPT_BACKOFF).await;
-    }
-}
-
-impl Proxy {
-    fn turned_away(&self, cause: &dyn std::fmt::Display) {
-        if self.overloaded_for.swap(2, Relaxed) == 0 {
-            tracing::warn!(%cause, "cannot accept connections; trying again");
-        }
-    }
-
-    /// Applies the deadlines that no connection keeps a timer for.
-    pub(crate) async fn sweep(self: Arc<Self>) {
-        loop {
-            tokio::time::sleep(Duration::from_secs(1)).await;
-            self.slots.sweep(&self.live.snapshot().limits);
-            let _ = self.overloaded_for.fetch_update(Relaxed, Relaxed, |sweeps| sweeps.checked_sub(1));
-        }
     }
 }
 
@@ -110,8 +94,10 @@ async fn arrive(
 
     let snapshot = proxy.live.snapshot();
     let at_address = snapshot.spaces.at_address(peer.ip()).map(|space| space.identity.clone());
-    // Over its limit it stays a stranger, and its first request gets the refusal.
-    at_address.iter().for_each(|identity| drop(slot.claim(identity, &snapshot.limits)));
+    if let Some(identity) = &at_address {
+        // A connection over its space's limit stays unidentified, and its first request gets the refusal.
+        let _ = slot.claim(identity, &snapshot.limits);
+    }
     let is_tls = snapshot.advertise.tls;
     drop(snapshot);
     let client = |ingress| ClientConnection::new(proxy.clone(), peer, slot, ingress);
@@ -128,11 +114,14 @@ async fn arrive(
 }
 
 async fn accept_tls(proxy: &Proxy, stream: TcpStream) -> anyhow::Result<TlsStream<TcpStream>> {
-    let snapshot = proxy.live.snapshot();
-    let mut config =
-        Arc::unwrap_or_clone(snapshot.leaves.server_config(snapshot.advertise.host(), OffsetDateTime::now_utc())?);
+    let (config, deadline) = {
+        let snapshot = proxy.live.current();
+        let config = snapshot.leaves.server_config(snapshot.advertise.host(), OffsetDateTime::now_utc())?;
+        (config, snapshot.limits.handshake_timeout.0)
+    };
+    let mut config = Arc::unwrap_or_clone(config);
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
-    Ok(timeout(snapshot.limits.handshake_timeout.0, TlsAcceptor::from(Arc::new(config)).accept(stream)).await??)
+    Ok(timeout(deadline, TlsAcceptor::from(Arc::new(config)).accept(stream)).await??)
 }
 
 async fn serve_proxy(client: Arc<ClientConnection>, socket: impl Socket) {

@@ -1,8 +1,10 @@
-//! The headers that describe one hop, and so stop here.
+//! The headers that the gateway changes on any request or reply, whatever its service.
 
 use http::{
     HeaderMap, HeaderName, HeaderValue, Method, Version,
-    header::{CONNECTION, CONTENT_LENGTH, EXPECT, HOST, TE, TRAILER, TRANSFER_ENCODING, UPGRADE},
+    header::{
+        ACCEPT_ENCODING, CONNECTION, CONTENT_LENGTH, EXPECT, HOST, RANGE, TE, TRAILER, TRANSFER_ENCODING, UPGRADE,
+    },
     request, response,
 };
 
@@ -42,6 +44,22 @@ pub(super) fn prepare_request(request: &mut request::Parts) -> Result<(), Refusa
     Ok(())
 }
 
+/// Withdraws the client's offers to compress single messages or ranges, which would hide a key from the search.
+pub(super) fn keep_reply_searchable(headers: &mut HeaderMap) {
+    let is_offer = |name: &&HeaderName| {
+        matches!(name.as_str(), "sec-websocket-extensions" | "grpc-accept-encoding" | "connect-accept-encoding")
+    };
+    while let Some(name) = headers.keys().find(is_offer).cloned() {
+        headers.remove(name);
+    }
+    // A part of a compressed body cannot be decoded.
+    if headers.contains_key(RANGE)
+        && let Some(offer) = headers.get_mut(ACCEPT_ENCODING)
+    {
+        *offer = HeaderValue::from_static("identity");
+    }
+}
+
 pub(super) fn prepare_response(response: &mut response::Parts, has_body: bool) -> Result<(), Failure> {
     // hyper lowers it again for a client that spoke HTTP/1.0.
     response.version = Version::HTTP_11;
@@ -60,6 +78,14 @@ pub(super) fn prepare_response(response: &mut response::Parts, has_body: bool) -
     Ok(())
 }
 
+pub(super) fn set_host(headers: &mut HeaderMap, authority: &str) -> Result<(), Refusal> {
+    let value =
+        HeaderValue::from_str(authority).map_err(|_| Refusal::new(Reason::BadRequest, "the host is invalid"))?;
+    headers.insert(HOST, value);
+    Ok(())
+}
+
+/// Whether the request uses a scheme that authenticates the whole connection.
 pub(super) fn logs_connection_in(headers: &HeaderMap) -> bool {
     let mut schemes = headers
         .get_all(http::header::AUTHORIZATION)

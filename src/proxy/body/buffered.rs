@@ -1,0 +1,114 @@
+//! Reading a request's body before deciding on it.
+
+use std::{
+    pin::Pin,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use bytes::{Bytes, BytesMut};
+use http::{HeaderMap, StatusCode, header::CONTENT_LENGTH};
+use http_body::Frame;
+use http_body_util::BodyExt;
+use tokio::time::timeout;
+
+use crate::{
+    policy::{Content, Reason, Refusal},
+    proxy::{
+        exchange::InFlight,
+        limits::{Reservation, Resource},
+    },
+    upstream::{Aborted, Body},
+};
+
+const LARGEST_ON_WORKER: usize = 16 << 10;
+
+/// The start of a body, or all of it. It is sent on with whatever was not read.
+pub(crate) struct Buffered {
+    data: Bytes,
+    trailers: Option<HeaderMap>,
+    rest: Body,
+    exceeded_limit: Option<usize>,
+    reservation: Reservation,
+}
+
+impl Buffered {
+    /// Reads up to `limits.buffered_body`, within `limits.body_timeout`.
+    pub(crate) async fn read(in_flight: &InFlight, headers: &HeaderMap, body: Body) -> Result<Self, Refusal> {
+        let limits = in_flight.limits();
+        let reservation = in_flight.quota().take(Resource::BufferedBytes, 0, &limits)?;
+        let mut buffered = Self { data: Bytes::new(), trailers: None, rest: body, exceeded_limit: None, reservation };
+        let (limit, deadline) = (limits.buffered_body.0, limits.body_deadline());
+        if declared_length(headers).is_some_and(|length| length > limit) {
+            buffered.exceeded_limit = Some(limit);
+            return Ok(buffered);
+        }
+        timeout(deadline, buffered.fill(limit)).await.map_err(|_| too_slow(deadline))??;
+        Ok(buffered)
+    }
+
+    async fn fill(&mut self, limit: usize) -> Result<(), Refusal> {
+        let mut data = BytesMut::new();
+        while let Some(frame) = self.rest.frame().await {
+            let frame = frame.map_err(|_| Refusal::new(Reason::BadRequest, "the request's body was cut short"))?;
+            match frame.into_data() {
+                Ok(bytes) => {
+                    self.reservation.grow_to(data.len() + bytes.len())?;
+                    data.extend_from_slice(&bytes);
+                }
+                Err(frame) => self.trailers = frame.into_trailers().ok(),
+            }
+            if data.len() > limit {
+                self.exceeded_limit = Some(limit);
+                break;
+            }
+        }
+        self.data = data.freeze();
+        Ok(())
+    }
+
+    /// Whether parsing or hashing the body on a traffic worker would stall other spaces.
+    pub(crate) fn is_slow_to_process(&self) -> bool {
+        self.exceeded_limit.is_none() && self.data.len() > LARGEST_ON_WORKER
+    }
+
+    pub(crate) fn content(&self) -> Content<'_> {
+        self.exceeded_limit.map_or(Content::Whole(&self.data), Content::TooLarge)
+    }
+
+    pub(crate) fn whole_mut(&mut self) -> Option<&mut Bytes> {
+        self.exceeded_limit.is_none().then_some(&mut self.data)
+    }
+}
+
+impl http_body::Body for Buffered {
+    type Data = Bytes;
+    type Error = Aborted;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Aborted>>> {
+        if !self.data.is_empty() {
+            return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.data)))));
+        }
+        match self.trailers.take() {
+            Some(trailers) => Poll::Ready(Some(Ok(Frame::trailers(trailers)))),
+            None => Pin::new(&mut self.rest).poll_frame(context),
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.data.is_empty() && self.trailers.is_none() && self.rest.is_end_stream()
+    }
+}
+
+fn declared_length(headers: &HeaderMap) -> Option<usize> {
+    headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
+}
+
+fn too_slow(deadline: Duration) -> Refusal {
+    let why = format!(
+        "the gateway must read this request whole, and its body took over {}. \
+         Send it faster; the gateway's operator can raise limits.body_timeout",
+        humantime::format_duration(deadline)
+    );
+    Refusal::new(Reason::LimitExceeded, why).with_status(StatusCode::REQUEST_TIMEOUT)
+}

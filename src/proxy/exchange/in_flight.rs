@@ -1,0 +1,193 @@
+//! What may cut a request or a tunnel. It is watched from the moment its space is known, and judged again on
+//! every change to that space.
+
+use std::{
+    future::poll_fn,
+    pin::pin,
+    sync::{Arc, Weak},
+    task::Poll,
+};
+
+use http::request::Parts;
+use parking_lot::Mutex;
+use tokio::sync::SetOnce;
+
+use super::{flow::Flows, record::Record};
+use crate::{
+    audit::Decision,
+    model::Target,
+    policy::{Content, Halt, Permit, Refusal, RequestView},
+    proxy::{
+        client::Caller,
+        failure::upstream_failure,
+        limits::{Quota, Reservation},
+        state::Proxy,
+    },
+    snapshot::{Limits, Snapshot, Space, Watch, Watcher},
+    upstream::{Failure, Route, UpstreamAddress},
+};
+
+pub(crate) struct InFlight {
+    pub(crate) record: Arc<Record>,
+    pub(crate) flows: Arc<Flows>,
+    pub(crate) target: Target,
+    caller: Caller,
+    progress: Mutex<Progress>,
+    cut: SetOnce<Refusal>,
+    open_request: Reservation,
+    _watch: Watch,
+}
+
+/// What a change to the space is judged against.
+#[derive(Clone)]
+enum Progress {
+    Undecided,
+    AwaitingBody(Arc<Parts>),
+    /// `address` is set just before anything is sent there.
+    Permitted {
+        permit: Arc<Permit>,
+        address: Option<UpstreamAddress>,
+    },
+}
+
+impl InFlight {
+    /// Counts the request against its space, and starts to watch it.
+    pub(in crate::proxy) fn begin(
+        record: Arc<Record>,
+        caller: Caller,
+        target: Target,
+        limits: &Limits,
+    ) -> Result<Arc<Self>, Refusal> {
+        let open_request = record.client.slot.claim(&caller.identity, limits)?.start_request(limits)?;
+        Ok(Arc::new_cyclic(|this: &Weak<Self>| Self {
+            _watch: record.client.proxy.live.watch(&caller.identity.name, this.clone()),
+            flows: record.flows.clone(),
+            record,
+            target,
+            caller,
+            progress: Mutex::new(Progress::Undecided),
+            cut: SetOnce::new(),
+            open_request,
+        }))
+    }
+
+    pub(crate) fn proxy(&self) -> &Arc<Proxy> {
+        &self.record.client.proxy
+    }
+
+    pub(crate) fn quota(&self) -> &Arc<Quota> {
+        &self.open_request.quota
+    }
+
+    pub(crate) fn limits(&self) -> Limits {
+        self.proxy().live.current().limits
+    }
+
+    /// The caller's space on the newest snapshot. The audit line will name the version that it runs.
+    pub(crate) fn space_now(&self) -> Result<Arc<Space>, Refusal> {
+        let space = self.caller.space_in(&self.proxy().live.current())?;
+        self.record.subject().space = Some(space.clone());
+        Ok(space)
+    }
+
+    /// From here on, a change that refuses the request whatever its body holds cuts it.
+    pub(crate) fn await_body(&self, head: Arc<Parts>) -> Result<(), Refusal> {
+        *self.progress.lock() = Progress::AwaitingBody(head);
+        self.check(&self.proxy().live.current())
+    }
+
+    /// From here on, a change that takes the permit away cuts the request. `space` is the one that the permit was
+    /// decided on, and the result is the newest.
+    pub(crate) fn hold_permit(&self, permit: &Arc<Permit>, space: &Arc<Space>) -> Result<Arc<Space>, Refusal> {
+        // The permit is stored before the snapshot is read, so either this check or the publisher's sees a change.
+        *self.progress.lock() = Progress::Permitted { permit: permit.clone(), address: None };
+        let newest = self.space_now()?;
+        if !Arc::ptr_eq(&newest, space) {
+            permit.recheck(&newest.version.grant)?;
+        }
+        self.record.subject().permit = Some(permit.clone());
+        self.record.note_decision(Decision::under(permit));
+        Ok(newest)
+    }
+
+    /// A WebSocket has sent a key that is not its placeholder, which the rules may not allow.
+    pub(crate) fn note_own_key(&self) -> Result<(), Refusal> {
+        if let Progress::Permitted { permit, .. } = &mut *self.progress.lock() {
+            *permit = Arc::new(permit.with_own_key());
+        }
+        self.check(&self.proxy().live.current())
+    }
+
+    /// Checks the address against the current rules, which may have changed while it was dialled.
+    pub(crate) fn note_connected(&self, to: UpstreamAddress) -> Result<(), Refusal> {
+        if let Progress::Permitted { permit, address } = &mut *self.progress.lock() {
+            *address = Some(to);
+            self.check_address(&self.proxy().live.current(), permit, to)?;
+        }
+        self.record.note_sent();
+        Ok(())
+    }
+
+    /// Runs the work until it ends or the request is cut.
+    pub(crate) async fn unless_cut<T>(&self, work: impl Future<Output = T>) -> Result<T, Refusal> {
+        let (mut work, mut cut) = (pin!(work), pin!(self.cut.wait()));
+        poll_fn(|context| {
+            // Most work is ready at once, and then there is no need to queue for the cut.
+            if self.cut.get().is_none()
+                && let Poll::Ready(done) = work.as_mut().poll(context)
+            {
+                return Poll::Ready(self.cut.get().cloned().map_or(Ok(done), Err));
+            }
+            cut.as_mut().poll(context).map(|refusal| Err(refusal.clone()))
+        })
+        .await
+    }
+
+    /// Ends the request and drops its bodies. False if it had ended already.
+    pub(crate) fn cut(&self, refusal: Refusal) -> bool {
+        let (reason, Flows { up, down }) = (refusal.reason, &*self.flows);
+        let has_ended = up.is_finished() && down.is_finished();
+        if has_ended || self.cut.set(refusal).is_err() {
+            return false;
+        }
+        self.record.note_cut(reason);
+        up.discard();
+        down.abort();
+        // A client that has stopped reading must not delay the line. One still waiting gets a refusal first.
+        if self.record.is_answered() {
+            self.record.write();
+        }
+        true
+    }
+
+    fn check(&self, snapshot: &Snapshot) -> Result<(), Refusal> {
+        let space = self.caller.space_in(snapshot)?;
+        let progress = self.progress.lock().clone();
+        match progress {
+            Progress::Undecided => Ok(()),
+            Progress::AwaitingBody(head) => match space.decide(&RequestView::new(&self.target, &head, Content::Unread))
+            {
+                Err(Halt::Refused(refusal)) => Err(refusal),
+                Ok(_) | Err(Halt::NeedsContent) => Ok(()),
+            },
+            Progress::Permitted { permit, address } => {
+                permit.recheck(&space.version.grant)?;
+                address.map_or(Ok(()), |address| self.check_address(snapshot, &permit, address))
+            }
+        }
+    }
+
+    fn check_address(&self, snapshot: &Snapshot, permit: &Permit, address: UpstreamAddress) -> Result<(), Refusal> {
+        let route = Route { may_be_private: permit.may_be_private(), ..Route::keyless(self.target.clone()) };
+        if !snapshot.upstream.allows(&route, address) {
+            return Err(upstream_failure(&self.target, &Failure::PrivateAddress));
+        }
+        Ok(())
+    }
+}
+
+impl Watcher for InFlight {
+    fn end_if_revoked(&self, snapshot: &Snapshot) -> bool {
+        self.check(snapshot).is_err_and(|refusal| self.cut(refusal))
+    }
+}

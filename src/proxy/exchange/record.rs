@@ -1,0 +1,196 @@
+//! What the audit log and the metrics will say about one request or tunnel. They get it when the record is dropped.
+
+use std::{
+    sync::{
+        Arc, LazyLock,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+    time::{Duration, Instant, SystemTime},
+};
+
+use http::{Method, StatusCode, uri::PathAndQuery};
+use parking_lot::{Mutex, MutexGuard};
+
+use super::flow::Flows;
+use crate::{
+    audit::{Decision, Line},
+    credentials::random_hex,
+    metrics::RequestLabels,
+    model::Target,
+    policy::{Permit, Reason},
+    proxy::{base_url::without_base_url_token, client::ClientConnection},
+    services::{ErrorShape, Service},
+    snapshot::Space,
+};
+
+const LONGEST_LOGGED_PATH: usize = 2048;
+const LONGEST_LOGGED_METHOD: usize = 32;
+
+pub(crate) struct Record {
+    pub(in crate::proxy) client: Arc<ClientConnection>,
+    pub(crate) flows: Arc<Flows>,
+    pub(crate) method: Method,
+    number: u64,
+    time: SystemTime,
+    started: Instant,
+    subject: Mutex<Subject>,
+    outcome: Mutex<Outcome>,
+    is_written: AtomicBool,
+}
+
+/// As much as the gateway has learned of who asked for what. It words audit lines and refusals, and decides nothing.
+#[derive(Default)]
+pub(crate) struct Subject {
+    pub(crate) space: Option<Arc<Space>>,
+    pub(crate) target: Option<Target>,
+    /// A tunnel has none.
+    pub(crate) path: Option<PathAndQuery>,
+    pub(crate) permit: Option<Arc<Permit>>,
+    /// The form of error that the client reads, where the request and not its host says so.
+    pub(crate) error_shape: Option<ErrorShape>,
+}
+
+#[derive(Clone, Copy)]
+struct Outcome {
+    decision: Decision,
+    reason: Option<Reason>,
+    status: Option<StatusCode>,
+    was_sent: bool,
+    until_answer: Option<Duration>,
+}
+
+impl Record {
+    pub(in crate::proxy) fn begin(client: Arc<ClientConnection>, method: &Method) -> Arc<Self> {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        client.requests_begun.fetch_add(1, Relaxed);
+        let outcome =
+            Outcome { decision: Decision::Refused, reason: None, status: None, was_sent: false, until_answer: None };
+        Arc::new(Self {
+            client,
+            flows: Arc::default(),
+            method: method.clone(),
+            number: COUNT.fetch_add(1, Relaxed),
+            time: SystemTime::now(),
+            started: Instant::now(),
+            subject: Mutex::default(),
+            outcome: Mutex::new(outcome),
+            is_written: AtomicBool::new(false),
+        })
+    }
+
+    pub(crate) fn id(&self) -> String {
+        static PROCESS: LazyLock<String> = LazyLock::new(random_hex::<6>);
+        [&PROCESS, "-", itoa::Buffer::new().format(self.number)].concat()
+    }
+
+    pub(crate) fn subject(&self) -> MutexGuard<'_, Subject> {
+        self.subject.lock()
+    }
+
+    pub(crate) fn note_destination(&self, target: &Target, path: Option<&PathAndQuery>) {
+        let mut subject = self.subject();
+        subject.target = Some(target.clone());
+        subject.path = path.cloned();
+    }
+
+    pub(crate) fn note_decision(&self, decision: Decision) {
+        self.outcome.lock().decision = decision;
+    }
+
+    pub(crate) fn note_sent(&self) {
+        self.outcome.lock().was_sent = true;
+    }
+
+    pub(crate) fn note_answer(&self, status: StatusCode) {
+        let mut outcome = self.outcome.lock();
+        outcome.status = Some(status);
+        outcome.until_answer = Some(self.started.elapsed());
+    }
+
+    /// `status` is `None` where there is no HTTP to refuse in.
+    pub(crate) fn note_refusal(&self, reason: Reason, status: Option<StatusCode>) {
+        let mut outcome = self.outcome.lock();
+        // Once a key may have left, the audit log keeps saying so.
+        if !(outcome.was_sent && outcome.decision == Decision::Injected) {
+            outcome.decision = Decision::Refused;
+        }
+        outcome.reason = Some(reason);
+        outcome.status = status;
+    }
+
+    /// Notes why an exchange that was allowed ended early.
+    pub(crate) fn note_cut(&self, reason: Reason) {
+        self.outcome.lock().reason.get_or_insert(reason);
+    }
+
+    pub(crate) fn is_answered(&self) -> bool {
+        self.outcome.lock().status.is_some()
+    }
+
+    pub(crate) fn leave_out_of_audit(&self) {
+        self.is_written.store(true, Relaxed);
+    }
+
+    /// Writes the line and counts the request, once.
+    pub(crate) fn write(&self) {
+        if self.is_written.swap(true, Relaxed) {
+            return;
+        }
+        let Outcome { decision, reason, status, until_answer, .. } = *self.outcome.lock();
+        let (bytes_up, bytes_down) = (self.flows.up.bytes(), self.flows.down.bytes());
+        let subject = self.subject();
+        let (space, target, service) = (subject.space.as_ref(), subject.target.as_ref(), subject.service());
+        let version = space.map(|space| &space.version);
+        let path = subject.path.as_ref().map(|path| without_base_url_token(path.path()));
+        let reason = reason.or_else(|| subject.permit.as_ref()?.would_be_refused_for()).map(Reason::code);
+        let labels = RequestLabels {
+            service: service.map_or("none", |service| service.label()),
+            decision: decision.word(),
+            reason: reason.unwrap_or("none"),
+        };
+        let proxy = &self.client.proxy;
+        proxy.metrics.count_request(&labels, until_answer, [bytes_up, bytes_down]);
+        proxy.audit.record_traffic(&Line {
+            time: self.time,
+            request_id: &self.id(),
+            peer: self.client.peer.ip().to_canonical(),
+            space: space.map(|space| &*space.identity.name),
+            team: version.map(|version| &*version.team),
+            environment: version.map(|version| &*version.environment),
+            version: version.map(|version| version.number),
+            method: shortened(self.method.as_str(), LONGEST_LOGGED_METHOD),
+            host: target.map(Target::host),
+            port: target.map(|target| target.endpoint.port),
+            path: path.map(|path| shortened(path, LONGEST_LOGGED_PATH)),
+            service: service.map(|service| &*service.name),
+            decision: decision.word(),
+            reason,
+            status: status.map(|status| status.as_u16()),
+            bytes_up,
+            bytes_down,
+            duration_ms: self.started.elapsed().as_millis() as u64,
+            complete: self.flows.down.is_finished(),
+        });
+    }
+}
+
+impl Drop for Record {
+    fn drop(&mut self) {
+        self.client.requests_ended.fetch_add(1, Relaxed);
+        self.write();
+    }
+}
+
+impl Subject {
+    fn service(&self) -> Option<&Arc<Service>> {
+        if let Some(permit) = &self.permit {
+            return permit.service();
+        }
+        let path = self.path.as_ref().map_or("", PathAndQuery::path);
+        self.space.as_ref()?.version.grant.service_at(self.target.as_ref()?, path)
+    }
+}
+
+fn shortened(text: &str, longest: usize) -> &str {
+    &text[..text.floor_char_boundary(longest)]
+}

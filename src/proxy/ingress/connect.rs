@@ -1,0 +1,77 @@
+//! CONNECT: a look inside where there is something to decide, an untouched tunnel elsewhere.
+
+use std::sync::Arc;
+
+use http::{Request, Response};
+use hyper::{body::Incoming, upgrade::OnUpgrade};
+use hyper_util::rt::TokioIo;
+use tokio::time::timeout;
+
+use super::{intercept::Interception, sniff::Peeked};
+use crate::{
+    model::{Endpoint, Target},
+    policy::{Reason, Refusal},
+    proxy::{
+        client::ClientConnection,
+        exchange::{InFlight, Record},
+        request::{
+            identify::{self, Identified},
+            refuse,
+        },
+        tunnel::passthrough::{self, Passthrough},
+    },
+    upstream::Body,
+};
+
+pub(super) async fn handle(client: Arc<ClientConnection>, mut request: Request<Incoming>) -> Response<Body> {
+    let record = Record::begin(client, request.method());
+    match open(&record, &mut request).await {
+        Ok(()) => Response::default(),
+        Err(refusal) => refuse::respond(&record, &refusal),
+    }
+}
+
+async fn open(record: &Arc<Record>, request: &mut Request<Incoming>) -> Result<(), Refusal> {
+    let (Identified { caller, space }, target) = admit(record, request)?;
+    let (proxy, upgrade) = (&record.client.proxy, hyper::upgrade::on(request));
+    // A CONNECT to the gateway itself carries base URLs.
+    let is_gateway = target.endpoint == proxy.live.current().advertise.endpoint;
+    let Some(decided) = passthrough::decide(&space, &target.endpoint).filter(|_| !is_gateway) else {
+        let expects_http = is_gateway || space.version.grant.expects_http(&target.endpoint);
+        proxy.tasks.spawn(look_inside(Interception { record: record.clone(), caller, target }, upgrade, expects_http));
+        return Ok(());
+    };
+    let permit = decided?;
+    let in_flight = InFlight::begin(record.clone(), caller, target, &proxy.live.current().limits)?;
+    let tunnel = Passthrough::dial(in_flight, space, permit).await?;
+    proxy.tasks.spawn(async move {
+        if let Ok(space_side) = upgrade.await {
+            tunnel.relay(TokioIo::new(space_side)).await;
+        }
+    });
+    Ok(())
+}
+
+fn admit(record: &Record, request: &Request<Incoming>) -> Result<(Identified, Target), Refusal> {
+    let snapshot = record.client.proxy.live.current();
+    let authority = request.uri().authority().map_or("", |authority| authority.as_str());
+    let target = authority.parse::<Endpoint>().map(|endpoint| Target { endpoint, tls: true });
+    if let Ok(target) = &target {
+        record.note_destination(target, None);
+    }
+    let identified = identify::on_listener(record, &snapshot, request.headers())?;
+    record.client.slot.claim(&identified.caller.identity, &snapshot.limits)?;
+    let target = target.map_err(|why| Refusal::new(Reason::BadRequest, format!("bad CONNECT target: {why}")))?;
+    Ok((identified, target))
+}
+
+async fn look_inside(interception: Interception, upgrade: OnUpgrade, expects_http: bool) {
+    let Ok(upgraded) = upgrade.await else { return interception.record.leave_out_of_audit() };
+    let (proxy, mut socket) = (&interception.record.client.proxy, Peeked::new(TokioIo::new(upgraded)));
+    let deadline = proxy.live.current().limits.handshake_timeout.0;
+    match proxy.draining.run_until_cancelled(timeout(deadline, socket.protocol(expects_http))).await {
+        Some(Ok(Ok(protocol))) => interception.serve(socket, protocol).await,
+        // Clients open connections ahead of need, and an unused one is not worth a line.
+        _ => interception.record.leave_out_of_audit(),
+    }
+}

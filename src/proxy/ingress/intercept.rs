@@ -1,0 +1,133 @@
+//! A connection whose space and destination are settled, and whose requests are decided one by one.
+
+use std::{io, sync::Arc};
+
+use rustls::{ServerConfig, server::Acceptor};
+use time::OffsetDateTime;
+use tokio::time::timeout;
+use tokio_rustls::{LazyConfigAcceptor, server::TlsStream};
+
+use super::{
+    serve::{self, Handler, HeaderCase, Socket},
+    sniff::Protocol,
+};
+use crate::{
+    model::{Host, Target},
+    policy::{self, Halt, Intent, Reason, Refusal},
+    proxy::{
+        client::{Caller, ClientConnection, Ingress},
+        exchange::{InFlight, Record},
+        request::pipeline,
+        tunnel::passthrough::Passthrough,
+    },
+};
+
+/// Each request inside gets an audit line of its own, so `record` is written only if there can be none.
+pub(super) struct Interception {
+    pub(super) record: Arc<Record>,
+    pub(super) caller: Caller,
+    pub(super) target: Target,
+}
+
+enum HandshakeFailure {
+    Refused(Refusal),
+    Broken(io::Error),
+}
+
+impl From<io::Error> for HandshakeFailure {
+    fn from(error: io::Error) -> Self {
+        Self::Broken(error)
+    }
+}
+
+impl Interception {
+    pub(super) async fn serve(self, socket: impl Socket, protocol: Protocol) {
+        match protocol {
+            // Node's fetch sends plain HTTP through CONNECT too.
+            Protocol::Http => Box::pin(serve_plain(self.into_client(false, None), socket)).await,
+            Protocol::Other => Box::pin(self.pass_on(socket)).await,
+            Protocol::Tls => {
+                let Some((tls, server_name)) = Box::pin(self.handshake(socket)).await else { return };
+                let client = self.into_client(true, server_name);
+                match tls.get_ref().1.alpn_protocol() {
+                    Some(b"h2") => Box::pin(serve::http2(&client, tls, handler(&client))).await,
+                    _ => Box::pin(serve::http1(&client.proxy, tls, handler(&client), HeaderCase::Lowered)).await,
+                }
+            }
+        }
+    }
+
+    fn into_client(self, tls: bool, server_name: Option<Host>) -> Arc<ClientConnection> {
+        self.record.leave_out_of_audit();
+        let outer = &self.record.client;
+        let ingress = Ingress::Intercepted { caller: self.caller, target: Target { tls, ..self.target }, server_name };
+        ClientConnection::new(outer.proxy.clone(), outer.peer, outer.slot.clone(), ingress)
+    }
+
+    /// Relays a protocol such as SSH, where there is only the host to decide on.
+    async fn pass_on(self, socket: impl Socket) {
+        match self.dial().await {
+            Ok(tunnel) => tunnel.relay(socket).await,
+            Err(refusal) => self.record.note_refusal(refusal.reason, None),
+        }
+    }
+
+    async fn dial(&self) -> Result<Passthrough, Refusal> {
+        let limits = self.record.client.proxy.live.current().limits;
+        let in_flight = InFlight::begin(self.record.clone(), self.caller.clone(), self.target.clone(), &limits)?;
+        let space = in_flight.space_now()?;
+        let decided = policy::decide(&space.version.grant, Intent::of_other_protocol(&self.target.endpoint));
+        Passthrough::dial(in_flight, space, decided.map_err(Halt::into_refusal)?).await
+    }
+
+    /// Returns the decrypted connection, and the server name that the client asked for.
+    async fn handshake<S: Socket>(&self, socket: S) -> Option<(Box<TlsStream<S>>, Option<Host>)> {
+        let proxy = &self.record.client.proxy;
+        let deadline = proxy.live.current().limits.handshake_timeout.0;
+        let Some(ended) = proxy.draining.run_until_cancelled(timeout(deadline, self.accept_tls(socket))).await else {
+            self.record.leave_out_of_audit();
+            return None;
+        };
+        match ended.unwrap_or_else(|elapsed| Err(HandshakeFailure::Broken(elapsed.into()))) {
+            Ok(accepted) => return Some(accepted),
+            Err(HandshakeFailure::Refused(refusal)) => self.record.note_refusal(refusal.reason, None),
+            Err(HandshakeFailure::Broken(error)) => {
+                tracing::warn!(
+                    space = %self.caller.identity.name, host = %self.target.host(), %error,
+                    "a client broke off its TLS handshake; it may not trust the gateway's CA"
+                );
+                self.record.note_refusal(Reason::HandshakeFailed, None);
+            }
+        }
+        None
+    }
+
+    /// Answers for the name that the client asks for, even a wrong one, so that it can read the refusal.
+    async fn accept_tls<S: Socket>(&self, socket: S) -> Result<(Box<TlsStream<S>>, Option<Host>), HandshakeFailure> {
+        let start = LazyConfigAcceptor::new(Acceptor::default(), socket).await?;
+        let name = start.client_hello().server_name().map(str::parse::<Host>).transpose().map_err(io::Error::other)?;
+        let config = self.server_config(name.as_ref().unwrap_or(self.target.host()))?;
+        Ok((Box::new(start.into_stream(config).await?), name))
+    }
+
+    /// A certificate that is not in the cache counts against the space's rate.
+    fn server_config(&self, host: &Host) -> Result<Arc<ServerConfig>, HandshakeFailure> {
+        let (client, now) = (&self.record.client, OffsetDateTime::now_utc());
+        let snapshot = client.proxy.live.current();
+        if let Some(config) = snapshot.leaves.cached(host, now) {
+            return Ok(config);
+        }
+        let quota = client.slot.claim(&self.caller.identity, &snapshot.limits).map_err(HandshakeFailure::Refused)?;
+        quota.mint_certificate(&snapshot.limits).map_err(HandshakeFailure::Refused)?;
+        Ok(snapshot.leaves.server_config(host, now).map_err(io::Error::other)?)
+    }
+}
+
+pub(super) async fn serve_plain(client: Arc<ClientConnection>, socket: impl Socket) {
+    serve::http1(&client.proxy, socket, handler(&client), HeaderCase::Kept).await;
+}
+
+fn handler(client: &Arc<ClientConnection>) -> impl Handler + use<> {
+    let client = client.clone();
+    move |request| pipeline::handle(client.clone(), request)
+}

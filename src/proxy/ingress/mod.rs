@@ -1,0 +1,11 @@
+//! How a connection comes in, up to the point where it carries requests or becomes a tunnel.
+
+mod connect;
+mod intercept;
+mod listener;
+mod origin;
+mod serve;
+pub(crate) mod sniff;
+mod transparent;
+
+pub(crate) use listener::{Listener, accept};

@@ -1,0 +1,112 @@
+//! The stage that puts the real key on a permitted request.
+
+use std::sync::Arc;
+
+use http::{
+    Request,
+    header::{AUTHORIZATION, HOST},
+    request::Parts,
+};
+
+use super::{
+    headers,
+    stages::{KeyUse, Keyed, Permitted, Upload},
+};
+use crate::{
+    audit::Decision,
+    credentials::{Key, KeyRequest, Unlocked},
+    model::Target,
+    policy::{Content, Permit, Refusal, RequestView},
+    proxy::body,
+    snapshot::Space,
+    upstream::Route,
+    vendors::{self, ReplySearch, Search},
+};
+
+pub(super) async fn add_key(mut request: Permitted) -> Result<Keyed, Refusal> {
+    let Some((key, _)) = request.permit.key() else { return Ok(without_key(request, None)) };
+    let target = &request.in_flight.target;
+    // A server may route another spelling, such as a trailing dot, to another site.
+    if !has_canonical_host(&request.head, target) {
+        headers::set_host(&mut request.head.headers, &target.authority())?;
+    }
+    headers::keep_reply_searchable(&mut request.head.headers);
+    let view = RequestView::new(target, &request.head, Content::Unread);
+    let search = sparing_git_packs(vendors::of(&key.service).reply_search(&view), &request.permit, view.path);
+
+    match unlock(&request).await? {
+        Unlocked::Key(key) => with_key(request, key, search).await,
+        Unlocked::NotCovered(refusal) => {
+            request.head.headers.remove(AUTHORIZATION);
+            Ok(without_key(request, Some(refusal)))
+        }
+    }
+}
+
+/// The pool that a permitted request's connection comes from.
+pub(super) fn route(space: &Space, target: &Target, permit: &Permit) -> Route {
+    let key = permit.key().map(|(key, _)| (space.version.team.clone(), key.id.text()));
+    Route { target: target.clone(), may_be_private: permit.may_be_private(), key }
+}
+
+async fn unlock(Permitted { in_flight, space, permit, head, .. }: &Permitted) -> Result<Unlocked, Refusal> {
+    let upstream = in_flight.proxy().live.current().upstream.clone();
+    let request = KeyRequest {
+        permit,
+        target: &in_flight.target,
+        path: head.uri.path(),
+        upstream: &upstream,
+        home_repository: space.version.settings.repositories.first().map(|checkout| &checkout.name),
+    };
+    in_flight.unless_cut(space.version.keyring.unlock(request)).await?
+}
+
+async fn with_key(request: Permitted, key: Arc<dyn Key>, search: ReplySearch) -> Result<Keyed, Refusal> {
+    // A signature may hash the whole body, so a large one is signed on the blocking pool.
+    if matches!(&request.body, Upload::Buffered(buffered) if buffered.is_slow_to_process()) {
+        let in_flight = request.in_flight.clone();
+        let putting = in_flight.quota().blocking.run(move || put(request, key, search));
+        return Box::pin(in_flight.unless_cut(putting)).await??;
+    }
+    put(request, key, search)
+}
+
+fn put(request: Permitted, key: Arc<dyn Key>, search: ReplySearch) -> Result<Keyed, Refusal> {
+    let Permitted { in_flight, space, permit, mut head, body: mut upload } = request;
+    let slots = permit.key().map_or(&[][..], |(_, slots)| slots);
+    let whole_body = match &mut upload {
+        Upload::Buffered(buffered) => buffered.whole_mut(),
+        Upload::Streamed(_) => None,
+    };
+    let mut applied = key.put(slots, &mut head, whole_body)?;
+    let body = match applied.body_filter.take() {
+        Some(filter) => body::filtered(&in_flight, upload.into_body(), filter)?,
+        None => upload.into_body(),
+    };
+    let route = route(&space, &in_flight.target, &permit);
+    let request = Box::new(Request::from_parts(*head, body));
+    Ok(Keyed { in_flight, permit, key: KeyUse::Added(applied, search), route, request })
+}
+
+fn without_key(Permitted { in_flight, space, permit, head, body }: Permitted, not_covered: Option<Refusal>) -> Keyed {
+    in_flight.record.note_decision(Decision::Passed);
+    // No other space may have a connection that this one has logged in.
+    let own_pool = || (space.identity.name.clone(), space.identity.credentials.fingerprint().into());
+    let key = headers::logs_connection_in(&head.headers).then(own_pool);
+    let route = Route { key, ..route(&space, &in_flight.target, &permit) };
+    let request = Box::new(Request::from_parts(*head, body.into_body()));
+    Keyed { in_flight, permit, key: KeyUse::Keyless { not_covered }, route, request }
+}
+
+/// A pack is a repository's stored data, which must arrive as it was stored. LFS's replies are ordinary JSON.
+fn sparing_git_packs(search: ReplySearch, permit: &Permit, path: &str) -> ReplySearch {
+    if permit.repository().is_some() && !path.contains("/info/lfs/") {
+        return ReplySearch { on_success: Search::Skipped, ..search };
+    }
+    search
+}
+
+fn has_canonical_host(head: &Parts, target: &Target) -> bool {
+    let host = head.headers.get(HOST).and_then(|host| host.to_str().ok());
+    target.endpoint.port == 443 && host.is_some_and(|host| target.host().is(host))
+}

@@ -1,0 +1,63 @@
+//! The stage at which a request is decided. The rules themselves are in `policy`, behind [`Space::decide`].
+
+use std::sync::Arc;
+
+use http::{StatusCode, request::Parts};
+
+use super::stages::{Admitted, Permitted, Upload};
+use crate::{
+    audit::Decision,
+    policy::{Content, Halt, Permit, Reason, Refusal, RequestView},
+    proxy::{body::Buffered, exchange::InFlight},
+    snapshot::Space,
+    upstream::Body,
+    vendors,
+};
+
+pub(super) async fn authorize(Admitted { in_flight, space, head, body }: Admitted) -> Result<Permitted, Refusal> {
+    let view = RequestView::new(&in_flight.target, &head, Content::Unread);
+    let decided = space.decide(&view);
+    note_error_shape(&in_flight, &space, decided.as_ref().ok(), &view);
+    let (permit, decided_on, body) = match decided {
+        Ok(permit) => (permit, space, Upload::Streamed(body)),
+        Err(Halt::Refused(refusal)) => return Err(refusal),
+        Err(Halt::NeedsContent) => Box::pin(in_flight.unless_cut(decide_with_body(&in_flight, &head, body))).await??,
+    };
+    let permit = Arc::new(permit);
+    let space = in_flight.hold_permit(&permit, &decided_on)?;
+    let decision = Decision::under(&permit);
+    if decision != Decision::Passed && in_flight.proxy().live.is_stale() {
+        let why = "the gateway has lost its store, so it cannot tell whether the space is still granted this. \
+                   Try again shortly";
+        return Err(Refusal::new(Reason::CredentialUnavailable, why).with_status(StatusCode::SERVICE_UNAVAILABLE));
+    }
+    tracing::debug!(decision = decision.word(), "permitted");
+    Ok(Permitted { in_flight, space, permit, head, body })
+}
+
+/// Waits for the body, and then decides on the space as it is by then, which it returns too.
+async fn decide_with_body(
+    in_flight: &InFlight,
+    head: &Parts,
+    body: Body,
+) -> Result<(Permit, Arc<Space>, Upload), Refusal> {
+    let head = Arc::new(head.clone());
+    in_flight.await_body(head.clone())?;
+    let buffered = Box::new(Buffered::read(in_flight, &head.headers, body).await?);
+    let (space, target, is_slow) = (in_flight.space_now()?, in_flight.target.clone(), buffered.is_slow_to_process());
+    let decide = move || {
+        let permit = space.decide(&RequestView::new(&target, &head, buffered.content())).map_err(Halt::into_refusal)?;
+        Ok((permit, space, Upload::Buffered(buffered)))
+    };
+    if is_slow { in_flight.quota().blocking.run(decide).await? } else { decide() }
+}
+
+fn note_error_shape(in_flight: &InFlight, space: &Space, permit: Option<&Permit>, view: &RequestView<'_>) {
+    let service = match permit {
+        Some(permit) => permit.service(),
+        None => space.version.grant.service_at(view.target, view.path),
+    };
+    if let Some(shape) = service.and_then(|service| vendors::of(service).error_shape(view)) {
+        in_flight.record.subject().error_shape = Some(shape);
+    }
+}

@@ -1,0 +1,17 @@
+//! The stages of a request. [`pipeline`] puts them in order, and [`authorize`] is where a request is decided.
+
+mod add_key;
+mod admit;
+mod answer;
+mod authorize;
+mod explain;
+mod forward;
+mod headers;
+pub(super) mod identify;
+mod layer;
+pub(super) mod pipeline;
+pub(super) mod refuse;
+mod respond;
+mod stages;
+
+pub(crate) use explain::{Explanation, explain};

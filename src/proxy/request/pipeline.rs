@@ -1,0 +1,54 @@
+//! The order of the stages. A refusal at any of them becomes the response.
+
+use std::{convert::Infallible, future::ready, sync::Arc};
+
+use futures_util::future::BoxFuture;
+use http::{Request, Response, header::EXPECT};
+use hyper::body::Incoming;
+use tower::{Service, ServiceBuilder, ServiceExt};
+use tracing::{Instrument, field::Empty};
+
+use super::{
+    add_key::add_key, admit::admit, answer::AnswerLocally, authorize::authorize, forward::forward, layer::stage,
+    refuse, respond::respond, stages::Received,
+};
+use crate::{
+    policy::Refusal,
+    proxy::{client::ClientConnection, exchange::Record},
+    upstream::Body,
+};
+
+/// The future is boxed, so that an idle connection keeps no room for a request.
+pub(crate) type Responding = BoxFuture<'static, Result<Response<Body>, Infallible>>;
+
+fn stages() -> impl Service<Received, Response = Response<Body>, Error = Refusal, Future: Send> {
+    ServiceBuilder::new()
+        .layer(stage(admit)) // Received → Admitted
+        .layer(stage(authorize)) // → Permitted
+        .layer_fn(AnswerLocally) // The gateway's own answers end here.
+        .layer(stage(add_key)) // → Keyed
+        .and_then(|replied| ready(respond(replied))) // On the way back: Replied → Response
+        .service_fn(forward) // → Replied
+}
+
+pub(in crate::proxy) fn handle(client: Arc<ClientConnection>, request: Request<Incoming>) -> Responding {
+    let (head, body) = request.into_parts();
+    let record = Record::begin(client, &head.method);
+    record.flows.up.hold(body, None);
+    if head.headers.contains_key(EXPECT) {
+        record.flows.up.note_expects_continue();
+    }
+    // The span leaves the path out, because a base URL's token is in it.
+    let span = tracing::debug_span!("request", id = %record.id(), method = %head.method, space = Empty, host = Empty);
+    let received = Received { record: record.clone(), head: Box::new(head) };
+    let responding = async move {
+        match stages().oneshot(received).await {
+            Ok(response) => Ok(response),
+            Err(refusal) => {
+                record.flows.up.discard();
+                Ok(refuse::respond(&record, &refusal))
+            }
+        }
+    };
+    Box::pin(responding.instrument(span))
+}

@@ -1,0 +1,84 @@
+//! A request after each stage. Its type says what is known by then, so no stage can run before the one it needs.
+
+use std::sync::Arc;
+
+use http::{Request, request::Parts};
+use http_body_util::BodyExt;
+use hyper::upgrade::OnUpgrade;
+
+use crate::{
+    credentials::AppliedKey,
+    policy::{Permit, Refusal},
+    proxy::{
+        body::Buffered,
+        exchange::{InFlight, Record},
+    },
+    snapshot::Space,
+    upstream::{Body, Reply, Route},
+    vendors::ReplySearch,
+};
+
+/// Nothing is known yet. The body waits in the record's flows.
+pub(super) struct Received {
+    pub(super) record: Arc<Record>,
+    pub(super) head: Box<Parts>,
+}
+
+/// The space and the target are known, and the head is what the upstream would get.
+pub(super) struct Admitted {
+    pub(super) in_flight: Arc<InFlight>,
+    pub(super) space: Arc<Space>,
+    pub(super) head: Box<Parts>,
+    pub(super) body: Body,
+}
+
+/// Policy allows it.
+pub(super) struct Permitted {
+    pub(super) in_flight: Arc<InFlight>,
+    pub(super) space: Arc<Space>,
+    pub(super) permit: Arc<Permit>,
+    pub(super) head: Box<Parts>,
+    pub(super) body: Upload,
+}
+
+/// It has the real key, if its permit names one, and is ready to send.
+pub(super) struct Keyed {
+    pub(super) in_flight: Arc<InFlight>,
+    pub(super) permit: Arc<Permit>,
+    pub(super) key: KeyUse,
+    pub(super) route: Route,
+    pub(super) request: Box<Request<Body>>,
+}
+
+/// The head of the upstream's reply has arrived, and is not yet masked.
+pub(super) struct Replied {
+    pub(super) in_flight: Arc<InFlight>,
+    pub(super) permit: Arc<Permit>,
+    pub(super) key: KeyUse,
+    pub(super) reply: Reply,
+    /// The space's connection, if it asked for a WebSocket.
+    pub(super) upgrade: Option<OnUpgrade>,
+}
+
+pub(super) enum Upload {
+    Streamed(Body),
+    /// Policy needed to see it.
+    Buffered(Box<Buffered>),
+}
+
+impl Upload {
+    pub(super) fn into_body(self) -> Body {
+        match self {
+            Self::Streamed(body) => body,
+            Self::Buffered(buffered) => buffered.boxed(),
+        }
+    }
+}
+
+pub(super) enum KeyUse {
+    Added(AppliedKey, ReplySearch),
+    /// `not_covered` says why the team's credential had no token for the request, if one was wanted.
+    Keyless {
+        not_covered: Option<Refusal>,
+    },
+}

@@ -1,0 +1,75 @@
+//! What all of the proxy's connections share.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU8, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use super::limits::ConnectionSlots;
+use crate::{audit::Audit, metrics::Metrics, snapshot::Live};
+
+pub(crate) struct Proxy {
+    pub(super) live: Arc<Live>,
+    pub(super) audit: Audit,
+    pub(super) metrics: Arc<Metrics>,
+    /// Answers for `moatgate.internal`.
+    pub(super) internal: axum::Router,
+    /// Every connection and tunnel, so that shutdown can wait for them.
+    pub(super) tasks: TaskTracker,
+    pub(super) draining: CancellationToken,
+    pub(super) slots: Arc<ConnectionSlots>,
+    /// Counts down by the second after a connection could not be accepted.
+    overloaded_for: AtomicU8,
+}
+
+impl Proxy {
+    pub(crate) fn new(live: Arc<Live>, audit: Audit, metrics: Arc<Metrics>, internal: axum::Router) -> Arc<Self> {
+        Arc::new(Self {
+            live,
+            audit,
+            metrics,
+            internal,
+            tasks: TaskTracker::new(),
+            draining: CancellationToken::new(),
+            slots: Arc::default(),
+            overloaded_for: AtomicU8::new(0),
+        })
+    }
+
+    pub(crate) fn open_connections(&self) -> usize {
+        self.slots.taken()
+    }
+
+    /// Why a load balancer should send connections elsewhere.
+    pub(crate) fn unreadiness(&self) -> Option<&'static str> {
+        let is_full = self.overloaded_for.load(Relaxed) > 0;
+        self.draining.is_cancelled().then_some("draining").or(is_full.then_some("out of connections"))
+    }
+
+    /// Stops accepting, closes idle connections, and waits for the rest to end.
+    pub(crate) async fn drain(&self) {
+        self.draining.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+
+    pub(super) fn turned_away(&self, cause: &dyn std::fmt::Display) {
+        if self.overloaded_for.swap(2, Relaxed) == 0 {
+            tracing::warn!(%cause, "cannot accept connections; trying again");
+        }
+    }
+
+    /// Applies the deadlines that no connection keeps a timer for.
+    pub(crate) async fn sweep(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            self.slots.sweep(&self.live.current().limits);
+            let _ = self.overloaded_for.fetch_update(Relaxed, Relaxed, |sweeps| sweeps.checked_sub(1));
+        }
+    }
+}

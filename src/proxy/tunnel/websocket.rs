@@ -1,0 +1,134 @@
+//! A WebSocket after its handshake. Without a key it is only relayed.
+
+use std::{io, sync::Arc, time::Duration};
+
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
+
+use super::{
+    frames::{CLOSE, Piece, Reader},
+    relay::{self, Filter},
+};
+use crate::{
+    credentials::{AppliedKey, Token, random_bytes},
+    mask::Masker,
+    policy::{Permit, PlaceholderOwner, Reason, Refusal},
+    proxy::exchange::InFlight,
+    services::{Service, is_placeholder},
+    vendors::{self, FrameProtocol},
+};
+
+/// A close frame's payload is at most 125 bytes, and two of them are its code.
+const LONGEST_CLOSE_REASON: usize = 123;
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub(crate) async fn relay(
+    in_flight: Arc<InFlight>,
+    permit: Arc<Permit>,
+    key: Option<AppliedKey>,
+    space_side: OnUpgrade,
+    upstream_side: OnUpgrade,
+) {
+    let Ok((space, upstream)) = tokio::try_join!(space_side, upstream_side) else { return };
+    let (mut space, upstream) = (TokioIo::new(space), TokioIo::new(upstream));
+    let Some(AppliedKey { mask, token, .. }) = key else { return relay::run(&in_flight, space, upstream).await };
+    let mut masking = Masking { reader: Reader::default(), masker: Masker::new(mask) };
+    let Some(swap) = token.and_then(|token| KeySwap::under(&in_flight, &permit, token)) else {
+        return relay::run_filtered(&in_flight, space, upstream, None, Some(&mut masking)).await;
+    };
+    let mut swapping = Swapping { reader: Reader::default(), swap, refusal: None };
+    relay::run_filtered(&in_flight, &mut space, upstream, Some(&mut swapping), Some(&mut masking)).await;
+    if let Some(refusal) = swapping.refusal {
+        in_flight.record.note_cut(refusal.reason);
+        close(space, swapping.swap.protocol.refusal_code(), &refusal).await;
+    }
+}
+
+async fn close(mut space: impl AsyncWrite + Unpin, code: u16, refusal: &Refusal) {
+    let reason = format!("moatgate: {}: {}", refusal.reason.code(), refusal.message);
+    let reason = &reason[..reason.floor_char_boundary(LONGEST_CLOSE_REASON)];
+    let mut frame = Vec::new();
+    Piece { opcode: CLOSE, is_last: true, payload: [&code.to_be_bytes(), reason.as_bytes()].concat() }
+        .write(None, &mut frame);
+    let closing = async { space.write_all(&frame).await.and(space.shutdown().await) };
+    let _ = tokio::time::timeout(CLOSE_TIMEOUT, closing).await;
+}
+
+/// Blanks the key in the upstream's messages.
+struct Masking {
+    reader: Reader,
+    masker: Masker,
+}
+
+impl Filter for Masking {
+    fn pass(&mut self, input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
+        self.reader.read(input, |mut piece| {
+            if piece.is_control() || piece.opcode != 0 && piece.is_last {
+                self.masker.mask().blank(&mut piece.payload);
+            } else {
+                let finished = piece.is_last.then_some(piece.payload.len());
+                piece.payload = self.masker.push(piece.payload.into(), finished).concat();
+            }
+            piece.write(None, output);
+            Ok(())
+        })
+    }
+}
+
+/// Puts the key in the space's messages, and keeps the refusal that ended them.
+struct Swapping<'a> {
+    reader: Reader,
+    swap: KeySwap<'a>,
+    refusal: Option<Refusal>,
+}
+
+impl Filter for Swapping<'_> {
+    fn pass(&mut self, input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
+        self.reader.read(input, |mut piece| {
+            if !piece.is_control()
+                && let Err(refusal) = self.swap.apply(&mut piece)
+            {
+                self.refusal = Some(refusal);
+                return Err(io::ErrorKind::PermissionDenied.into());
+            }
+            piece.write(Some(random_bytes()), output);
+            Ok(())
+        })
+    }
+}
+
+struct KeySwap<'a> {
+    in_flight: &'a InFlight,
+    service: &'a Service,
+    protocol: &'static dyn FrameProtocol,
+    token: Arc<Token>,
+}
+
+impl<'a> KeySwap<'a> {
+    /// `None` if the key went in the handshake.
+    fn under(in_flight: &'a InFlight, permit: &'a Permit, token: Arc<Token>) -> Option<Self> {
+        let service = permit.service().filter(|_| permit.is_for_frames())?;
+        Some(Self { in_flight, service, protocol: vendors::of(service).frame_protocol()?, token })
+    }
+
+    fn apply(&self, piece: &mut Piece) -> Result<(), Refusal> {
+        let is_whole_message = piece.opcode != 0 && piece.is_last;
+        if !is_whole_message {
+            // A part of a message cannot be read, so it could hold anyone's key.
+            return self.in_flight.note_own_key();
+        }
+        self.protocol.swap_key(&mut piece.payload, &|presented| self.real_key_for(presented))
+    }
+
+    fn real_key_for(&self, presented: Option<&str>) -> Result<Option<&str>, Refusal> {
+        let Some(placeholder) = presented.filter(|text| is_placeholder(text)) else {
+            return self.in_flight.note_own_key().map(|()| None);
+        };
+        if !self.in_flight.space_now()?.holds(self.service, placeholder) {
+            let variable = self.service.key_variables.first().map_or("placeholder", |name| name);
+            return Err(Refusal::new(Reason::WrongPlaceholder, format!("use this space's {variable}")));
+        }
+        Ok(Some(self.token.expose()))
+    }
+}
