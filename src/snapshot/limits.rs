@@ -33,6 +33,11 @@ pub(crate) struct Limits {
 }
 
 impl Limits {
+    /// All that one space's traffic may make the gateway hold. With less than the floor, replies could not stream.
+    pub(crate) fn memory_per_space(&self) -> usize {
+        self.buffered_per_space.0.max(32 << 20)
+    }
+
     /// How long a body that the gateway reads whole may take to arrive.
     pub(crate) fn body_deadline(&self) -> Duration {
         self.body_timeout.unwrap_or(self.idle_timeout).0

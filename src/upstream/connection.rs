@@ -15,7 +15,8 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use super::{Body, Failure, Parent, UpstreamAddress, dial::Tls, socket::Socket, wire};
 
 pub(super) const MOST_STREAMS: usize = 100;
-const STREAM_WINDOW: u32 = 1 << 20;
+/// How far an upstream may send ahead of us on one stream. HTTP/1.1 reads less than this ahead.
+pub(crate) const STREAM_WINDOW: u32 = 1 << 20;
 
 type Http2Driver = http2::Connection<TokioIo<Socket<Tls>>, Body, TokioExecutor>;
 
@@ -119,7 +120,9 @@ impl Connection {
         match &mut self.sender {
             Sender::Http1(sender, parent) => {
                 wire::for_http1(&mut request);
-                parent.as_deref().into_iter().for_each(|(parent, server)| parent.address(server, &mut request));
+                if let Some((parent, server)) = parent.as_deref() {
+                    parent.address(server, &mut request);
+                }
                 Either::Left(sender.try_send_request(request))
             }
             Sender::Http2(sender, ..) => {

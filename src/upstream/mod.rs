@@ -18,6 +18,7 @@ mod wire;
 
 pub(crate) use body::{Aborted, Body, whole};
 pub(crate) use client::{Reply, Upstream};
+pub(crate) use connection::STREAM_WINDOW;
 pub(crate) use failure::Failure;
 pub(crate) use guard::Guard;
 pub(crate) use parent::Parent;

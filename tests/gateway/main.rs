@@ -29,6 +29,7 @@ mod legacy;
 mod lifecycle;
 mod limits;
 mod masking;
+mod memory;
 mod minting;
 mod namespaces;
 mod network;

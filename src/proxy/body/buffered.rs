@@ -7,11 +7,12 @@ use std::{
 };
 
 use bytes::{Bytes, BytesMut};
-use http::{HeaderMap, StatusCode, header::CONTENT_LENGTH};
+use http::{HeaderMap, StatusCode};
 use http_body::Frame;
 use http_body_util::BodyExt;
 use tokio::time::timeout;
 
+use super::charged::declared_length;
 use crate::{
     policy::{Content, Reason, Refusal},
     proxy::{
@@ -29,15 +30,18 @@ pub(crate) struct Buffered {
     trailers: Option<HeaderMap>,
     rest: Body,
     exceeded_limit: Option<usize>,
-    reservation: Reservation,
+    whole_bodies: Reservation,
+    memory: Reservation,
 }
 
 impl Buffered {
     /// Reads up to `limits.buffered_body`, within `limits.body_timeout`.
     pub(crate) async fn read(in_flight: &InFlight, headers: &HeaderMap, body: Body) -> Result<Self, Refusal> {
         let limits = in_flight.limits();
-        let reservation = in_flight.quota().take(Resource::BufferedBytes, 0, &limits)?;
-        let mut buffered = Self { data: Bytes::new(), trailers: None, rest: body, exceeded_limit: None, reservation };
+        let whole_bodies = in_flight.quota().take(Resource::WholeBodies, 0, &limits)?;
+        let memory = in_flight.memory().another(0)?;
+        let mut buffered =
+            Self { data: Bytes::new(), trailers: None, rest: body, exceeded_limit: None, whole_bodies, memory };
         let (limit, deadline) = (limits.buffered_body.0, limits.body_deadline());
         if declared_length(headers).is_some_and(|length| length > limit) {
             buffered.exceeded_limit = Some(limit);
@@ -53,7 +57,8 @@ impl Buffered {
             let frame = frame.map_err(|_| Refusal::new(Reason::BadRequest, "the request's body was cut short"))?;
             match frame.into_data() {
                 Ok(bytes) => {
-                    self.reservation.grow_to(data.len() + bytes.len())?;
+                    self.whole_bodies.resize(data.len() + bytes.len())?;
+                    self.memory.resize(data.len() + bytes.len())?;
                     data.extend_from_slice(&bytes);
                 }
                 Err(frame) => self.trailers = frame.into_trailers().ok(),
@@ -87,7 +92,9 @@ impl http_body::Body for Buffered {
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Aborted>>> {
         if !self.data.is_empty() {
-            return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.data)))));
+            let data = std::mem::take(&mut self.data);
+            // The data may wait for a slow upstream after this body is dropped.
+            return Poll::Ready(Some(Ok(Frame::data(self.memory.split_off(usize::MAX).attach_to(data)))));
         }
         match self.trailers.take() {
             Some(trailers) => Poll::Ready(Some(Ok(Frame::trailers(trailers)))),
@@ -98,10 +105,6 @@ impl http_body::Body for Buffered {
     fn is_end_stream(&self) -> bool {
         self.data.is_empty() && self.trailers.is_none() && self.rest.is_end_stream()
     }
-}
-
-fn declared_length(headers: &HeaderMap) -> Option<usize> {
-    headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
 }
 
 fn too_slow(deadline: Duration) -> Refusal {

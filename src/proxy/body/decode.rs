@@ -21,25 +21,36 @@ use parking_lot::Mutex;
 use tokio::io::AsyncRead;
 use tokio_util::io::{StreamReader, poll_read_buf};
 
-use crate::upstream::{Aborted, Body, Failure};
+use crate::{
+    policy::Refusal,
+    proxy::{exchange::InFlight, failure::upstream_failure, limits::Reservation},
+    upstream::{Aborted, Body, Failure},
+};
 
 const BUFFER: usize = 16 << 10;
 /// 8 MiB, the most that RFC 9659 allows in HTTP.
 const ZSTD_WINDOW_LOG: u32 = 23;
+// The most that each decoder holds: its window, and its tables.
+const DEFLATE_MEMORY: usize = 64 << 10;
+const BROTLI_MEMORY: usize = 17 << 20;
+const ZSTD_MEMORY: usize = 9 << 20;
 
-pub(super) fn decoded(headers: &mut HeaderMap, body: Body) -> Result<Body, Failure> {
-    let unknown = Failure::BadResponse("is compressed in a way that the gateway cannot check for keys");
+pub(super) fn decoded(in_flight: &InFlight, headers: &mut HeaderMap, body: Body) -> Result<Body, Refusal> {
+    let unknown = || {
+        let failure = Failure::BadResponse("is compressed in a way that the gateway cannot check for keys");
+        upstream_failure(&in_flight.target, &failure)
+    };
     if headers.iter().any(|(name, coding)| {
         matches!(name.as_str(), "grpc-encoding" | "connect-content-encoding") && coding != "identity"
     }) {
-        return Err(unknown);
+        return Err(unknown());
     }
     let mut codings = headers.get_all(CONTENT_ENCODING).iter().map(|coding| coding.as_bytes().to_ascii_lowercase());
     let coding = match (codings.next(), codings.next()) {
         (None, _) => return Ok(body),
         (Some(coding), None) if matches!(&coding[..], b"" | b"identity") => return Ok(body),
         (Some(coding), None) => coding,
-        _ => return Err(unknown),
+        _ => return Err(unknown()),
     };
 
     let seen = Arc::new(Mutex::new(Seen::default()));
@@ -54,19 +65,23 @@ pub(super) fn decoded(headers: &mut HeaderMap, body: Body) -> Result<Body, Failu
             Box::pin(decoder)
         }};
     }
-    let decoder: Pin<Box<dyn AsyncRead + Send + Sync>> = match &coding[..] {
-        b"gzip" | b"x-gzip" => to_the_end!(GzipDecoder::new(source)),
-        b"deflate" => to_the_end!(ZlibDecoder::new(source)),
-        b"br" => to_the_end!(BrotliDecoder::new(source)),
-        b"zstd" => to_the_end!(ZstdDecoder::with_params(source, &[DParameter::window_log_max(ZSTD_WINDOW_LOG)])),
-        _ => return Err(unknown),
+    let (size, decoder): (usize, Pin<Box<dyn AsyncRead + Send + Sync>>) = match &coding[..] {
+        b"gzip" | b"x-gzip" => (DEFLATE_MEMORY, to_the_end!(GzipDecoder::new(source))),
+        b"deflate" => (DEFLATE_MEMORY, to_the_end!(ZlibDecoder::new(source))),
+        b"br" => (BROTLI_MEMORY, to_the_end!(BrotliDecoder::new(source))),
+        b"zstd" => {
+            let window = DParameter::window_log_max(ZSTD_WINDOW_LOG);
+            (ZSTD_MEMORY, to_the_end!(ZstdDecoder::with_params(source, &[window])))
+        }
+        _ => return Err(unknown()),
     };
+    let memory = in_flight.memory().another(size)?;
     for name in
         ["content-encoding", "content-length", "content-md5", "content-digest", "repr-digest", "digest", "x-amz-crc32"]
     {
         headers.remove(name);
     }
-    Ok(Decoded { decoder, seen, buffer: BytesMut::new() }.boxed())
+    Ok(Decoded { decoder, seen, buffer: BytesMut::new(), _memory: memory }.boxed())
 }
 
 #[derive(Default)]
@@ -90,6 +105,7 @@ struct Decoded {
     decoder: Pin<Box<dyn AsyncRead + Send + Sync>>,
     seen: Arc<Mutex<Seen>>,
     buffer: BytesMut,
+    _memory: Reservation,
 }
 
 impl http_body::Body for Decoded {
@@ -97,7 +113,7 @@ impl http_body::Body for Decoded {
     type Error = Aborted;
 
     fn poll_frame(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Aborted>>> {
-        let Self { decoder, seen, buffer } = self.get_mut();
+        let Self { decoder, seen, buffer, .. } = self.get_mut();
         buffer.reserve(BUFFER);
         let result = ready!(poll_read_buf(decoder.as_mut(), context, buffer));
         let mut seen = seen.lock();

@@ -13,15 +13,12 @@ use http_body_util::BodyExt;
 use crate::{
     credentials::BodyFilter,
     policy::{Reason, Refusal},
-    proxy::{
-        exchange::InFlight,
-        limits::{Reservation, Resource},
-    },
+    proxy::{exchange::InFlight, limits::Reservation},
     upstream::{Aborted, Body},
 };
 
 pub(crate) fn filtered(in_flight: &Arc<InFlight>, source: Body, filter: Box<dyn BodyFilter>) -> Result<Body, Refusal> {
-    let held_back = in_flight.quota().take(Resource::BufferedBytes, 0, &in_flight.limits())?;
+    let held_back = in_flight.memory().another(0)?;
     Ok(Filtered { in_flight: in_flight.clone(), source, filter, held_back }.boxed())
 }
 
@@ -32,6 +29,13 @@ struct Filtered {
     held_back: Reservation,
 }
 
+impl Filtered {
+    fn charge(&mut self, ready: Bytes) -> Result<Bytes, Refusal> {
+        self.held_back.resize(self.filter.pending() + ready.len())?;
+        Ok(self.held_back.split_off(ready.len()).attach_to(ready))
+    }
+}
+
 impl http_body::Body for Filtered {
     type Data = Bytes;
     type Error = Aborted;
@@ -40,13 +44,16 @@ impl http_body::Body for Filtered {
         let malformed = |why| Refusal::new(Reason::BadRequest, why);
         let refusal = loop {
             let pending = self.filter.pending();
-            if let Err(refusal) = self.held_back.grow_to(pending) {
+            if let Err(refusal) = self.held_back.resize(pending) {
                 break refusal;
             }
             match ready!(Pin::new(&mut self.source).poll_frame(context)).transpose()?.map(Frame::into_data) {
                 Some(Ok(bytes)) => match self.filter.push(&bytes) {
                     Ok(ready) if ready.is_empty() => {}
-                    Ok(ready) => return Poll::Ready(Some(Ok(Frame::data(ready)))),
+                    Ok(ready) => match self.charge(ready) {
+                        Ok(ready) => return Poll::Ready(Some(Ok(Frame::data(ready)))),
+                        Err(refusal) => break refusal,
+                    },
                     Err(why) => break malformed(why),
                 },
                 Some(Err(trailers)) => return Poll::Ready(Some(Ok(trailers))),

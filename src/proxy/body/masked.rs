@@ -15,13 +15,21 @@ use tokio::time::{Sleep, sleep};
 
 use super::decode;
 use crate::mask::{Field, Framing, Mask, Masker};
-use crate::upstream::{Aborted, Body, Failure};
+use crate::policy::Refusal;
+use crate::proxy::exchange::InFlight;
+use crate::upstream::{Aborted, Body};
 use crate::vendors::{ReplySearch, Search};
 
 /// How long a stream may be quiet before what is held back goes out.
 const LONGEST_HOLD: Duration = Duration::from_millis(250);
 
-pub(crate) fn masked(mask: Mask, search: ReplySearch, head: &mut Parts, body: Body) -> Result<Body, Failure> {
+pub(crate) fn masked(
+    in_flight: &InFlight,
+    mask: Mask,
+    search: ReplySearch,
+    head: &mut Parts,
+    body: Body,
+) -> Result<Body, Refusal> {
     let search = if head.status.is_success() { search.on_success } else { search.on_failure };
     let field = match search {
         _ if body.is_end_stream() => return Ok(body),
@@ -31,7 +39,7 @@ pub(crate) fn masked(mask: Mask, search: ReplySearch, head: &mut Parts, body: Bo
     };
     let label = head.headers.get(CONTENT_TYPE).map_or(&[][..], |label| label.as_bytes());
     let framing = Framing::of(label);
-    let source = Some(decode::decoded(&mut head.headers, body)?);
+    let source = Some(decode::decoded(in_flight, &mut head.headers, body)?);
     Ok(Masked {
         source,
         masker: Masker::new(mask),

@@ -1,12 +1,14 @@
 //! The wrappers that a body passes through on its way up or down.
 
 mod buffered;
+mod charged;
 mod decode;
 mod filtered;
 mod masked;
 mod relayed;
 
 pub(super) use buffered::Buffered;
+pub(super) use charged::{UPLOAD_WINDOW, charge_headers, charged, size_of_headers};
 pub(super) use filtered::filtered;
 pub(super) use masked::masked;
 pub(super) use relayed::relayed;

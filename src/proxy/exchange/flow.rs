@@ -85,7 +85,7 @@ impl Flow {
         self.0.lock().phase = Phase::Finished;
     }
 
-    /// After an upgrade, more follows the request's body.
+    /// Takes back a finish: more follows an upgrade, or the last chunk could not be delivered.
     pub(crate) fn restart(&self) {
         self.0.lock().phase = Phase::Unstarted;
     }

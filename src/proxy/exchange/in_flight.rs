@@ -20,7 +20,7 @@ use crate::{
     proxy::{
         client::Caller,
         failure::upstream_failure,
-        limits::{Quota, Reservation},
+        limits::{Quota, Reservation, Resource},
         state::Proxy,
     },
     snapshot::{Limits, Snapshot, Space, Watch, Watcher},
@@ -35,6 +35,8 @@ pub(crate) struct InFlight {
     progress: Mutex<Progress>,
     cut: SetOnce<Refusal>,
     open_request: Reservation,
+    /// The request's head.
+    memory: Reservation,
     _watch: Watch,
 }
 
@@ -56,9 +58,11 @@ impl InFlight {
         record: Arc<Record>,
         caller: Caller,
         target: Target,
+        head_size: usize,
         limits: &Limits,
     ) -> Result<Arc<Self>, Refusal> {
         let open_request = record.client.slot.claim(&caller.identity, limits)?.start_request(limits)?;
+        let memory = open_request.quota.take(Resource::Memory, head_size, limits)?;
         Ok(Arc::new_cyclic(|this: &Weak<Self>| Self {
             _watch: record.client.proxy.live.watch(&caller.identity.name, this.clone()),
             flows: record.flows.clone(),
@@ -68,6 +72,7 @@ impl InFlight {
             progress: Mutex::new(Progress::Undecided),
             cut: SetOnce::new(),
             open_request,
+            memory,
         }))
     }
 
@@ -77,6 +82,11 @@ impl InFlight {
 
     pub(crate) fn quota(&self) -> &Arc<Quota> {
         &self.open_request.quota
+    }
+
+    /// The space's memory, from which to reserve more.
+    pub(crate) fn memory(&self) -> &Reservation {
+        &self.memory
     }
 
     pub(crate) fn limits(&self) -> Limits {

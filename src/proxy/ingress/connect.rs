@@ -42,7 +42,7 @@ async fn open(record: &Arc<Record>, request: &mut Request<Incoming>) -> Result<(
         return Ok(());
     };
     let permit = decided?;
-    let in_flight = InFlight::begin(record.clone(), caller, target, &proxy.live.current().limits)?;
+    let in_flight = InFlight::begin(record.clone(), caller, target, 0, &proxy.live.current().limits)?;
     let tunnel = Passthrough::dial(in_flight, space, permit).await?;
     proxy.tasks.spawn(async move {
         if let Ok(space_side) = upgrade.await {

@@ -74,7 +74,7 @@ impl Interception {
 
     async fn dial(&self) -> Result<Passthrough, Refusal> {
         let limits = self.record.client.proxy.live.current().limits;
-        let in_flight = InFlight::begin(self.record.clone(), self.caller.clone(), self.target.clone(), &limits)?;
+        let in_flight = InFlight::begin(self.record.clone(), self.caller.clone(), self.target.clone(), 0, &limits)?;
         let space = in_flight.space_now()?;
         let decided = policy::decide(&space.version.grant, Intent::of_other_protocol(&self.target.endpoint));
         Passthrough::dial(in_flight, space, decided.map_err(Halt::into_refusal)?).await

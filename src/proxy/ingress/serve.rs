@@ -17,7 +17,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::{
-    proxy::{client::ClientConnection, request::pipeline::Responding, state::Proxy},
+    proxy::{body::UPLOAD_WINDOW, client::ClientConnection, request::pipeline::Responding, state::Proxy},
     snapshot::Limits,
 };
 
@@ -58,7 +58,7 @@ pub(super) async fn http2(client: &ClientConnection, socket: impl Socket, handle
         .max_header_list_size(header_bytes.try_into().unwrap_or(u32::MAX))
         .max_concurrent_streams(256)
         // Uploads to a slow upstream must not use up the window that their neighbours share.
-        .initial_stream_window_size(512 << 10)
+        .initial_stream_window_size(UPLOAD_WINDOW)
         .initial_connection_window_size(16 << 20)
         .auto_date_header(false)
         .serve_connection(TokioIo::new(socket), service_fn(handler));

@@ -70,6 +70,6 @@ async fn open(record: Arc<Record>, endpoint: Option<Endpoint>) -> Result<Opened,
         return Ok(Opened::Intercepted(Interception { record, caller, target }));
     };
     let permit = decided?;
-    let in_flight = InFlight::begin(record.clone(), caller, target, &live.current().limits)?;
+    let in_flight = InFlight::begin(record.clone(), caller, target, 0, &live.current().limits)?;
     Passthrough::dial(in_flight, space, permit).await.map(Opened::Passthrough)
 }

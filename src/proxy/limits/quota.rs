@@ -9,6 +9,8 @@ use std::{
     time::Duration,
 };
 
+use bytes::Bytes;
+
 use super::{blocking::BlockingJobs, rate::RateLimiter};
 use crate::{
     policy::{Reason, Refusal},
@@ -18,7 +20,7 @@ use crate::{
 
 #[derive(Default)]
 pub(crate) struct Quota {
-    counts: [AtomicUsize; 3],
+    counts: [AtomicUsize; 4],
     requests: RateLimiter,
     certificates: RateLimiter,
     questions: RateLimiter,
@@ -30,7 +32,20 @@ pub(crate) struct Quota {
 pub(crate) enum Resource {
     Connections,
     OpenRequests,
-    BufferedBytes,
+    /// Bytes of the bodies that are read before they are sent. They count as `Memory` too.
+    WholeBodies,
+    /// Bytes that the space's requests and replies make the gateway hold.
+    Memory,
+}
+
+impl Resource {
+    fn config_key(self) -> &'static str {
+        match self {
+            Self::Connections => "connections_per_space",
+            Self::OpenRequests => "open_requests_per_space",
+            Self::WholeBodies | Self::Memory => "buffered_per_space",
+        }
+    }
 }
 
 /// An amount of a resource, given back when this is dropped.
@@ -51,11 +66,12 @@ impl Quota {
         let limit = match resource {
             Resource::Connections => limits.connections_per_space.get() as usize,
             Resource::OpenRequests => limits.open_requests_per_space.get() as usize,
-            Resource::BufferedBytes => limits.buffered_per_space.0,
+            Resource::WholeBodies => limits.buffered_per_space.0,
+            Resource::Memory => limits.memory_per_space(),
         };
-        let mut share = Reservation { quota: self.clone(), resource, amount: 0, limit };
-        share.grow_to(amount)?;
-        Ok(share)
+        let mut reservation = Reservation { quota: self.clone(), resource, amount: 0, limit };
+        reservation.resize(amount)?;
+        Ok(reservation)
     }
 
     pub(crate) fn start_request(self: &Arc<Self>, limits: &Limits) -> Result<Reservation, Refusal> {
@@ -69,10 +85,10 @@ impl Quota {
 
     pub(crate) fn mint_certificate(&self, limits: &Limits) -> Result<(), Refusal> {
         let rate = limits.certificates_per_minute_per_space;
-        match self.certificates.admits(rate, Duration::from_secs(60)) {
-            true => Ok(()),
-            false => Err(exceeded("certificates_per_minute_per_space", rate.get() as usize)),
+        if !self.certificates.admits(rate, Duration::from_secs(60)) {
+            return Err(exceeded("certificates_per_minute_per_space", rate.get() as usize));
         }
+        Ok(())
     }
 
     /// Some of these calls write to the store, which all spaces share.
@@ -95,21 +111,76 @@ impl Quota {
 }
 
 impl Reservation {
-    pub(crate) fn grow_to(&mut self, amount: usize) -> Result<(), Refusal> {
-        let more = amount.saturating_sub(self.amount);
-        let within_limit = |count: usize| count.checked_add(more).filter(|sum| *sum <= self.limit);
-        if more > 0 && self.quota.counts[self.resource as usize].fetch_update(Relaxed, Relaxed, within_limit).is_err() {
-            let keys = ["connections_per_space", "open_requests_per_space", "buffered_per_space"];
-            return Err(exceeded(keys[self.resource as usize], self.limit));
+    /// Leaves the reservation as it was if the space has no room.
+    pub(crate) fn resize(&mut self, amount: usize) -> Result<(), Refusal> {
+        if amount <= self.amount {
+            self.shrink_to(amount);
+            return Ok(());
         }
-        self.amount += more;
+        let more = amount - self.amount;
+        let within_limit = |count: usize| count.checked_add(more).filter(|sum| *sum <= self.limit);
+        self.count().fetch_update(Relaxed, Relaxed, within_limit).map_err(|_| self.refusal())?;
+        self.amount = amount;
         Ok(())
+    }
+
+    pub(crate) fn shrink_to(&mut self, amount: usize) {
+        if amount < self.amount {
+            self.count().fetch_sub(self.amount - amount, Relaxed);
+            self.amount = amount;
+        }
+    }
+
+    /// More of the same resource, to be given back on its own.
+    pub(crate) fn another(&self, amount: usize) -> Result<Self, Refusal> {
+        let mut another = Self { quota: self.quota.clone(), amount: 0, ..*self };
+        another.resize(amount)?;
+        Ok(another)
+    }
+
+    /// Moves a part of this reservation to a new one.
+    pub(crate) fn split_off(&mut self, amount: usize) -> Self {
+        let amount = amount.min(self.amount);
+        self.amount -= amount;
+        Self { quota: self.quota.clone(), amount, ..*self }
+    }
+
+    /// Whether the space could take this much more just now.
+    pub(crate) fn check_room_for(&self, amount: usize) -> Result<(), Refusal> {
+        if self.count().load(Relaxed) + amount > self.limit {
+            return Err(self.refusal());
+        }
+        Ok(())
+    }
+
+    /// The same bytes. The reservation lasts until they are dropped, whichever library's buffer they wait in.
+    pub(crate) fn attach_to(self, bytes: Bytes) -> Bytes {
+        Bytes::from_owner(Reserved { bytes, _reservation: self })
+    }
+
+    fn count(&self) -> &AtomicUsize {
+        &self.quota.counts[self.resource as usize]
+    }
+
+    fn refusal(&self) -> Refusal {
+        exceeded(self.resource.config_key(), self.limit)
     }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.quota.counts[self.resource as usize].fetch_sub(self.amount, Relaxed);
+        self.shrink_to(0);
+    }
+}
+
+struct Reserved {
+    bytes: Bytes,
+    _reservation: Reservation,
+}
+
+impl AsRef<[u8]> for Reserved {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
     }
 }
 
@@ -117,4 +188,21 @@ fn exceeded(key: &str, limit: usize) -> Refusal {
     let why =
         format!("the space is at limits.{key}, which is {limit}. Do less at once; the gateway's operator can raise it");
     Refusal::new(Reason::LimitExceeded, why)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn memory_is_given_back_when_the_last_part_of_its_bytes_is_dropped() {
+        let limits = Limits::default();
+        let mut all = Arc::<Quota>::default().take(Resource::Memory, limits.memory_per_space(), &limits).unwrap();
+        let mut bytes = all.split_off(10).attach_to(Bytes::from_static(b"0123456789"));
+        let tail = bytes.split_off(5);
+        drop(bytes);
+        assert!(all.another(1).is_err());
+        drop(tail);
+        assert!(all.another(10).is_ok() && all.another(11).is_err());
+    }
 }

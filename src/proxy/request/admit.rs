@@ -21,16 +21,21 @@ use crate::{
     snapshot::Snapshot,
 };
 
+/// New requests leave this much of their space's memory to replies. Refusing a request is better than acting on it
+/// and then having no room for its reply.
+const HEADROOM: usize = 4 << 20;
+
 pub(super) async fn admit(Received { record, mut head }: Received) -> Result<Admitted, Refusal> {
     let snapshot = record.client.proxy.live.current();
     let (Identified { caller, space }, target) = identify_and_aim(&record, &snapshot, &mut head)?;
     let span = tracing::Span::current();
     span.record("space", &*space.identity.name).record("host", tracing::field::display(target.host()));
 
-    let in_flight = InFlight::begin(record, caller, target, &snapshot.limits)?;
-    headers::check_size(&head, snapshot.limits.request_headers.0)?;
+    let head_size = headers::size_within(&head, snapshot.limits.request_headers.0)?;
+    let in_flight = InFlight::begin(record, caller, target, head_size, &snapshot.limits)?;
     headers::prepare_request(&mut head)?;
-    let body = body::relayed(&in_flight, Direction::Up);
+    in_flight.memory().check_room_for(HEADROOM)?;
+    let body = body::charged(&in_flight, Direction::Up, &head.headers, body::relayed(&in_flight, Direction::Up))?;
     Ok(Admitted { in_flight, space, head, body })
 }
 

@@ -46,10 +46,11 @@ async fn answer(request: Permitted) -> Result<Response<Body>, Refusal> {
         Some(service) => renewal(&request.space.identity.credentials.placeholder(service)),
         None => ask_internal_routes(request).await?,
     };
+    let memory = in_flight.memory().another(response.body().len())?;
     in_flight.record.note_answer(response.status());
     in_flight.flows.down.count(response.body().len());
     in_flight.flows.down.finish();
-    Ok(response.map(whole))
+    Ok(response.map(|body| whole(memory.attach_to(body))))
 }
 
 /// An OAuth 2 token response in which the new access token is the placeholder.

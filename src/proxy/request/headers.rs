@@ -10,13 +10,15 @@ use http::{
 
 use crate::{
     policy::{Reason, Refusal},
+    proxy::body::size_of_headers,
     upstream::Failure,
 };
 
-pub(super) fn check_size(request: &request::Parts, limit: usize) -> Result<(), Refusal> {
+pub(super) fn size_within(request: &request::Parts, limit: usize) -> Result<usize, Refusal> {
     let url = request.uri.path_and_query().map_or(0, |path| path.as_str().len());
-    if url + request.headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum::<usize>() <= limit {
-        return Ok(());
+    let size = url + size_of_headers(&request.headers);
+    if size <= limit {
+        return Ok(size);
     }
     let why = format!(
         "the URL and headers are over {limit} bytes. Send less; the gateway's operator can raise limits.request_headers"
@@ -44,7 +46,7 @@ pub(super) fn prepare_request(request: &mut request::Parts) -> Result<(), Refusa
     Ok(())
 }
 
-/// Withdraws the client's offers to compress single messages or ranges, which would hide a key from the search.
+/// Withdraws the client's offers of compression that would hide a key from the search, or make it costly.
 pub(super) fn keep_reply_searchable(headers: &mut HeaderMap) {
     let is_offer = |name: &&HeaderName| {
         matches!(name.as_str(), "sec-websocket-extensions" | "grpc-accept-encoding" | "connect-accept-encoding")
@@ -53,11 +55,19 @@ pub(super) fn keep_reply_searchable(headers: &mut HeaderMap) {
         headers.remove(name);
     }
     // A part of a compressed body cannot be decoded.
-    if headers.contains_key(RANGE)
-        && let Some(offer) = headers.get_mut(ACCEPT_ENCODING)
-    {
-        *offer = HeaderValue::from_static("identity");
+    let is_ranged = headers.contains_key(RANGE);
+    let offers = || tokens(headers, ACCEPT_ENCODING);
+    if offers().any(|offer| is_ranged || !is_cheap_to_decode(offer)) {
+        let kept: Vec<&str> = offers().filter(|offer| !is_ranged && is_cheap_to_decode(offer)).collect();
+        let kept = HeaderValue::from_str(&kept.join(", ")).ok().filter(|kept| !kept.is_empty());
+        headers.insert(ACCEPT_ENCODING, kept.unwrap_or(HeaderValue::from_static("identity")));
     }
+}
+
+/// A decoder for brotli or zstd takes megabytes, so a space could have only a few such replies open.
+fn is_cheap_to_decode(offer: &str) -> bool {
+    let coding = offer.split(';').next().unwrap_or_default().trim();
+    ["gzip", "x-gzip", "deflate", "identity"].iter().any(|cheap| coding.eq_ignore_ascii_case(cheap))
 }
 
 pub(super) fn prepare_response(response: &mut response::Parts, has_body: bool) -> Result<(), Failure> {

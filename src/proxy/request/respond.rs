@@ -28,6 +28,7 @@ pub(super) fn respond(replied: Replied) -> Result<Response<Body>, Refusal> {
     }
     let is_websocket = headers::lists(&head.headers, UPGRADE, "websocket");
     headers::prepare_response(&mut head, !incoming.is_end_stream()).map_err(failed)?;
+    body::charge_headers(in_flight.memory(), &mut head.headers)?;
     in_flight.record.note_answer(head.status);
 
     if head.status == StatusCode::SWITCHING_PROTOCOLS {
@@ -47,8 +48,9 @@ pub(super) fn respond(replied: Replied) -> Result<Response<Body>, Refusal> {
     in_flight.flows.down.hold(incoming, Some(lease));
     let mut body = body::relayed(&in_flight, Direction::Down);
     if let KeyUse::Added(applied, search) = key {
-        body = body::masked(applied.mask, search, &mut head, body).map_err(failed)?;
+        body = body::masked(&in_flight, applied.mask, search, &mut head, body)?;
     }
+    let body = body::charged(&in_flight, Direction::Down, &head.headers, body)?;
     Ok(Response::from_parts(head, body))
 }
 

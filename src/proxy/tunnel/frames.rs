@@ -92,6 +92,11 @@ impl Reader {
         }
     }
 
+    /// The size of the message that is still arriving.
+    pub(crate) fn held(&self) -> usize {
+        self.message.len()
+    }
+
     /// `None` while the header is incomplete.
     fn begin_frame(&mut self) -> io::Result<Option<Frame>> {
         let [first, second, ref rest @ ..] = self.header[..] else { return Ok(None) };

@@ -9,7 +9,11 @@ use futures_util::{
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use crate::{
-    proxy::exchange::{Direction, Flow, Flows, InFlight},
+    policy::Reason,
+    proxy::{
+        exchange::{Direction, Flow, Flows, InFlight},
+        limits::Reservation,
+    },
     snapshot::Limits,
 };
 
@@ -19,6 +23,8 @@ const LARGEST_BUFFER: usize = 64 << 10;
 /// Rewrites one direction.
 pub(super) trait Filter: Send {
     fn pass(&mut self, input: &[u8], output: &mut Vec<u8>) -> io::Result<()>;
+    /// How many bytes it is holding back.
+    fn held(&self) -> usize;
 }
 
 type MaybeFilter<'a> = Option<&'a mut dyn Filter>;
@@ -41,7 +47,12 @@ pub(super) async fn run_filtered(
     let Limits { tunnel_idle_timeout, half_closed_timeout, .. } = in_flight.limits();
     let patience = [tunnel_idle_timeout.0, half_closed_timeout.0];
     let Flows { up, down } = &*in_flight.flows;
-    let _ = in_flight.unless_cut(both_ways(space, upstream, (up, up_filter), (down, down_filter), patience)).await;
+    let copying = both_ways(space, upstream, (up, up_filter), (down, down_filter), in_flight.memory(), patience);
+    if let Ok(Err(error)) = in_flight.unless_cut(copying).await
+        && error.kind() == io::ErrorKind::QuotaExceeded
+    {
+        in_flight.record.note_cut(Reason::LimitExceeded);
+    }
 }
 
 async fn both_ways(
@@ -49,12 +60,13 @@ async fn both_ways(
     upstream: impl AsyncRead + AsyncWrite,
     (up, up_filter): (&Flow, MaybeFilter<'_>),
     (down, down_filter): (&Flow, MaybeFilter<'_>),
+    memory: &Reservation,
     [while_open, once_half_closed]: [Duration; 2],
 ) -> io::Result<()> {
     let (from_space, to_space) = tokio::io::split(space);
     let (from_upstream, to_upstream) = tokio::io::split(upstream);
-    let mut going_up = pin!(copy(from_space, to_upstream, up, up_filter));
-    let mut going_down = pin!(copy(from_upstream, to_space, down, down_filter));
+    let mut going_up = pin!(copy(from_space, to_upstream, up, up_filter, memory));
+    let mut going_down = pin!(copy(from_upstream, to_space, down, down_filter, memory));
     let moved = || up.bytes() + down.bytes();
     let first_to_end = select(&mut going_up, &mut going_down).map(|either| match either {
         Either::Left((ended, _)) => ended.map(|()| Direction::Up),
@@ -86,7 +98,11 @@ async fn copy(
     mut to: impl AsyncWrite + Unpin,
     flow: &Flow,
     mut filter: MaybeFilter<'_>,
+    memory: &Reservation,
 ) -> io::Result<()> {
+    let no_room = |_| io::Error::from(io::ErrorKind::QuotaExceeded);
+    let mut for_buffer = memory.another(SMALLEST_BUFFER).map_err(no_room)?;
+    let mut for_filter = memory.another(0).map_err(no_room)?;
     let mut buffer = vec![0; SMALLEST_BUFFER];
     loop {
         let length = from.read(&mut buffer).await?;
@@ -100,14 +116,17 @@ async fn copy(
             Some(filter) => {
                 let mut output = Vec::new();
                 filter.pass(&buffer[..length], &mut output)?;
+                for_filter.resize(filter.held() + output.len()).map_err(no_room)?;
                 to.write_all(&output).await?;
+                for_filter.shrink_to(filter.held());
             }
             None => to.write_all(&buffer[..length]).await?,
         }
         // TLS holds back the end of a write until it is flushed.
         to.flush().await?;
         flow.count(length);
-        if length == buffer.len() && length < LARGEST_BUFFER {
+        // A larger buffer is only faster, so a space with no room goes on with the one that it has.
+        if length == buffer.len() && length < LARGEST_BUFFER && for_buffer.resize(length * 2).is_ok() {
             buffer.resize(length * 2, 0);
         }
     }
@@ -118,6 +137,11 @@ mod tests {
     use tokio::io::duplex;
 
     use super::*;
+    use crate::proxy::limits::{Quota, Resource};
+
+    fn memory() -> Reservation {
+        std::sync::Arc::<Quota>::default().take(Resource::Memory, 0, &Limits::default()).unwrap()
+    }
 
     const MINUTE: Duration = Duration::from_secs(60);
     const DAY: Duration = Duration::from_secs(86_400);
@@ -125,7 +149,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_half_closed_tunnel_lasts_while_it_moves_and_ends_in_silence() {
         let ((mut space, space_side), (mut upstream, upstream_side)) = (duplex(64), duplex(64));
-        let (up, down) = (Flow::default(), Flow::default());
+        let (up, down, memory) = (Flow::default(), Flow::default(), memory());
         let peers = async {
             space.shutdown().await.unwrap();
             for _ in 0..5 {
@@ -133,17 +157,19 @@ mod tests {
                 upstream.write_all(b"x").await.unwrap();
             }
         };
-        let (ended, ()) =
-            tokio::join!(both_ways(space_side, upstream_side, (&up, None), (&down, None), [DAY, MINUTE]), peers);
+        let (ended, ()) = tokio::join!(
+            both_ways(space_side, upstream_side, (&up, None), (&down, None), &memory, [DAY, MINUTE]),
+            peers
+        );
         assert_eq!((ended.unwrap_err().kind(), down.bytes()), (io::ErrorKind::TimedOut, 5));
     }
 
     #[tokio::test(start_paused = true)]
     async fn an_open_tunnel_idles_until_its_own_deadline() {
         let ((_space, space_side), (_upstream, upstream_side)) = (duplex(64), duplex(64));
-        let (up, down) = (Flow::default(), Flow::default());
+        let (up, down, memory) = (Flow::default(), Flow::default(), memory());
         let start = tokio::time::Instant::now();
-        both_ways(space_side, upstream_side, (&up, None), (&down, None), [DAY, MINUTE]).await.unwrap_err();
+        both_ways(space_side, upstream_side, (&up, None), (&down, None), &memory, [DAY, MINUTE]).await.unwrap_err();
         assert_eq!(start.elapsed().as_secs(), DAY.as_secs());
     }
 }

@@ -74,6 +74,10 @@ impl Filter for Masking {
             Ok(())
         })
     }
+
+    fn held(&self) -> usize {
+        self.reader.held()
+    }
 }
 
 /// Puts the key in the space's messages, and keeps the refusal that ended them.
@@ -95,6 +99,10 @@ impl Filter for Swapping<'_> {
             piece.write(Some(random_bytes()), output);
             Ok(())
         })
+    }
+
+    fn held(&self) -> usize {
+        self.reader.held()
     }
 }
 
