@@ -45,3 +45,4 @@ mod streaming;
 mod transparent;
 mod upstreams;
 mod versions;
+mod waiting;
