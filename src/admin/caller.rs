@@ -3,37 +3,41 @@
 use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
-use http::{StatusCode, header::AUTHORIZATION, request::Parts};
+use http::{HeaderMap, StatusCode, header::AUTHORIZATION, request::Parts};
 
-use super::Problem;
+use serde::de::DeserializeOwned;
+
+use super::{input::Body, problem::Problem};
 use crate::{
     config::{Member, Role},
     control::{Change, Control, Draft, Rejection},
-    model::{Name, did_you_mean},
+    model::{Name, Secret, did_you_mean},
     settings::Scope,
     snapshot::{Snapshot, Space},
     store::{EnvironmentRow, Owner, SpaceRow},
 };
 
-/// Looking for a near miss reads every name.
+/// Past this many spaces a misspelt name gets no hint, because finding one reads every name.
 const MOST_SPACES_FOR_HINT: usize = 1000;
 
 pub(super) struct Caller {
     pub(super) control: Arc<Control>,
     principal: Principal,
+    /// The token is kept so that it can be checked again after a wait.
+    token: Secret,
 }
 
 enum Principal {
     Operator,
     /// One entry for each of their teams.
     Person(Vec<Member>),
-    /// By its space key.
+    /// A space that has shown its space key.
     Space(Arc<Space>),
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(super) enum Permission {
-    /// That the thing exists, and no more.
+    /// The caller may learn that the thing exists, and no more.
     Know,
     Read,
     Write,
@@ -44,41 +48,74 @@ impl FromRequestParts<Arc<Control>> for Caller {
     type Rejection = Problem;
 
     async fn from_request_parts(request: &mut Parts, control: &Arc<Control>) -> Result<Self, Problem> {
-        let header = request.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let token =
-            header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim());
-        // From inside a space only its own key works, so that a leaked token is no use there.
-        let inside = request.extensions.get::<Arc<Space>>();
-        if inside.is_none() && !token.is_empty() {
+        let token = bearer_token(&request.headers);
+        let principal = match (Principal::with_token(control, token), request.extensions.get::<Arc<Space>>()) {
+            (principal, None) => principal.ok_or_else(unknown_token)?,
+            (Some(Principal::Space(own)), Some(inside)) if own.identity == inside.identity => Principal::Space(own),
+            // From inside a space only its own key works, so that a leaked token is no use there.
+            (_, Some(_)) => {
+                let why = "send MOATBOX_SPACE_KEY as `Authorization: Bearer`";
+                return Err(Problem::new(StatusCode::UNAUTHORIZED, why));
+            }
+        };
+        // A space writes nothing on other gateways, so it has no reason to make this one ask the store.
+        if !matches!(principal, Principal::Space(_)) {
             control.sync_if_reachable().await;
         }
-        let (snapshot, config) = (control.live.snapshot(), control.config());
-        let space = snapshot
-            .spaces
-            .with_key(token)
-            .filter(|space| inside.is_none_or(|caller| caller.identity == space.identity));
-        let principal = match (space, config.members.with_token(token)) {
-            (Some(space), _) => Principal::Space(space),
-            _ if inside.is_some() => {
-                return Err(Problem::new(
-                    StatusCode::UNAUTHORIZED,
-                    "send MOATBOX_SPACE_KEY as `Authorization: Bearer`",
-                ));
-            }
-            _ if control.admin_token.matches(token) => Principal::Operator,
-            (_, []) => {
-                return Err(Problem::new(StatusCode::UNAUTHORIZED, "send a valid token as `Authorization: Bearer`"));
-            }
-            (_, memberships) => Principal::Person(memberships.to_vec()),
-        };
         if control.live.is_stale() {
             return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the store has been out of reach for too long"));
         }
-        Ok(Self { control: control.clone(), principal })
+        Ok(Self { control: control.clone(), principal, token: Secret::new(token) })
+    }
+}
+
+pub(super) fn bearer_token(headers: &HeaderMap) -> &str {
+    match headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' ')) {
+        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => token.trim(),
+        _ => "",
+    }
+}
+
+fn unknown_token() -> Problem {
+    Problem::new(StatusCode::UNAUTHORIZED, "send a valid token as `Authorization: Bearer`")
+}
+
+impl Principal {
+    /// Looks only in memory, so that a wrong token costs the store nothing.
+    fn with_token(control: &Control, token: &str) -> Option<Self> {
+        if let Some(space) = control.live.snapshot().spaces.with_key(token) {
+            return Some(Self::Space(space));
+        }
+        if control.admin_token.matches(token) {
+            return Some(Self::Operator);
+        }
+        let memberships = control.config().members.with_token(token).to_vec();
+        (!memberships.is_empty()).then_some(Self::Person(memberships))
     }
 }
 
 impl Caller {
+    /// Refuses a caller who has lost any right since the request began. Call it after every wait.
+    pub(super) fn check_rights_still_hold(&self) -> Result<(), Problem> {
+        let now = Principal::with_token(&self.control, self.token.expose()).ok_or_else(unknown_token)?;
+        match (&self.principal, &now) {
+            (Principal::Operator, Principal::Operator) | (Principal::Space(_), Principal::Space(_)) => Ok(()),
+            (Principal::Person(before), Principal::Person(now)) if before.iter().all(|held| now.contains(held)) => {
+                Ok(())
+            }
+            _ => Err(Problem::new(StatusCode::FORBIDDEN, "your role changed while this request was under way")),
+        }
+    }
+
+    /// Takes the writer's lock, which holds up every gateway's writes. So check the caller's rights and input first.
+    pub(super) async fn change(&self) -> Result<Change<'_>, Problem> {
+        self.check_rights_still_hold()?;
+        let change = self.control.change(self.name()).await?;
+        // A reload needs the lock too, so the rights cannot change between here and the commit.
+        self.check_rights_still_hold()?;
+        Ok(change)
+    }
+
     pub(super) fn name(&self) -> &str {
         match &self.principal {
             Principal::Operator => "operator",
@@ -99,7 +136,7 @@ impl Caller {
         }
     }
 
-    /// Likewise for one space.
+    /// The most that they may do with one space, if they may know of it.
     pub(super) fn permission_over(&self, team: &str, space: &Name) -> Option<Permission> {
         let Principal::Space(own) = &self.principal else { return self.permission_in(team) };
         let may_read = own.version.settings.space_key.scopes.contains(&Scope::READ_SPACE);
@@ -107,10 +144,10 @@ impl Caller {
     }
 
     pub(super) fn check_is_operator(&self) -> Result<(), Problem> {
-        check(
-            if matches!(self.principal, Principal::Operator) { Permission::Operate } else { Permission::Read },
-            Permission::Operate,
-        )
+        match self.principal {
+            Principal::Operator => Ok(()),
+            Principal::Person(_) | Principal::Space(_) => check(Permission::Read, Permission::Operate),
+        }
     }
 
     pub(super) fn team(&self, name: &str, needed: Permission) -> Result<Name, Problem> {
@@ -131,16 +168,25 @@ impl Caller {
         Ok((draft, row))
     }
 
-    pub(super) async fn change_environment(
+    /// Begins an edit of an environment, with the body parsed. Whatever a read can refuse takes no lock.
+    pub(super) async fn change_environment<Edit: DeserializeOwned>(
         &self,
         team: &str,
         key: &str,
-        needed: Permission,
-    ) -> Result<(Change<'_>, EnvironmentRow), Problem> {
-        self.team(team, needed)?;
-        let mut change = self.control.change(self.name()).await?;
+        body: &Body,
+    ) -> Result<(Change<'_>, EnvironmentRow, Edit), Problem> {
+        self.team(team, Permission::Write)?;
+        body.check_if_match(&self.control.read().await?.environment(team, key).await?)?;
+        let edit = body.parse()?;
+        let mut change = self.change().await?;
         let row = change.draft.environment(team, key).await?;
-        Ok((change, row))
+        body.check_if_match(&row)?;
+        Ok((change, row, edit))
+    }
+
+    /// Checks the caller's rights over a space without the writer's lock.
+    pub(super) async fn check_space(&self, name: &str, needed: Permission) -> Result<(), Problem> {
+        self.space_even_if_undeclared(&mut self.control.read().await?, name, needed).await.map(drop)
     }
 
     /// The space as requests see it.

@@ -14,7 +14,7 @@ use super::{
     views::{self, Environment, Environments},
 };
 use crate::{
-    control::Change,
+    control::{Change, Draft},
     model::{Invalid, Name},
     settings::{Form, Settings},
     store::{EnvironmentRow, Owner},
@@ -40,9 +40,9 @@ async fn list_environments(
 ) -> Reply<Environments> {
     let team = caller.team(&team, Permission::Read)?;
     let page = paging.page()?;
-    let has_default = caller.control.read().await?.store.default_environment(&team).await?.is_some();
-    if !has_default {
-        let mut change = caller.control.change(caller.name()).await?;
+    let lacks_base = caller.control.read().await?.should_get_base(&team).await?;
+    if lacks_base {
+        let mut change = caller.change().await?;
         change.draft.default_environment(&team).await?;
         change.commit().await?;
     }
@@ -74,7 +74,7 @@ async fn create_environment(
     let team = caller.team(&team, Permission::Write)?;
     let NewEnvironment { name, copy_from } = body.parse()?;
     let name = environment_name(&name)?;
-    let mut change = caller.control.change(caller.name()).await?;
+    let mut change = caller.change().await?;
     let row = change.draft.create_environment(&team, &name, copy_from.as_deref()).await?;
     Ok((StatusCode::CREATED, commit(change, &row).await?))
 }
@@ -93,9 +93,7 @@ async fn save_environment(
     Path((team, key)): Path<(String, String)>,
     body: Body,
 ) -> Result<Tagged, Problem> {
-    let (mut change, mut row) = caller.change_environment(&team, &key, Permission::Write).await?;
-    body.check_if_match(&row)?;
-    let edits = body.object()?;
+    let (mut change, mut row, edits) = caller.change_environment(&team, &key, &body).await?;
     change.draft.save(&mut row, |stored| overlay(stored, edits)).await?;
     commit(change, &row).await
 }
@@ -127,9 +125,8 @@ async fn edit_environment(
     Path((team, key)): Path<(String, String)>,
     body: Body,
 ) -> Result<Tagged, Problem> {
-    let (mut change, mut row) = caller.change_environment(&team, &key, Permission::Write).await?;
-    body.check_if_match(&row)?;
-    let EnvironmentEdit { name, default } = body.parse()?;
+    let (mut change, mut row, EnvironmentEdit { name, default }) =
+        caller.change_environment(&team, &key, &body).await?;
     if let Some(name) = name {
         change.draft.rename(&mut row, environment_name(&name)?).await?;
     }
@@ -147,15 +144,21 @@ async fn delete_environment(
     body: Body,
 ) -> Result<StatusCode, Problem> {
     caller.team(&team, Permission::Write)?;
-    let mut change = caller.control.change(caller.name()).await?;
-    let row = match change.draft.environment_even_if_undeclared(&team, &key).await? {
-        Some(row) if row.owner == Owner::Undeclared => row,
-        _ => change.draft.environment(&team, &key).await?,
-    };
+    body.check_if_match(&deletable(&mut caller.control.read().await?, &team, &key).await?)?;
+    let mut change = caller.change().await?;
+    let row = deletable(&mut change.draft, &team, &key).await?;
     body.check_if_match(&row)?;
     change.draft.delete_environment(row).await?;
     change.commit().await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+/// An environment that the config file no longer declares can be deleted, to free its name.
+async fn deletable(draft: &mut Draft, team: &str, key: &str) -> Result<EnvironmentRow, Problem> {
+    match draft.environment_even_if_undeclared(team, key).await? {
+        Some(row) if row.owner == Owner::Undeclared => Ok(row),
+        _ => Ok(draft.environment(team, key).await?),
+    }
 }
 
 fn environment_name(text: &str) -> Result<Name, Invalid> {

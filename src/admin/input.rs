@@ -71,7 +71,7 @@ impl Paging {
     }
 }
 
-/// Parsed only once the caller's rights are known.
+/// A request's body. Handlers parse it only once the caller's rights are known.
 pub(super) struct Body {
     bytes: Bytes,
     if_match: Vec<String>,
@@ -87,7 +87,7 @@ impl<S: Sync> FromRequest<S> for Body {
         match tokio::time::timeout(BODY_TIMEOUT, Limited::new(&mut body, MOST_BODY_BYTES).collect()).await {
             Ok(Ok(collected)) => Ok(Self { bytes: collected.to_bytes(), if_match }),
             Ok(Err(error)) if error.is::<LengthLimitError>() => {
-                // Or a client that is still sending would see a reset in place of the answer.
+                // The rest is read and dropped, or a client that is still sending would see a reset in place of the answer.
                 tokio::spawn(tokio::time::timeout(BODY_TIMEOUT, async move {
                     while let Some(Ok(_)) = body.frame().await {}
                 }));
@@ -100,7 +100,7 @@ impl<S: Sync> FromRequest<S> for Body {
 }
 
 impl Body {
-    pub(super) fn object(&self) -> Result<Map<String, Value>, Problem> {
+    fn object(&self) -> Result<Map<String, Value>, Problem> {
         match serde_json::from_slice(self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.bytes)) {
             Ok(Value::Object(object)) => Ok(object),
             Ok(_) => Err(Invalid::new("expected a JSON object").into()),

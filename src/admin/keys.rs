@@ -12,7 +12,13 @@ use super::{
     input::{Body, Paging, Path, Query},
     views,
 };
-use crate::{control::Rejection, model::Name, settings::Scope, snapshot::Space, store::KeyState};
+use crate::{
+    control::Rejection,
+    model::Name,
+    settings::Scope,
+    snapshot::Space,
+    store::{KeyState, SpaceRow},
+};
 
 pub(super) fn routes() -> Api {
     Api::new().routes(routes!(list_keys)).routes(routes!(revoke_key)).routes(routes!(introspect))
@@ -57,10 +63,10 @@ async fn revoke_key(caller: Caller, Path((team, id)): Path<(String, String)>) ->
     let unknown = || Rejection::not_found(format!("{team} has no active key with this ID"));
     let (name, rest) =
         id.split_once('.').and_then(|(name, rest)| Some((name.parse::<Name>().ok()?, rest))).ok_or_else(unknown)?;
-    let mut change = caller.control.change(caller.name()).await?;
-    let found = change.draft.store.space(&name).await?;
-    let mut row =
-        found.filter(|row| row.team == team && row.key == KeyState::Issued(rest.into())).ok_or_else(unknown)?;
+    let has_key = |row: &SpaceRow| row.team == team && row.key == KeyState::Issued(rest.into());
+    caller.control.read().await?.store.space(&name).await?.filter(has_key).ok_or_else(unknown)?;
+    let mut change = caller.change().await?;
+    let mut row = change.draft.store.space(&name).await?.filter(has_key).ok_or_else(unknown)?;
     change.draft.revoke_space_key(&mut row).await?;
     change.commit().await?;
     Ok(StatusCode::NO_CONTENT)
@@ -83,6 +89,7 @@ struct Introspection {
 /// Say whose a space key is, and what it may do. Another team's counts as inactive.
 #[utoipa::path(post, path = "/keys/introspect", request_body = Presented, responses((status = OK, body = Introspection)))]
 async fn introspect(caller: Caller, body: Body) -> Reply<Introspection> {
+    caller.check_rights_still_hold()?;
     let space = caller.control.live.snapshot().spaces.with_key(body.parse::<Presented>()?.key.trim());
     let space = space.filter(|space| caller.permission_over(&space.version.team, &space.identity.name).is_some());
     Ok(Json(match space.and_then(|space| Some((Key::of(&space)?, space.version.team.clone()))) {

@@ -38,7 +38,8 @@ async fn get_setup(caller: Caller, Path(name): Path<String>, Query(extent): Quer
 /// Forget a space's set-up, so that the next `moatgate apply` there runs it again.
 #[utoipa::path(delete, path = "/spaces/{space}/setup", responses((status = NO_CONTENT)))]
 async fn reset_setup(caller: Caller, Path(name): Path<String>) -> Result<StatusCode, Problem> {
-    let mut change = caller.control.change(caller.name()).await?;
+    caller.check_space(&name, Permission::Write).await?;
+    let mut change = caller.change().await?;
     let space = caller.live_space(&caller.control.live.snapshot(), &name, Permission::Write)?;
     change.draft.reset_setup(&space).await?;
     change.commit().await?;

@@ -67,11 +67,13 @@ async fn create_space(
     if !addresses.is_empty() {
         caller.check_is_operator()?;
     }
-    let mut change = caller.control.change(caller.name()).await?;
-    let environment = match (fork_of, environment) {
-        (Some(_), Some(_)) => return Err(Invalid::at(&["environment"], "a fork keeps its parent's environment").into()),
-        (Some(parent), None) => change.draft.environment_for_fork(&team, &parent).await?,
-        (None, key) => change.draft.environment_for_new_space(&team, key.as_deref()).await?,
+    if fork_of.is_some() && environment.is_some() {
+        return Err(Invalid::at(&["environment"], "a fork keeps its parent's environment").into());
+    }
+    let mut change = caller.change().await?;
+    let environment = match fork_of {
+        Some(parent) => change.draft.environment_for_fork(&team, &parent).await?,
+        None => change.draft.environment_for_new_space(&team, environment.as_deref()).await?,
     };
     let row = change.draft.create_space(&name, &environment, addresses).await?;
     Ok((StatusCode::CREATED, Json(commit(change, row).await?)))
@@ -94,17 +96,20 @@ struct SpaceEdit {
 /// Set the addresses that a space calls from. For the operator only.
 #[utoipa::path(patch, path = "/spaces/{space}", request_body = SpaceEdit, responses((status = OK, body = Space)))]
 async fn edit_space(caller: Caller, Path(name): Path<String>, body: Body) -> Reply<Space> {
-    let mut change = caller.control.change(caller.name()).await?;
+    caller.check_space(&name, Permission::Operate).await?;
+    let SpaceEdit { addresses } = body.parse()?;
+    let mut change = caller.change().await?;
     // A space of a removed team may hold an address that stands in the way of the team's return.
     let mut row = caller.space_even_if_undeclared(&mut change.draft, &name, Permission::Operate).await?;
-    change.draft.set_addresses(&mut row, body.parse::<SpaceEdit>()?.addresses).await?;
+    change.draft.set_addresses(&mut row, addresses).await?;
     commit(change, row).await.map(Json)
 }
 
 /// Delete a space. Its credentials never work again.
 #[utoipa::path(delete, path = "/spaces/{space}", responses((status = NO_CONTENT)))]
 async fn delete_space(caller: Caller, Path(name): Path<String>) -> Result<StatusCode, Problem> {
-    let mut change = caller.control.change(caller.name()).await?;
+    caller.check_space(&name, Permission::Write).await?;
+    let mut change = caller.change().await?;
     let row = caller.space_even_if_undeclared(&mut change.draft, &name, Permission::Write).await?;
     change.draft.delete_space(row).await?;
     change.commit().await?;
@@ -134,9 +139,11 @@ struct Move {
 /// Put a space on an environment's newest version.
 #[utoipa::path(put, path = "/spaces/{space}/environment", request_body = Move, responses((status = OK, body = Placement)))]
 async fn move_space(caller: Caller, Path(name): Path<String>, body: Body) -> Reply<Placement> {
-    let mut change = caller.control.change(caller.name()).await?;
+    caller.check_space(&name, Permission::Write).await?;
+    let Move { environment } = body.parse()?;
+    let mut change = caller.change().await?;
     let mut row = caller.space(&mut change.draft, &name, Permission::Write).await?;
-    change.draft.move_space(&mut row, &body.parse::<Move>()?.environment).await?;
+    change.draft.move_space(&mut row, &environment).await?;
     let Space { environment, version, .. } = commit(change, row).await?;
     Ok(Json(Placement { environment, version }))
 }
@@ -151,7 +158,8 @@ async fn get_manifest(caller: Caller, Path(name): Path<String>) -> Reply<Manifes
 /// Give a space new proxy credentials, base URLs and placeholders. The old ones stop.
 #[utoipa::path(post, path = "/spaces/{space}/rotate", responses((status = OK, body = Space)))]
 async fn rotate(caller: Caller, Path(name): Path<String>) -> Reply<Space> {
-    let mut change = caller.control.change(caller.name()).await?;
+    caller.check_space(&name, Permission::Write).await?;
+    let mut change = caller.change().await?;
     let mut row = caller.space(&mut change.draft, &name, Permission::Write).await?;
     change.draft.rotate(&mut row).await?;
     commit(change, row).await.map(Json)

@@ -119,9 +119,8 @@ struct Restore {
 /// Save an older version's settings as the next version.
 #[utoipa::path(post, path = "/teams/{team}/environments/{environment}/restore", request_body = Restore, responses((status = OK, body = Environment)))]
 async fn restore(caller: Caller, Path((team, key)): Named, body: Body) -> Result<Tagged, Problem> {
-    let (mut change, mut row) = caller.change_environment(&team, &key, Permission::Write).await?;
-    body.check_if_match(&row)?;
-    change.draft.restore(&mut row, body.parse::<Restore>()?.version).await?;
+    let (mut change, mut row, Restore { version }) = caller.change_environment(&team, &key, &body).await?;
+    change.draft.restore(&mut row, version).await?;
     commit(change, &row).await
 }
 
@@ -135,9 +134,8 @@ struct Upgrade {
 /// Move spaces to the newest version.
 #[utoipa::path(post, path = "/teams/{team}/environments/{environment}/upgrade", request_body = Upgrade, responses((status = OK, body = Upgraded)))]
 async fn upgrade(caller: Caller, Path((team, key)): Named, body: Body) -> Reply<Upgraded> {
-    let (mut change, row) = caller.change_environment(&team, &key, Permission::Write).await?;
-    body.check_if_match(&row)?;
-    let upgraded = match body.parse::<Upgrade>()?.spaces {
+    let (mut change, row, Upgrade { spaces }) = caller.change_environment(&team, &key, &body).await?;
+    let upgraded = match spaces {
         Some(names) => change.draft.upgrade(&row, &names).await?,
         None => change.draft.upgrade_all(&row, UpgradeScope::All).await?,
     };
@@ -158,9 +156,10 @@ struct Revocation {
 #[utoipa::path(post, path = "/teams/{team}/environments/{environment}/revoke-legacy", request_body = Revocation, responses((status = NO_CONTENT)))]
 async fn revoke_legacy_key(caller: Caller, Path((team, key)): Named, body: Body) -> Result<StatusCode, Problem> {
     caller.team(&team, Permission::Operate)?;
-    let mut change = caller.control.change(caller.name()).await?;
-    let row = change.draft.environment_even_if_gone(&team, &key).await?;
+    caller.control.read().await?.environment_even_if_gone(&team, &key).await?;
     let Revocation { name, version } = body.parse()?;
+    let mut change = caller.change().await?;
+    let row = change.draft.environment_even_if_gone(&team, &key).await?;
     change.draft.revoke_legacy_key(&row, &name, version).await?;
     change.commit().await?;
     Ok(StatusCode::NO_CONTENT)

@@ -26,7 +26,7 @@ pub(crate) type ChangedSpaces = Option<BTreeSet<Name>>;
 
 impl Store {
     pub(crate) async fn cursor(&self) -> Result<Cursor> {
-        let (generation, mark) = query_as(NEWEST).fetch_one(&self.pool).await.map_err(plain)?;
+        let (generation, mark) = query_as(NEWEST).fetch_one(&self.readers).await.map_err(plain)?;
         Ok(Cursor { generation, mark })
     }
 }

@@ -26,7 +26,9 @@ pub(crate) use versions::VersionRow;
 use crate::{credentials::MasterKey, model::Secret};
 
 pub(crate) struct Store {
-    pool: AnyPool,
+    writers: AnyPool,
+    /// A pool of their own, so that reads never queue behind a write that is waiting for its lock.
+    readers: AnyPool,
     master: Arc<MasterKey>,
     /// How messages name it.
     label: String,
@@ -66,22 +68,26 @@ impl Store {
     }
 
     pub(crate) async fn read(&self) -> Result<Transaction> {
-        self.begin(if self.is_shared() { postgres::BEGIN_READ } else { "BEGIN" }).await
+        self.begin(&self.readers, if self.is_shared() { postgres::BEGIN_READ } else { "BEGIN" }).await
     }
 
     /// Keeps other writers out until it ends.
     pub(crate) async fn write(&self) -> Result<Transaction> {
-        self.begin(if self.is_shared() { postgres::BEGIN_WRITE } else { "BEGIN IMMEDIATE" }).await
+        self.begin(&self.writers, if self.is_shared() { postgres::BEGIN_WRITE } else { "BEGIN IMMEDIATE" }).await
     }
 
-    async fn begin(&self, statement: &'static str) -> Result<Transaction> {
-        let sql = self.pool.begin_with(statement).await.map_err(plain)?;
+    async fn begin(&self, pool: &AnyPool, statement: &'static str) -> Result<Transaction> {
+        let sql = pool.begin_with(statement).await.map_err(plain)?;
         Ok(Transaction { sql, master: self.master.clone(), is_shared: self.is_shared() })
     }
 
     pub(crate) async fn close(&self) {
         // A database that has vanished must not hold up the exit.
-        let _ = tokio::time::timeout(std::time::Duration::from_secs(2), self.pool.close()).await;
+        let closing = async {
+            self.readers.close().await;
+            self.writers.close().await;
+        };
+        let _ = tokio::time::timeout(std::time::Duration::from_secs(2), closing).await;
     }
 }
 

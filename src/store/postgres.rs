@@ -32,9 +32,10 @@ impl Store {
             .close()
             .await?;
         sqlx::any::install_default_drivers();
-        let pool =
-            AnyPoolOptions::new().max_connections(8).acquire_timeout(CONNECT_TIMEOUT).connect_lazy(url.expose())?;
-        Ok(Self { pool, master, label, shared: Some(url) })
+        let pool = |size| {
+            AnyPoolOptions::new().max_connections(size).acquire_timeout(CONNECT_TIMEOUT).connect_lazy(url.expose())
+        };
+        Ok(Self { writers: pool(2)?, readers: pool(6)?, master, label, shared: Some(url) })
     }
 
     /// Notifies whenever any gateway has committed a change, as long as the connection holds. It never returns.

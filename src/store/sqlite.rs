@@ -22,18 +22,16 @@ impl Store {
         let opening = async {
             // SQLite would make it readable by everyone, and gives its journals the same mode.
             File::options().create(true).append(true).mode(files::PRIVATE).open(path)?;
-            connect(&url(path)).await
+            anyhow::Ok((connect(&url(path)).await?, connect(&url(path)).await?))
         };
-        Ok(Self {
-            pool: opening.await.with_context(|| format!("cannot open the store {label}"))?,
-            master,
-            label,
-            shared: None,
-        })
+        let (writers, readers) = opening.await.with_context(|| format!("cannot open the store {label}"))?;
+        Ok(Self { writers, readers, master, label, shared: None })
     }
 
     pub(crate) async fn in_memory(master: Arc<MasterKey>) -> Result<Self> {
-        Ok(Self { pool: connect("sqlite::memory:").await?, master, label: "in memory".to_owned(), shared: None })
+        // A second connection would get a database of its own.
+        let pool = connect("sqlite::memory:").await?;
+        Ok(Self { writers: pool.clone(), readers: pool, master, label: "in memory".to_owned(), shared: None })
     }
 }
 

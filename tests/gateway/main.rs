@@ -46,3 +46,4 @@ mod transparent;
 mod upstreams;
 mod versions;
 mod waiting;
+mod writer_lock;

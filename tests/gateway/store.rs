@@ -3,18 +3,8 @@
 use std::{collections::BTreeSet, fs, os::unix::fs::PermissionsExt, time::Duration};
 
 use serde_json::{Value, json};
-use sqlx::Connection as _;
 
 use crate::lab::*;
-
-async fn execute(lab: &Lab, sql: &'static str) {
-    let mut store =
-        sqlx::SqliteConnection::connect(&format!("sqlite://{}?mode=rwc", lab.path("state/store.db").display()))
-            .await
-            .unwrap();
-    sqlx::raw_sql(sql).execute(&mut store).await.unwrap();
-    store.close().await.unwrap();
-}
 
 #[tokio::test]
 async fn concurrent_saves_get_distinct_versions_with_their_own_settings() {
@@ -104,11 +94,11 @@ mod sqlite {
         refusal(&["store.db", "another master key"]).await;
         fs::rename(lab.path("kept"), &key).unwrap();
 
-        execute(&lab, "UPDATE gateway SET format = format + 100").await;
+        lab.execute("UPDATE gateway SET format = format + 100").await;
         refusal(&["store.db", "a newer release"]).await;
-        execute(&lab, "UPDATE gateway SET format = format - 100").await;
+        lab.execute("UPDATE gateway SET format = format - 100").await;
         let whole = fs::read(&store).unwrap();
-        execute(&lab, "UPDATE versions SET settings = (SELECT MIN(settings) FROM versions)").await;
+        lab.execute("UPDATE versions SET settings = (SELECT MIN(settings) FROM versions)").await;
         refusal(&["is damaged"]).await;
         fs::write(&store, "not a database, but long enough for SQLite to look at its header".repeat(9)).unwrap();
         refusal(&["store.db", "not a database"]).await;
@@ -144,7 +134,7 @@ mod sqlite {
         lab.set("teams/acme/environments", json!({"old": {}}));
         fs::create_dir(lab.path("state")).unwrap();
         fs::write(lab.path("state/master.key"), "0".repeat(64)).unwrap();
-        execute(&lab, include_str!("../fixtures/store-1.sql")).await;
+        lab.execute(include_str!("../fixtures/store-1.sql")).await;
         lab.serve(&[]).await;
 
         let expected: Value = serde_json::from_str(include_str!("../fixtures/store-1.json")).unwrap();

@@ -9,12 +9,15 @@ use crate::lab::*;
 const HARMLESS: &str = r#"{"query": "{ viewer { id } }"}"#;
 const MINTING: &str = r#"{"query": "mutation { webhookRotateSecret }"}"#;
 
-/// Returns once the gateway is waiting for the body, which it shows by answering `100 Continue`.
 async fn begin(space: &Space) -> (Feed, JoinHandle<Reply>) {
-    let ((feed, body), mut connection) = (streamed(), space.connect("api.linear.app", Version::HTTP_11).await);
-    let mut call = request("POST", "https://api.linear.app/graphql", body)
-        .bearer(&space["LINEAR_API_KEY"])
-        .with("expect", "100-continue");
+    let connection = space.connect("api.linear.app", Version::HTTP_11).await;
+    begin_on(connection, "POST", "https://api.linear.app/graphql", &space["LINEAR_API_KEY"]).await
+}
+
+/// Returns once the gateway is waiting for the body, which it shows by answering `100 Continue`.
+async fn begin_on(mut connection: Connection, method: &str, url: &str, token: &str) -> (Feed, JoinHandle<Reply>) {
+    let (feed, body) = streamed();
+    let mut call = request(method, url, body).bearer(token).with("expect", "100-continue");
     let (tell, mut continued) = tokio::sync::mpsc::unbounded_channel();
     hyper::ext::on_informational(&mut call, move |_| tell.send(()).unwrap());
     let reply = tokio::spawn(async move { connection.call(call).await });
@@ -70,4 +73,17 @@ async fn a_trickle_does_not_put_off_the_deadline() {
         }
     });
     assert_has(&soon(reply).await.unwrap().refused(408, "limit_exceeded").text(), &["limits.body_timeout"]);
+}
+
+#[tokio::test]
+async fn an_admin_who_is_removed_or_demoted_meanwhile_saves_nothing() {
+    let mut lab = Lab::with_web().await;
+    for (name, key, value, status) in [("ada", "ada", Value::Null, 401), ("olive", "olive/role", json!("member"), 403)]
+    {
+        let connection = Connection::plain(&lab.admin_address()).await;
+        let waiting = begin_on(connection, "PUT", &format!("/api/v1{WEB}"), &lab.real[name]).await;
+        lab.change(&format!("teams/acme/members/{key}"), value).await;
+        finish(waiting, r#"{"setup_script": "true"}"#).await.problem(status, "");
+    }
+    assert_eq!(lab.read(WEB).await["version"], 1);
 }

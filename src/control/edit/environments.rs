@@ -16,14 +16,18 @@ impl Draft {
         if let Some(row) = self.store.default_environment(team).await? {
             return Ok(Some(row));
         }
-        let base = Name::built_in("base");
-        let has_any = !self.store.active_environments(team, Page { after: "", limit: 1 }).await?.is_empty();
-        if has_any || self.store.environment(team, &base).await?.is_some() {
+        if !self.should_get_base(team).await? {
             return Ok(None);
         }
+        let base = Name::built_in("base");
         let mut row = EnvironmentRow { is_default: true, ..EnvironmentRow::new(team, &base, Owner::Nobody) };
         self.add_version(&mut row, Settings::default()).await?;
         Ok(Some(row))
+    }
+
+    pub(crate) async fn should_get_base(&mut self, team: &Name) -> Result<bool, Rejection> {
+        let has_any = !self.store.active_environments(team, Page { after: "", limit: 1 }).await?.is_empty();
+        Ok(!has_any && self.store.environment(team, "base").await?.is_none())
     }
 
     pub(crate) async fn create_environment(

@@ -9,6 +9,7 @@ mod github;
 mod postgres;
 mod space;
 mod stand_in;
+mod store;
 mod vendors;
 mod websocket;
 

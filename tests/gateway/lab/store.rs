@@ -1,0 +1,33 @@
+//! The gateway's store, as another program would open it.
+
+use sqlx::{AnyConnection, AssertSqlSafe, Connection as _};
+
+use super::Lab;
+
+impl Lab {
+    pub(crate) async fn open_store(&self) -> AnyConnection {
+        sqlx::any::install_default_drivers();
+        let url = match &self.postgres {
+            Some(postgres) => postgres.url(),
+            None => format!("sqlite://{}?mode=rwc", self.path("state/store.db").display()),
+        };
+        AnyConnection::connect(&url).await.unwrap()
+    }
+
+    pub(crate) async fn execute(&self, sql: &str) {
+        let mut store = self.open_store().await;
+        sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut store).await.unwrap();
+        store.close().await.unwrap();
+    }
+
+    /// Holds the writer's lock, as another gateway would, until the result is dropped.
+    pub(crate) async fn hold_writers_lock(&self) -> AnyConnection {
+        let begin = match self.postgres {
+            Some(_) => "BEGIN; SELECT pg_advisory_xact_lock(hashtext('moatgate'))",
+            None => "BEGIN IMMEDIATE",
+        };
+        let mut store = self.open_store().await;
+        sqlx::raw_sql(begin).execute(&mut store).await.unwrap();
+        store
+    }
+}
