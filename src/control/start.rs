@@ -70,6 +70,7 @@ impl Control {
             builder,
             store,
             writer,
+            reporting: Mutex::default(),
             sync_state: sync_state.into(),
             sources,
         })

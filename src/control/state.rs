@@ -30,6 +30,8 @@ pub(crate) struct Control {
     pub(super) store: Store,
     /// Held from a change's first read until it is in force.
     pub(super) writer: Mutex<WriterState>,
+    /// Spaces' set-up reports take turns, so that together they use one connection to the store.
+    pub(super) reporting: Mutex<()>,
     pub(super) sync_state: parking_lot::Mutex<SyncState>,
     /// What the last reload read or tried to. A lock of its own, so that a slow secret holds up no API call.
     pub(super) sources: Mutex<Sources>,

@@ -76,6 +76,11 @@ impl Store {
         self.begin(&self.writers, if self.is_shared() { postgres::BEGIN_WRITE } else { "BEGIN IMMEDIATE" }).await
     }
 
+    /// For writes that no snapshot reflects. In PostgreSQL it takes no lock, so the caller locks the rows it needs.
+    pub(crate) async fn write_rows(&self) -> Result<Transaction> {
+        self.begin(&self.writers, if self.is_shared() { postgres::BEGIN_ROW_WRITE } else { "BEGIN IMMEDIATE" }).await
+    }
+
     async fn begin(&self, pool: &AnyPool, statement: &'static str) -> Result<Transaction> {
         let sql = pool.begin_with(statement).await.map_err(plain)?;
         Ok(Transaction { sql, master: self.master.clone(), is_shared: self.is_shared() })

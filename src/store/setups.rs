@@ -1,3 +1,5 @@
+//! The state and the output of each space's set-up.
+
 use anyhow::{Context, Result};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::{Deserialize, Serialize};
@@ -26,6 +28,14 @@ pub(crate) struct SetupRow {
 }
 
 impl Transaction {
+    /// Keeps other writes to the space and its set-up out until the transaction ends. SQLite has one writer anyway.
+    pub(crate) async fn lock_setup(&mut self, space: &str) -> Result<()> {
+        if self.is_shared {
+            query("SELECT 1 FROM spaces WHERE name = $1 FOR NO KEY UPDATE").bind(space).execute(&mut *self.sql).await?;
+        }
+        Ok(())
+    }
+
     pub(crate) async fn setup(&mut self, space: &str) -> Result<Option<SetupRow>> {
         let select = query_as("SELECT attempt, state, exit_code, heard_at, output_length FROM setups WHERE space = $1");
         let read = |(attempt, state, exit_code, heard_at, length): (_, _, Option<i64>, _, i64)| {
@@ -46,6 +56,7 @@ impl Transaction {
     }
 
     pub(crate) async fn delete_setup(&mut self, space: &str) -> Result<()> {
+        self.lock_setup(space).await?;
         query("DELETE FROM setups WHERE space = $1").bind(space).execute(&mut *self.sql).await?;
         Ok(())
     }

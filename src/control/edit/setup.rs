@@ -8,9 +8,9 @@ use utoipa::ToSchema;
 
 use crate::{
     audit::Event,
-    control::{Draft, Rejection},
+    control::{Control, Draft, Rejection},
     model::{Invalid, Name},
-    snapshot::Space,
+    snapshot::{Identity, Space},
     store::{SetupRow, SetupState},
 };
 
@@ -19,6 +19,8 @@ pub(crate) const MOST_OUTPUT: usize = 1 << 20;
 const MOST_PIECES: i64 = 4096;
 /// A run that is silent for longer has lost its machine or its way here. It counts again if it speaks.
 const SILENT_SECONDS: i64 = 60;
+/// A report that only says "still running" is stored no more often than this.
+const HEARTBEAT_SECONDS: i64 = 10;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub(crate) struct Setup {
@@ -28,7 +30,7 @@ pub(crate) struct Setup {
     pub(crate) output: String,
 }
 
-/// The first one claims the set-up. Each can be sent again.
+/// One report from a space. The first claims the set-up, and each can be sent again.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Progress {
@@ -51,6 +53,59 @@ pub(crate) struct Receipt {
     pub(crate) output_length: usize,
 }
 
+impl Control {
+    /// Notes what a space says of its set-up. `None` if the space is gone or has new credentials.
+    ///
+    /// No snapshot depends on a set-up, so this does without the lock that all gateways' changes share.
+    pub(crate) async fn report_setup(
+        &self,
+        caller: &Identity,
+        progress: Progress,
+    ) -> Result<Option<Receipt>, Rejection> {
+        let _turn = self.reporting.lock().await;
+        if progress.is_claim {
+            // The space may have got its manifest from a gateway that is ahead of this one.
+            self.sync_if_reachable().await;
+        }
+        let Some(space) = self.live.snapshot().spaces.with_identity(caller) else { return Ok(None) };
+        let stored = self.read().await?.store.setup(&caller.name).await?;
+        if !progress.is_news(&space, stored.as_ref()) {
+            return Ok(Some(progress.receipt(&space, stored.as_ref())));
+        }
+
+        let mut draft = Draft::new(self.store.write_rows().await?, self.config(), "space");
+        draft.store.lock_setup(&caller.name).await?;
+        if draft.store.space(&caller.name).await?.is_none_or(|row| draft.identity_of(&row) != *caller) {
+            return Ok(None);
+        }
+        let receipt = draft.note_progress(&space, progress).await?;
+        draft.store.commit().await?;
+        for event in &draft.events {
+            self.audit.record(event);
+        }
+        Ok(Some(receipt))
+    }
+}
+
+impl Progress {
+    /// Whether the report would change what the store holds.
+    fn is_news(&self, space: &Space, stored: Option<&SetupRow>) -> bool {
+        let Some(row) = stored else { return self.is_claim && state(space, None) == Some(SetupState::Queued) };
+        let is_running = row.attempt == *self.attempt && row.state == SetupState::Running;
+        let has_output = !self.output.is_empty() && row.output_length < MOST_OUTPUT;
+        is_running && (self.state != row.state || has_output || now() - row.heard_at >= HEARTBEAT_SECONDS)
+    }
+
+    fn receipt(&self, space: &Space, stored: Option<&SetupRow>) -> Receipt {
+        Receipt {
+            is_yours: stored.is_some_and(|row| row.attempt == *self.attempt),
+            state: state(space, stored),
+            exit_code: stored.and_then(|row| row.exit_code),
+            output_length: stored.map_or(0, |row| row.output_length),
+        }
+    }
+}
+
 impl Draft {
     /// With the last `length` bytes of the output.
     pub(crate) async fn setup(&mut self, space: &Space, length: usize) -> Result<Setup, Rejection> {
@@ -60,7 +115,7 @@ impl Draft {
         Ok(Setup { state: state(space, row.as_ref()), exit_code: row.and_then(|row| row.exit_code), output })
     }
 
-    pub(crate) async fn note_progress(&mut self, space: &Space, progress: Progress) -> Result<Receipt, Rejection> {
+    async fn note_progress(&mut self, space: &Space, progress: Progress) -> Result<Receipt, Rejection> {
         let name = &space.identity.name;
         let mut found = self.store.setup(name).await?;
         if progress.is_claim && state(space, found.as_ref()) == Some(SetupState::Queued) {
@@ -83,8 +138,7 @@ impl Draft {
                 SetupState::Interrupted => self.record_setup("setup.interrupted", space),
             }
         }
-        let (exit_code, output_length) = found.as_ref().map_or((None, 0), |row| (row.exit_code, row.output_length));
-        Ok(Receipt { is_yours, state: state(space, found.as_ref()), exit_code, output_length })
+        Ok(progress.receipt(space, found.as_ref()))
     }
 
     async fn extend_output(&mut self, space: &Name, row: &mut SetupRow, progress: &Progress) -> Result<(), Rejection> {
@@ -102,6 +156,7 @@ impl Draft {
     /// Lets the next `apply` run it again.
     pub(crate) async fn reset_setup(&mut self, space: &Space) -> Result<(), Rejection> {
         let name = &space.identity.name;
+        self.store.lock_setup(name).await?;
         if state(space, self.store.setup(name).await?.as_ref()) == Some(SetupState::Running) {
             return Err(Rejection::conflict(
                 &[],

@@ -63,8 +63,6 @@ impl Draft {
                 version
             }
         };
-        let credentials = self.store.master().credentials_for(&format!("{}/{}", row.team, row.seed));
-        let identity = Identity { name: row.name.clone(), credentials };
         // Every move of a space ends here, so this is where its key is issued and withdrawn.
         let key = match (&row.key, version.settings.space_key_scopes()) {
             (_, None) => KeyState::Off,
@@ -75,10 +73,15 @@ impl Draft {
             self.rekeyed.push(SpaceRow { key: key.clone(), ..row.clone() });
         }
         let key_id = if let KeyState::Issued(id) = key { Some(id) } else { None };
-        Ok(Some(Space::new(identity, version, &row.addresses, key_id)))
+        Ok(Some(Space::new(self.identity_of(row), version, &row.addresses, key_id)))
     }
 
-    /// After the spaces are compiled, and before the commit.
+    pub(crate) fn identity_of(&self, row: &SpaceRow) -> Identity {
+        let credentials = self.store.master().credentials_for(&format!("{}/{}", row.team, row.seed));
+        Identity { name: row.name.clone(), credentials }
+    }
+
+    /// Stores the space keys that compiling issued or withdrew. Call it just before the commit.
     pub(crate) async fn save_keys(&mut self) -> Result<()> {
         let rows = std::mem::take(&mut self.rekeyed);
         self.store.put_spaces(&rows).await?;
