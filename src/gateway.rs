@@ -36,12 +36,9 @@ impl Gateway {
         };
         let worker_count = config.fixed.workers.map(Into::into);
         let control = Arc::new(Control::start(origin, document, config, listening).await?);
-        let proxy = Proxy::new(
-            control.live.clone(),
-            control.audit.clone(),
-            control.metrics.clone(),
-            admin::router_for_spaces(control.clone()),
-        );
+        let routers = admin::Routers::new(&control);
+        let proxy =
+            Proxy::new(control.live.clone(), control.audit.clone(), control.metrics.clone(), routers.internal());
 
         let workers = Workers::start(worker_count)?;
         let transparent =
@@ -52,7 +49,7 @@ impl Gateway {
         }
         workers.runtime.spawn(proxy.clone().sweep());
         tokio::spawn(control.clone().follow());
-        tokio::spawn(axum::serve(admin_listener, admin::router(control.clone(), proxy.clone())).into_future());
+        tokio::spawn(axum::serve(admin_listener, routers.admin_port(proxy.clone())).into_future());
         Ok(Self { control, proxy, listening, workers })
     }
 

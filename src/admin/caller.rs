@@ -241,11 +241,12 @@ impl Caller {
 fn check(held: Permission, needed: Permission) -> Result<(), Problem> {
     match needed {
         _ if held >= needed => Ok(()),
-        _ if held == Permission::Know => Err(Problem::new(
-            StatusCode::FORBIDDEN,
-            "a space key can only read its own space, with the scope space.read",
-        )),
+        _ if held == Permission::Know => Err(only_own_space()),
         Permission::Operate => Err(Problem::new(StatusCode::FORBIDDEN, "only the gateway's operator can do this")),
         _ => Err(Problem::new(StatusCode::FORBIDDEN, "only the team's owners and admins can do this")),
     }
+}
+
+pub(super) fn only_own_space() -> Problem {
+    Problem::new(StatusCode::FORBIDDEN, "a space key can only read its own space, with the scope space.read")
 }

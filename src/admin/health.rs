@@ -9,7 +9,7 @@ use crate::{control::Control, metrics::Gauges, proxy::Proxy};
 
 type Parts = State<(Arc<Control>, Arc<Proxy>)>;
 
-pub(super) fn routes(control: Arc<Control>, proxy: Arc<Proxy>) -> Router<Arc<Control>> {
+pub(super) fn routes(control: Arc<Control>, proxy: Arc<Proxy>) -> Router {
     let routes = Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(readiness));
     routes.route("/metrics", get(metrics)).with_state((control, proxy))
 }

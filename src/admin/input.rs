@@ -10,7 +10,10 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 use utoipa::IntoParams;
 
-use super::{Problem, views};
+use super::{
+    problem::Problem,
+    views::{self, PAGE_SIZE},
+};
 use crate::{
     model::{Invalid, redact},
     store::{EnvironmentRow, Page},
@@ -18,7 +21,6 @@ use crate::{
 
 const MOST_BODY_BYTES: usize = 1 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
-pub(super) const PAGE_SIZE: u32 = 1000;
 const LARGEST_PAGE: u32 = 10_000;
 
 pub(super) struct Path<T>(pub(super) T);

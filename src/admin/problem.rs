@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{control::Rejection, model::Invalid};
 
+pub(super) type Reply<T> = Result<Json<T>, Problem>;
+
 #[derive(Debug, Serialize, Deserialize, utoipa::ToSchema)]
 pub(crate) struct Problem {
     pub(crate) title: String,

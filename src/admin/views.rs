@@ -6,7 +6,6 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::input::PAGE_SIZE;
 use crate::{
     control::Draft,
     model::{AddressRange, Name},
@@ -14,6 +13,7 @@ use crate::{
     store::{EnvironmentRow, Owner, Page, SpaceRow, VersionRow},
 };
 
+pub(super) const PAGE_SIZE: u32 = 1000;
 const EMBEDDED_VERSIONS: u32 = 100;
 
 #[derive(Serialize, Deserialize, ToSchema)]

@@ -133,3 +133,29 @@ async fn a_declared_spaces_key_survives_reloads_and_names_the_advertised_api() {
         [&before["MOATBOX_SPACE_KEY"], "https://api.example.test"]
     );
 }
+
+#[tokio::test]
+async fn of_all_the_apis_routes_a_space_key_opens_only_the_listed_few() {
+    let lab = Lab::with_web().await;
+    lab.save(json!({"space_key": {"enabled": true}})).await;
+    let one = lab.new_space("one", "web").await;
+    let (document, mut opened) = (lab.read("/openapi.json").await, Vec::new());
+    for (template, item) in document["paths"].as_object().unwrap() {
+        let values =
+            [("{space}", "one"), ("{team}", "acme"), ("{environment}", "web"), ("{version}", "1"), ("{id}", "a")];
+        let path = values.iter().fold(template.clone(), |path, (name, value)| path.replace(name, value));
+        for method in item.as_object().unwrap().keys().filter(|key| *key != "parameters") {
+            let method = method.to_uppercase();
+            let call = |url: &str| request(&method, url, Body::default()).bearer(&one["MOATBOX_SPACE_KEY"]);
+            let inside = one.call(call(&format!("http://moatgate.internal{path}"))).await;
+            assert_eq!(lab.admin(call(&path)).await.status, inside.status, "{method} {path}");
+            if inside.status != 403 {
+                opened.push(format!("{method} {}", path.trim_start_matches("/api/v1")));
+            }
+        }
+    }
+    opened.sort();
+    let expected = "GET /openapi.json, GET /spaces/one, GET /spaces/one/environment, GET /spaces/one/explain, \
+                    GET /teams, POST /keys/introspect";
+    assert_eq!(opened.join(", "), expected);
+}

@@ -7,10 +7,11 @@ use serde_json::{Map, Value, json};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::{
-    Api, Problem, Reply,
+use super::openapi::Api;
+use crate::admin::{
     caller::{Caller, Permission},
     input::{Body, Paging, Path, Query, from_json},
+    problem::{Problem, Reply},
     views::{self, Environment, Environments},
 };
 use crate::{

@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::{
-    Api, Problem, Reply,
+use super::openapi::Api;
+use crate::admin::{
     caller::{Caller, Permission},
     input::{Body, Paging, Path, Query},
+    problem::{Problem, Reply},
     views,
 };
 use crate::{
@@ -79,7 +80,7 @@ struct Presented {
 }
 
 #[derive(Default, Serialize, ToSchema)]
-struct Introspection {
+pub(in crate::admin) struct Introspection {
     active: bool,
     team: Option<Name>,
     space: Option<Name>,
@@ -88,7 +89,7 @@ struct Introspection {
 
 /// Say whose a space key is, and what it may do. Another team's counts as inactive.
 #[utoipa::path(post, path = "/keys/introspect", request_body = Presented, responses((status = OK, body = Introspection)))]
-async fn introspect(caller: Caller, body: Body) -> Reply<Introspection> {
+pub(in crate::admin) async fn introspect(caller: Caller, body: Body) -> Reply<Introspection> {
     caller.check_rights_still_hold()?;
     let space = caller.control.live.snapshot().spaces.with_key(body.parse::<Presented>()?.key.trim());
     let space = space.filter(|space| caller.permission_over(&space.version.team, &space.identity.name).is_some());

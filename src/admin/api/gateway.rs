@@ -7,10 +7,11 @@ use http::StatusCode;
 use utoipa::openapi::OpenApi;
 use utoipa_axum::routes;
 
-use super::{
-    Api, Problem, Reply,
+use super::openapi::Api;
+use crate::admin::{
     caller::Caller,
     input::{Paging, Query},
+    problem::{Problem, Reply},
     views::{self, Team, Teams},
 };
 use crate::{control::StoreUnreachable, describe::Report};
@@ -36,7 +37,7 @@ async fn reload(caller: Caller) -> Reply<Report> {
 
 /// List the caller's teams.
 #[utoipa::path(get, path = "/teams", params(Paging), responses((status = OK, body = Teams)))]
-async fn list_teams(caller: Caller, Query(paging): Query<Paging>) -> Reply<Teams> {
+pub(in crate::admin) async fn list_teams(caller: Caller, Query(paging): Query<Paging>) -> Reply<Teams> {
     let (page, config) = (paging.page()?, caller.control.config());
     let names = config.teams.keys().filter(|name| ***name > *page.after && caller.permission_in(name).is_some());
     let mut teams = names.map(|name| Team { name: name.clone() }).collect();
@@ -46,6 +47,6 @@ async fn list_teams(caller: Caller, Query(paging): Query<Paging>) -> Reply<Teams
 
 /// This document.
 #[utoipa::path(get, path = "/openapi.json", responses((status = OK, body = Object)))]
-async fn describe(_: Caller, Extension(document): Extension<Arc<OpenApi>>) -> Json<Arc<OpenApi>> {
+pub(in crate::admin) async fn describe(_: Caller, Extension(document): Extension<Arc<OpenApi>>) -> Json<Arc<OpenApi>> {
     Json(document)
 }

@@ -1,4 +1,4 @@
-//! `moatgate.internal`, where the proxy has already said which space is calling.
+//! The routes of `moatgate.internal` that set a workspace up. They take no token: the proxy says who is calling.
 
 use std::{sync::Arc, time::Duration};
 
@@ -16,9 +16,9 @@ use http::{
 use serde::Deserialize;
 use tokio::sync::Notify;
 
-use super::{
-    Problem, Reply,
+use crate::admin::{
     input::{Body, Query},
+    problem::{Problem, Reply},
 };
 use crate::{
     control::{Control, Receipt},
@@ -27,12 +27,13 @@ use crate::{
     tls::Roots,
 };
 
-/// Under the idle limits of common load balancers.
+/// A wait for the next manifest ends before common load balancers would call it idle.
 const LONGEST_WAIT: Duration = Duration::from_secs(25);
 
 type Calling = Extension<Arc<Space>>;
 
-pub(super) fn routes() -> Router<Arc<Control>> {
+/// These read only the snapshot.
+pub(in crate::admin) fn snapshot_routes() -> Router<Arc<Control>> {
     Router::new()
         .route("/", get(async |Extension(space): Calling| space.describe_access()))
         .route(
@@ -42,12 +43,15 @@ pub(super) fn routes() -> Router<Arc<Control>> {
             }),
         )
         .route("/manifest", get(manifest))
-        .route("/setup", post(report))
+}
+
+pub(in crate::admin) fn report_route() -> Router<Arc<Control>> {
+    Router::new().route("/setup", post(report))
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Asked {
+struct ManifestQuery {
     /// How the space reaches the proxy listener, if not as advertised.
     proxy: Option<String>,
 }
@@ -65,7 +69,7 @@ impl Watcher for Waiter {
 async fn manifest(
     State(control): State<Arc<Control>>,
     Extension(space): Calling,
-    Query(asked): Query<Asked>,
+    Query(asked): Query<ManifestQuery>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
     let proxy = asked.proxy.map(|url| url.parse().ok().and_then(|url| Target::of_url(&url).ok()));
@@ -93,15 +97,7 @@ async fn manifest(
 }
 
 async fn report(State(control): State<Arc<Control>>, Extension(space): Calling, body: Body) -> Reply<Receipt> {
-    let progress = body.parse()?;
-    let reporting = tokio::spawn(tokio::time::timeout(LONGEST_WAIT, async move {
-        let mut change = control.change("space").await?;
-        let space = control.live.snapshot().spaces.with_identity(&space.identity).ok_or_else(gone)?;
-        let receipt = change.draft.note_progress(&space, progress).await?;
-        change.commit().await?;
-        Ok(Json(receipt))
-    }));
-    reporting.await.map_err(anyhow::Error::from)?.map_err(anyhow::Error::from)?
+    control.report_setup(&space.identity, body.parse()?).await?.map(Json).ok_or_else(gone)
 }
 
 fn gone() -> Problem {

@@ -6,10 +6,11 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
-use super::{
-    Api, Problem, Reply,
+use super::openapi::Api;
+use crate::admin::{
     caller::{Caller, Permission},
     input::{Path, Query},
+    problem::{Problem, Reply},
 };
 use crate::control::{MOST_OUTPUT, Setup};
 

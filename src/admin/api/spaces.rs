@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::{
-    Api, Problem, Reply,
+use super::openapi::Api;
+use crate::admin::{
     caller::{Caller, Permission},
     input::{Body, Paging, Path, Query},
+    problem::{Problem, Reply},
     views::{self, Space, Spaces},
 };
 use crate::{
@@ -81,7 +82,7 @@ async fn create_space(
 
 /// Read a space.
 #[utoipa::path(get, path = "/spaces/{space}", responses((status = OK, body = Space)))]
-async fn get_space(caller: Caller, Path(name): Path<String>) -> Reply<Space> {
+pub(in crate::admin) async fn get_space(caller: Caller, Path(name): Path<String>) -> Reply<Space> {
     let mut draft = caller.control.read().await?;
     let row = caller.space(&mut draft, &name, Permission::Read).await?;
     Ok(Json(views::space(&mut draft, row).await?))
@@ -117,14 +118,14 @@ async fn delete_space(caller: Caller, Path(name): Path<String>) -> Result<Status
 }
 
 #[derive(Serialize, ToSchema)]
-struct Placement {
+pub(in crate::admin) struct Placement {
     environment: Name,
     version: u32,
 }
 
 /// Read which environment and version a space runs.
 #[utoipa::path(get, path = "/spaces/{space}/environment", responses((status = OK, body = Placement)))]
-async fn get_space_environment(caller: Caller, name: Path<String>) -> Reply<Placement> {
+pub(in crate::admin) async fn get_space_environment(caller: Caller, name: Path<String>) -> Reply<Placement> {
     let Json(Space { environment, version, .. }) = get_space(caller, name).await?;
     Ok(Json(Placement { environment, version }))
 }
@@ -168,14 +169,18 @@ async fn rotate(caller: Caller, Path(name): Path<String>) -> Reply<Space> {
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-struct Question {
+pub(in crate::admin) struct Question {
     method: String,
     url: String,
 }
 
 /// Say what would become of a request from the space. Nothing is sent.
 #[utoipa::path(get, path = "/spaces/{space}/explain", params(Question), responses((status = OK, body = Explanation)))]
-async fn explain(caller: Caller, Path(name): Path<String>, Query(question): Query<Question>) -> Reply<Explanation> {
+pub(in crate::admin) async fn explain(
+    caller: Caller,
+    Path(name): Path<String>,
+    Query(question): Query<Question>,
+) -> Reply<Explanation> {
     let snapshot = caller.control.live.snapshot();
     let space = caller.live_space(&snapshot, &name, Permission::Read)?;
     Ok(Json(proxy::explain(&snapshot, &space, &question.method, &question.url)?))

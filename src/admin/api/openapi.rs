@@ -1,5 +1,7 @@
 //! What the OpenAPI document says of every route alike.
 
+use std::sync::Arc;
+
 use utoipa::{
     OpenApi as _, PartialSchema,
     openapi::{
@@ -9,7 +11,12 @@ use utoipa::{
     },
 };
 
-use super::Problem;
+use utoipa_axum::router::OpenApiRouter;
+
+use crate::{admin::problem::Problem, control::Control};
+
+/// Routes, with their descriptions.
+pub(super) type Api = OpenApiRouter<Arc<Control>>;
 
 #[derive(utoipa::OpenApi)]
 #[openapi(info(title = "moatgate admin API"), components(schemas(Problem)), security(("token" = [])))]

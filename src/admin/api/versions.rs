@@ -7,10 +7,13 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::{
-    Api, Problem, Reply,
-    caller::{Caller, Permission},
     environments::{Tagged, commit},
+    openapi::Api,
+};
+use crate::admin::{
+    caller::{Caller, Permission},
     input::{Body, Paging, Path, Query},
+    problem::{Problem, Reply},
     views::{self, Diff, Environment, SpaceVersions, Upgraded, Versions},
 };
 use crate::{

@@ -1,0 +1,12 @@
+//! The API under `/api/v1`, by resource.
+
+mod environments;
+pub(super) mod gateway;
+pub(crate) mod keys;
+mod openapi;
+mod router;
+mod setup;
+pub(super) mod spaces;
+mod versions;
+
+pub(super) use router::{no_such_route, router};

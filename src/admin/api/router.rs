@@ -1,0 +1,31 @@
+//! The route table for the operator and for teams' people.
+
+use std::sync::Arc;
+
+use axum::Router;
+use http::StatusCode;
+use utoipa::openapi::OpenApi;
+
+use super::{
+    environments, gateway, keys,
+    openapi::{self, Api},
+    setup, spaces, versions,
+};
+use crate::{admin::problem::Problem, control::Control};
+
+/// The routes, and the document that describes them.
+pub(in crate::admin) fn router() -> (Router<Arc<Control>>, OpenApi) {
+    let routes = gateway::routes()
+        .merge(environments::routes())
+        .merge(versions::routes())
+        .merge(spaces::routes())
+        .merge(setup::routes())
+        .merge(keys::routes());
+    let (router, described) = Api::new().nest("/api/v1", routes).split_for_parts();
+    let wrong_method = async || Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes other methods");
+    (router.fallback(async || no_such_route()).method_not_allowed_fallback(wrong_method), openapi::completed(described))
+}
+
+pub(in crate::admin) fn no_such_route() -> Problem {
+    Problem::new(StatusCode::NOT_FOUND, "there is no such route; GET /api/v1/openapi.json lists them")
+}
