@@ -29,6 +29,7 @@ mod sockets;
 mod store;
 mod systemd;
 mod tls;
+mod unidentified;
 mod upstream;
 mod vendors;
 mod workers;

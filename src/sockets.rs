@@ -1,3 +1,5 @@
+//! Settings and helpers for TCP sockets.
+
 use std::{
     io::{self, IoSlice},
     pin::Pin,
@@ -7,6 +9,9 @@ use std::{
 
 use socket2::{SockRef, TcpKeepalive};
 use tokio::{io::AsyncWrite, net::TcpStream};
+
+/// The pause after a failed accept is long enough for descriptors to come free, and too short for a client to notice.
+pub(crate) const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
 
 /// Sends small writes at once, and notices a peer that vanished. Both are best effort.
 pub(crate) fn tune(stream: &TcpStream) {

@@ -7,7 +7,7 @@ use http::{HeaderMap, StatusCode, header::AUTHORIZATION, request::Parts};
 
 use serde::de::DeserializeOwned;
 
-use super::{input::Body, problem::Problem};
+use super::{connections::Connection, input::Body, problem::Problem};
 use crate::{
     config::{Member, Role},
     control::{Change, Control, Draft, Rejection},
@@ -58,8 +58,11 @@ impl FromRequestParts<Arc<Control>> for Caller {
                 return Err(Problem::new(StatusCode::UNAUTHORIZED, why));
             }
         };
-        // A space writes nothing on other gateways, so it has no reason to make this one ask the store.
+        // A space is untrusted, so its key neither keeps a connection open nor makes the gateway ask the store.
         if !matches!(principal, Principal::Space(_)) {
+            if let Some(connection) = request.extensions.get::<Arc<Connection>>() {
+                connection.note_identified();
+            }
             control.sync_if_reachable().await;
         }
         if control.live.is_stale() {

@@ -2,13 +2,16 @@
 
 mod api;
 mod caller;
+mod connections;
 mod for_spaces;
 mod health;
 mod input;
+mod listener;
 mod problem;
 mod routers;
 pub(crate) mod views;
 
 pub(crate) use api::keys;
+pub(crate) use listener::accept;
 pub(crate) use problem::Problem;
 pub(crate) use routers::Routers;

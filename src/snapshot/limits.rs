@@ -17,6 +17,8 @@ pub(crate) struct Limits {
     #[schema(value_type = Option<u32>, minimum = 1)]
     pub(crate) unidentified_connections: NonZeroU32,
     #[schema(value_type = Option<u32>, minimum = 1)]
+    pub(crate) admin_connections: NonZeroU32,
+    #[schema(value_type = Option<u32>, minimum = 1)]
     pub(crate) open_requests_per_space: NonZeroU32,
     #[schema(value_type = Option<u32>, minimum = 1)]
     pub(crate) requests_per_second_per_space: Option<NonZeroU32>,
@@ -51,6 +53,7 @@ impl Default for Limits {
             connections: count(65_536),
             connections_per_space: count(4096),
             unidentified_connections: count(4096),
+            admin_connections: count(1024),
             open_requests_per_space: count(8192),
             requests_per_second_per_space: None,
             certificates_per_minute_per_space: count(1200),

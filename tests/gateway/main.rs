@@ -4,6 +4,7 @@
 mod lab;
 
 mod addresses;
+mod admin_port;
 mod api;
 mod apply;
 mod audit;

@@ -1,6 +1,6 @@
 //! Accepting connections, on either listener.
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{io, net::SocketAddr, sync::Arc};
 
 use futures_util::{
     FutureExt,
@@ -27,11 +27,8 @@ use crate::{
         request::pipeline,
         state::Proxy,
     },
-    sockets,
+    sockets::{self, ACCEPT_BACKOFF},
 };
-
-/// The pause after a failed accept is long enough for descriptors to come free, and too short for a client to notice.
-const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy)]
 pub(crate) enum Listener {
