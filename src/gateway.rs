@@ -56,6 +56,7 @@ impl Gateway {
     /// Ends whatever is still open, and writes its audit lines.
     pub(crate) async fn stop(self) {
         self.workers.stop().await;
+        self.proxy.report_suppressed_lines();
         self.control.stop().await;
     }
 }

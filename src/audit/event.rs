@@ -39,6 +39,10 @@ impl Event {
         Self { team: Some(team.clone()), environment: Some(environment.clone()), version: Some(version), ..self }
     }
 
+    pub(crate) fn with_count(self, count: usize) -> Self {
+        Self { count: Some(count), ..self }
+    }
+
     pub(crate) fn of_space(&mut self, name: &Name) -> &mut Self {
         self.space = Some(name.clone());
         self

@@ -10,8 +10,12 @@ use std::{
 
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::limits::ConnectionSlots;
-use crate::{audit::Audit, metrics::Metrics, snapshot::Live};
+use super::limits::{ConnectionSlots, UnidentifiedLines};
+use crate::{
+    audit::{Audit, Event},
+    metrics::Metrics,
+    snapshot::Live,
+};
 
 pub(crate) struct Proxy {
     pub(super) live: Arc<Live>,
@@ -23,6 +27,7 @@ pub(crate) struct Proxy {
     pub(super) tasks: TaskTracker,
     pub(super) draining: CancellationToken,
     pub(super) slots: Arc<ConnectionSlots>,
+    pub(super) unidentified_lines: UnidentifiedLines,
     /// Counts down by the second after a connection could not be accepted.
     overloaded_for: AtomicU8,
 }
@@ -37,6 +42,7 @@ impl Proxy {
             tasks: TaskTracker::new(),
             draining: CancellationToken::new(),
             slots: Arc::default(),
+            unidentified_lines: UnidentifiedLines::default(),
             overloaded_for: AtomicU8::new(0),
         })
     }
@@ -64,11 +70,19 @@ impl Proxy {
         }
     }
 
+    pub(crate) fn report_suppressed_lines(&self) {
+        let count = self.unidentified_lines.sweep();
+        if count > 0 {
+            self.audit.record(&Event::new("audit.lines_suppressed", "gateway").with_count(count));
+        }
+    }
+
     /// Applies the deadlines that no connection keeps a timer for.
     pub(crate) async fn sweep(self: Arc<Self>) {
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
             self.slots.sweep(&self.live.current().limits);
+            self.report_suppressed_lines();
             let _ = self.overloaded_for.fetch_update(Relaxed, Relaxed, |sweeps| sweeps.checked_sub(1));
         }
     }

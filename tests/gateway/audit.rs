@@ -57,3 +57,22 @@ async fn lines_go_to_standard_output_until_a_reload_names_a_file() {
     dev.call(get("https://api.stripe.com/second")).await.ok();
     lab.audited(json!({"path": "/second"})).await;
 }
+
+#[tokio::test]
+async fn an_unknown_callers_lines_are_bounded_and_the_rest_are_counted() {
+    const SENT: usize = 1500;
+    let lab = Lab::start().await;
+    let dev = lab.space("dev").await;
+    let mut stranger = Connection::plain(&dev.proxy).await.in_absolute_form();
+    for _ in 0..SENT {
+        stranger.call(get("http://example.test/")).await.refused(407, "identity_required");
+    }
+    let suppressed = || -> usize {
+        let events = lab.whole_audit().into_iter().filter(|line| line["event"] == "audit.lines_suppressed");
+        events.map(|event| event["count"].as_u64().unwrap() as usize).sum()
+    };
+    eventually("every request is written or counted", async || lab.audit_lines().len() + suppressed() == SENT).await;
+    assert!(suppressed() > 0);
+    dev.call_stripe().await.ok();
+    lab.audited(json!({"space": "dev", "decision": "injected"})).await;
+}

@@ -150,6 +150,9 @@ impl Record {
         };
         let proxy = &self.client.proxy;
         proxy.metrics.count_request(&labels, until_answer, [bytes_up, bytes_down]);
+        if space.is_none() && !proxy.unidentified_lines.admits(self.client.peer.ip()) {
+            return;
+        }
         proxy.audit.record_traffic(&Line {
             time: self.time,
             request_id: &self.id(),

@@ -1,9 +1,11 @@
 //! What a space, or a peer that is no space, may make the gateway hold.
 
+mod audit_lines;
 mod blocking;
 mod quota;
 mod rate;
 mod slots;
 
+pub(super) use audit_lines::UnidentifiedLines;
 pub(super) use quota::{Quota, Reservation, Resource};
 pub(super) use slots::{ConnectionSlot, ConnectionSlots};

@@ -271,7 +271,7 @@ impl Lab {
         self.whole_audit().into_iter().filter(|line| line["event"].is_null()).collect()
     }
 
-    fn whole_audit(&self) -> Vec<Value> {
+    pub(crate) fn whole_audit(&self) -> Vec<Value> {
         let text = fs::read_to_string(self.path("audit.jsonl")).unwrap_or_default();
         text.split_inclusive('\n')
             .filter(|line| line.ends_with('\n') && *line != "\n")
