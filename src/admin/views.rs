@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use crate::{
     control::Draft,
     model::{AddressRange, Name},
-    settings::{Difference, Form},
+    settings::{Difference, Form, Settings},
     store::{EnvironmentRow, Owner, Page, SpaceRow, VersionRow},
 };
 
@@ -26,6 +26,9 @@ pub(crate) struct Environment {
     /// The config file declares it, so the API cannot edit it.
     pub(crate) declared: bool,
     pub(crate) settings: Form,
+    /// Why this gateway cannot read the newest version. `settings` then shows what it grants here: nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) unreadable: Option<String>,
     /// The newest 100.
     pub(crate) versions: Vec<Version>,
     /// The `after` for the rest of the versions.
@@ -118,13 +121,18 @@ pub(super) fn entity_tag(row: &EnvironmentRow) -> String {
 pub(super) async fn environment(draft: &mut Draft, row: &EnvironmentRow) -> Result<Environment> {
     let versions = versions(draft, row, u32::MAX, EMBEDDED_VERSIONS).await?;
     let spaces = spaces_on(draft, row, Page { after: "", limit: PAGE_SIZE }).await?;
+    let (settings, unreadable) = match draft.store.settings(row, row.version).await? {
+        Ok(settings) => (settings, None),
+        Err(why) => (Settings::granting_nothing(), Some(why.to_string())),
+    };
     Ok(Environment {
         id: row.id.clone(),
         name: row.name.clone(),
         default: row.is_default,
         version: row.version,
         declared: row.owner == Owner::Config,
-        settings: Form::redacted(&draft.store.settings(row, row.version).await?),
+        settings: Form::redacted(&settings),
+        unreadable,
         versions: versions.versions,
         versions_next: versions.next,
         spaces: spaces.spaces,

@@ -7,6 +7,7 @@ use crate::{
     audit::Event,
     config::{Config, Team},
     model::{Name, did_you_mean},
+    settings::Settings,
     store::{EnvironmentRow, Page, SpaceRow, Transaction},
 };
 
@@ -83,13 +84,14 @@ impl Draft {
         (1..=row.version).contains(&number).then_some(number).ok_or_else(|| Rejection::not_found(why()))
     }
 
-    /// The settings of a version, which may not exist.
-    pub(crate) async fn settings(
-        &mut self,
-        row: &EnvironmentRow,
-        number: u32,
-    ) -> Result<crate::settings::Settings, Rejection> {
-        Ok(self.store.settings(row, Self::check_version(row, number)?).await?)
+    /// A space may be put only on a version that this release can read, or its space key would be left wrong.
+    pub(super) async fn check_readable(&mut self, row: &EnvironmentRow) -> Result<(), Rejection> {
+        self.settings(row, row.version).await.map(drop)
+    }
+
+    /// The settings of a version, which may not exist or be readable.
+    pub(crate) async fn settings(&mut self, row: &EnvironmentRow, number: u32) -> Result<Settings, Rejection> {
+        Ok(self.store.settings(row, Self::check_version(row, number)?).await??)
     }
 
     pub(super) fn record(&mut self, kind: &'static str, row: &EnvironmentRow) -> &mut Event {

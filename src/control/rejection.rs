@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use crate::{
     model::{Invalid, Name, Within},
-    store::Owner,
+    store::{Owner, Unreadable},
 };
 
 pub(crate) enum Rejection {
@@ -43,6 +43,12 @@ impl Rejection {
 impl From<Invalid> for Rejection {
     fn from(invalid: Invalid) -> Self {
         Self::Invalid(invalid)
+    }
+}
+
+impl From<Unreadable> for Rejection {
+    fn from(unreadable: Unreadable) -> Self {
+        Self::conflict(&[], unreadable)
     }
 }
 

@@ -18,6 +18,7 @@ pub(super) fn evaluate(grant: &Grant, intent: &Intent) -> Result<Verdict, Halt> 
     if matches!(intent.handling, Handling::Tunnel) && grant.inspects(&intent.endpoint) {
         return Err(Halt::NeedsContent);
     }
+    grant.check_readable()?;
     let key = choose_key(grant, intent)?;
     if let Some(key) = key {
         for operation in &intent.operations {

@@ -22,6 +22,8 @@ pub(crate) struct Grant {
     pub(super) repository_key: Option<ServiceKey>,
     pub(super) safe: bool,
     pub(super) network: Network,
+    /// Why the version could not be read, in which case every request is refused.
+    pub(crate) unreadable: Option<String>,
 }
 
 impl Grant {
@@ -50,6 +52,14 @@ impl Grant {
             repository_key: reachable().find(|key| key.service.git.is_some()).cloned(),
             safe,
             network: settings.network.clone(),
+            unreadable: None,
+        }
+    }
+
+    pub(super) fn check_readable(&self) -> Result<(), Refusal> {
+        match &self.unreadable {
+            Some(why) => Err(Refusal::new(Reason::UnreadableVersion, why)),
+            None => Ok(()),
         }
     }
 

@@ -40,6 +40,7 @@ pub(crate) fn decide(grant: &Grant, mut intent: Intent) -> Result<Permit, Halt> 
 impl Permit {
     /// Whether a request that is under way may go on: a newer grant must allow it, and with the same key.
     pub(crate) fn recheck(&self, grant: &Grant) -> Result<(), Refusal> {
+        grant.check_readable()?;
         let now = match evaluate(grant, &self.intent) {
             Ok(verdict) => verdict,
             Err(Halt::Refused(refusal)) => return Err(refusal),

@@ -22,6 +22,7 @@ pub(crate) enum Reason {
     HandshakeFailed,
     CredentialUnavailable,
     UpstreamFailed,
+    UnreadableVersion,
 }
 
 impl Reason {
@@ -44,6 +45,7 @@ impl Reason {
             Self::HandshakeFailed => "handshake_failed",
             Self::CredentialUnavailable => "credential_unavailable",
             Self::UpstreamFailed => "upstream_failed",
+            Self::UnreadableVersion => "unreadable_version",
         }
     }
 
@@ -53,6 +55,7 @@ impl Reason {
             Self::HostMismatch => StatusCode::MISDIRECTED_REQUEST,
             Self::AmbiguousPath | Self::BadRequest => StatusCode::BAD_REQUEST,
             Self::CredentialUnavailable | Self::UpstreamFailed => StatusCode::BAD_GATEWAY,
+            Self::UnreadableVersion => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::FORBIDDEN,
         }
     }

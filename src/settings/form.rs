@@ -100,14 +100,9 @@ pub(crate) enum SecretKind {
 }
 
 impl Form {
-    /// For the store, which encrypts it.
+    /// With every secret in it.
     pub(crate) fn revealing(settings: &Settings) -> Self {
         Self::of(settings, |secret| Some(Given::Text(secret.expose().to_owned())))
-    }
-
-    /// Reads what [`Self::revealing`] wrote. No cause is given, because it could quote a secret.
-    pub(crate) fn read_stored(json: &str) -> Option<Settings> {
-        serde_json::from_str::<Self>(json).ok()?.into_settings(&Settings::default()).ok()
     }
 
     pub(crate) fn redacted(settings: &Settings) -> Self {

@@ -6,6 +6,7 @@ mod form;
 mod network;
 mod rules;
 mod space_key;
+mod stored;
 
 use std::collections::BTreeMap;
 

@@ -29,19 +29,23 @@ pub(crate) struct File {
 
 impl Snapshot {
     /// `proxy` is how the space reaches the proxy listener.
-    pub(crate) fn manifest(&self, space: &Space, proxy: &Target) -> Manifest {
+    /// The error says why the space's version cannot be read.
+    pub(crate) fn manifest(&self, space: &Space, proxy: &Target) -> Result<Manifest, String> {
+        if let Some(why) = &space.version.grant.unreadable {
+            return Err(why.clone());
+        }
         let ca = &self.leaves.authority().trusted();
         let settings = &space.version.settings;
         let files =
             settings.secret_files.iter().map(|(path, text)| (path.clone(), File { contents: text.expose().into() }));
-        Manifest {
+        Ok(Manifest {
             secret_files: files.collect(),
             setup_script: settings.setup_script.clone(),
             variables: self.variables(space, proxy),
             repositories: settings.repositories.clone(),
             ca_certificate: Roots::pem(ca),
             ca_bundle: self.upstream.settings().roots.bundle_with(ca),
-        }
+        })
     }
 
     pub(crate) fn variables(&self, space: &Space, advertise: &Target) -> BTreeMap<String, String> {

@@ -21,7 +21,7 @@ pub(crate) use environments::EnvironmentRow;
 pub(crate) use setups::{SetupRow, SetupState};
 pub(crate) use spaces::{ConfigPin, KeyState, SpaceRow, UpgradeScope};
 pub(crate) use sqlite::back_up;
-pub(crate) use versions::VersionRow;
+pub(crate) use versions::{Unreadable, VersionRow};
 
 use crate::{credentials::MasterKey, model::Secret};
 

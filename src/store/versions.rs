@@ -1,3 +1,5 @@
+//! The versions of an environment, which never change once they are stored.
+
 use std::{collections::HashSet, time::SystemTime};
 
 use anyhow::{Context, Result, ensure};
@@ -5,8 +7,8 @@ use sqlx::{query, query_as, query_scalar};
 
 use super::{EnvironmentRow, Transaction};
 use crate::{
-    model::Secret,
-    settings::{Form, Settings},
+    model::{Name, Secret},
+    settings::Settings,
 };
 
 pub(crate) struct VersionRow {
@@ -14,6 +16,18 @@ pub(crate) struct VersionRow {
     pub(crate) saved_by: String,
     pub(crate) saved_at: String,
     pub(crate) spaces: u64,
+}
+
+/// A version that is whole, but says something that this release does not understand.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "version {number} of {environment} sets `{key}` in a way that only a newer release of moatgate can read. \
+     The operator can upgrade this gateway, or an admin can restore an earlier version and upgrade its spaces"
+)]
+pub(crate) struct Unreadable {
+    environment: Name,
+    number: u32,
+    key: String,
 }
 
 impl Transaction {
@@ -24,9 +38,8 @@ impl Transaction {
         settings: &Settings,
         saved_by: &str,
     ) -> Result<()> {
-        let text = Secret::new(serde_json::to_string(&Form::revealing(settings))?);
-        // A version that cannot be read would stop the next start.
-        ensure!(Form::read_stored(text.expose()).as_ref() == Some(settings), "these settings would not read back");
+        let text = settings.to_stored();
+        ensure!(Settings::from_stored(&text).as_ref() == Ok(settings), "these settings would not read back");
         let insert = query(
             "INSERT INTO versions (environment, number, settings, saved_by, saved_at) VALUES ($1, $2, $3, $4, $5)",
         );
@@ -37,12 +50,15 @@ impl Transaction {
     }
 
     /// A version's settings, less the legacy keys that have been revoked.
-    pub(crate) async fn settings(&mut self, row: &EnvironmentRow, number: u32) -> Result<Settings> {
+    pub(crate) async fn settings(&mut self, row: &EnvironmentRow, number: u32) -> Result<Result<Settings, Unreadable>> {
         let select = query_scalar("SELECT settings FROM versions WHERE environment = $1 AND number = $2");
         let sealed: String = select.bind(&row.id).bind(i64::from(number)).fetch_one(&mut *self.sql).await?;
-        let settings = self.master.open(&place(row, number), &sealed).and_then(|text| Form::read_stored(text.expose()));
         let damaged = || format!("version {number} of {}/{} is damaged in the store", row.team, row.name);
-        self.without_revoked(settings.with_context(damaged)?).await
+        let text = self.master.open(&place(row, number), &sealed).with_context(damaged)?;
+        match Settings::from_stored(&text) {
+            Ok(settings) => self.without_revoked(settings).await.map(Ok),
+            Err(key) => Ok(Err(Unreadable { environment: row.name.clone(), number, key })),
+        }
     }
 
     pub(crate) async fn without_revoked(&mut self, mut settings: Settings) -> Result<Settings> {

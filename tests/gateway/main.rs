@@ -34,6 +34,7 @@ mod memory;
 mod minting;
 mod namespaces;
 mod network;
+mod newer_release;
 mod operations;
 mod parent_proxy;
 mod protocols;

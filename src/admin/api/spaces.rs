@@ -153,7 +153,8 @@ async fn move_space(caller: Caller, Path(name): Path<String>, body: Body) -> Rep
 #[utoipa::path(get, path = "/spaces/{space}/manifest", responses((status = OK, body = Manifest)))]
 async fn get_manifest(caller: Caller, Path(name): Path<String>) -> Reply<Manifest> {
     let snapshot = caller.control.live.snapshot();
-    Ok(Json(snapshot.manifest(&*caller.live_space(&snapshot, &name, Permission::Write)?, &snapshot.advertise)))
+    let space = caller.live_space(&snapshot, &name, Permission::Write)?;
+    snapshot.manifest(&space, &snapshot.advertise).map(Json).map_err(|why| Problem::new(StatusCode::CONFLICT, why))
 }
 
 /// Give a space new proxy credentials, base URLs and placeholders. The old ones stop.

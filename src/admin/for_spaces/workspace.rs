@@ -83,6 +83,7 @@ async fn manifest(
             let snapshot = control.live.snapshot();
             let space = snapshot.spaces.with_identity(&space.identity).ok_or_else(gone)?;
             let manifest = snapshot.manifest(&space, proxy.as_ref().unwrap_or(&snapshot.advertise));
+            let manifest = manifest.map_err(|why| Problem::new(StatusCode::SERVICE_UNAVAILABLE, why))?;
             let text = serde_json::to_vec(&manifest).map_err(anyhow::Error::from)?;
             let tag = format!("\"{}\"", hex::encode(&digest(&SHA256, &text).as_ref()[..16]));
             if headers.get(IF_NONE_MATCH).is_none_or(|known| *known != tag) {

@@ -17,6 +17,7 @@ pub(super) fn environments(environments: &[Environment]) -> String {
             (environment.default, "default"),
             (environment.settings.safe_for_third_parties, "safe for third parties"),
             (environment.declared, "in the config file"),
+            (environment.unreadable.is_some(), "needs a newer release"),
         ];
         let more = if environment.spaces_next.is_some() { "+" } else { "" };
         [
@@ -48,6 +49,9 @@ pub(super) fn settings(name: &str, reply: &Value) -> String {
         };
         [section.clone(), text]
     };
+    if let Some(why) = reply["unreadable"].as_str() {
+        return why.to_owned();
+    }
     let sections = reply["settings"].as_object().into_iter().flatten();
     format!("{name}, version {}\n{}", reply["version"], table(None, sections.map(row)))
 }

@@ -39,7 +39,7 @@ impl Draft {
         let mut settings = Settings::default();
         if let Some(key) = copy_from {
             let original = self.environment(team, key).await.map_err(|error| error.in_field(&["copy_from"]))?;
-            settings = self.store.settings(&original, original.version).await?;
+            settings = self.settings(&original, original.version).await?;
         }
         self.check_name_is_free(team, name).await?;
         let is_first = self.store.active_environments(team, Page { after: "", limit: 1 }).await?.is_empty();
@@ -59,7 +59,7 @@ impl Draft {
         edit: impl FnOnce(&Settings) -> Result<Settings, Invalid>,
     ) -> Result<(), Rejection> {
         claim(row)?;
-        let old = self.store.settings(row, row.version).await?;
+        let old = self.settings(row, row.version).await?;
         let new = edit(&old)?.prepared()?;
         // A profile that has since been removed must not stand in the way of other edits.
         if let AiProfile::Named(name) = &new.ai_profile
@@ -86,7 +86,10 @@ impl Draft {
     pub(crate) async fn add_version(&mut self, row: &mut EnvironmentRow, settings: Settings) -> Result<(), Rejection> {
         let sections = match row.version {
             0 => None,
-            newest => Some(self.store.settings(row, newest).await?.sections_changed(&settings).join(", ")),
+            newest => Some(match self.store.settings(row, newest).await? {
+                Ok(old) => old.sections_changed(&settings).join(", "),
+                Err(_) => "in place of a version from a newer release".to_owned(),
+            }),
         };
         row.version += 1;
         self.store.put_environment(row).await?;
@@ -153,6 +156,7 @@ impl Draft {
         row: &EnvironmentRow,
         which: UpgradeScope,
     ) -> Result<Vec<Name>, Rejection> {
+        self.check_readable(row).await?;
         let moved = self.store.upgrade_spaces(row, which).await?;
         let mut names: Vec<Name> = moved.iter().map(|space| space.name.clone()).collect();
         names.sort_unstable();
@@ -165,6 +169,7 @@ impl Draft {
 
     /// Returns the spaces that moved. If one of them cannot, none does.
     pub(crate) async fn upgrade(&mut self, row: &EnvironmentRow, names: &[Name]) -> Result<Vec<Name>, Rejection> {
+        self.check_readable(row).await?;
         let mut moved = Vec::new();
         for (index, name) in names.iter().enumerate() {
             let here = ["spaces", &index.to_string()];

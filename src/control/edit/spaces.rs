@@ -54,6 +54,7 @@ impl Draft {
                 name,
             ));
         }
+        self.check_readable(environment).await?;
         let row = SpaceRow { addresses, ..SpaceRow::new(name, environment, Owner::Api) };
         self.update_space("space.created", &row).await?;
         Ok(row)
@@ -63,6 +64,7 @@ impl Draft {
     pub(crate) async fn move_space(&mut self, row: &mut SpaceRow, key: &str) -> Result<(), Rejection> {
         check_not_declared(row.owner, "space", &row.name)?;
         let environment = self.environment(&row.team, key).await.map_err(|error| error.in_field(&["environment"]))?;
+        self.check_readable(&environment).await?;
         (row.environment, row.version) = (environment.id, environment.version);
         self.update_space("space.moved", row).await
     }

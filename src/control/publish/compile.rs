@@ -40,6 +40,20 @@ impl Draft {
         Ok(Version { team: row.team.clone(), environment: row.name.clone(), number, settings, grant, keyring })
     }
 
+    /// A version that this release cannot read refuses everything, because the unread part could be a restriction.
+    async fn compile_stored(&mut self, environment_id: &str, number: u32) -> Result<Version, Rejection> {
+        let environment = self.store.environment_by_id(environment_id).await?;
+        match self.store.settings(&environment, number).await? {
+            Ok(settings) => self.compile(&environment, number, settings),
+            Err(unreadable) => {
+                tracing::warn!(team = %environment.team, "the spaces on a version are refused: {unreadable}");
+                let mut version = self.compile(&environment, number, Settings::granting_nothing())?;
+                version.grant.unreadable = Some(unreadable.to_string());
+                Ok(version)
+            }
+        }
+    }
+
     /// `None` while the config file no longer declares the space or its team.
     pub(crate) async fn compile_space(
         &mut self,
@@ -53,9 +67,7 @@ impl Draft {
         let version = match versions.0.get(&key).and_then(Weak::upgrade) {
             Some(version) => version,
             None => {
-                let environment = self.store.environment_by_id(&row.environment).await?;
-                let settings = self.store.settings(&environment, row.version).await?;
-                let version = Arc::new(self.compile(&environment, row.version, settings)?);
+                let version = Arc::new(self.compile_stored(&row.environment, row.version).await?);
                 if versions.0.len() == versions.0.capacity() {
                     versions.0.retain(|_, version| version.strong_count() > 0);
                 }
@@ -63,6 +75,10 @@ impl Draft {
                 version
             }
         };
+        if version.grant.unreadable.is_some() {
+            // The stored key is left alone, for the gateways that can read the version.
+            return Ok(Some(Space::new(self.identity_of(row), version, &row.addresses, None)));
+        }
         // Every move of a space ends here, so this is where its key is issued and withdrawn.
         let key = match (&row.key, version.settings.space_key_scopes()) {
             (_, None) => KeyState::Off,

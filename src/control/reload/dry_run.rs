@@ -21,7 +21,7 @@ pub(crate) async fn dry_run(document: &Document, config: Arc<Config>) -> Result<
         let (_, _, report) = reconcile::apply(&mut draft, document).await?;
         let mut versions = Vec::new();
         for row in draft.store.declared_environments().await? {
-            let settings = draft.store.settings(&row, row.version).await?;
+            let settings = draft.store.settings(&row, row.version).await??;
             versions.extend(draft.compile(&row, row.version, settings).ok());
         }
         Ok(((!was_empty).then_some(report), versions))

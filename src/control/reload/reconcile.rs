@@ -125,9 +125,13 @@ impl Draft {
             say("added");
             return self.add_version(&mut row, settings).await;
         };
-        let stored = self.store.settings(&row, row.version).await?;
-        if stored != settings {
-            say(&format!("saved as version {} ({})", row.version + 1, stored.sections_changed(&settings).join(", ")));
+        let difference = match self.store.settings(&row, row.version).await? {
+            Ok(stored) if stored == settings => None,
+            Ok(stored) => Some(stored.sections_changed(&settings).join(", ")),
+            Err(_) => Some("in place of a version from a newer release".to_owned()),
+        };
+        if let Some(difference) = difference {
+            say(&format!("saved as version {} ({difference})", row.version + 1));
             self.add_version(&mut row, settings).await?;
         } else if row != old {
             self.store.put_environment(&row).await?;

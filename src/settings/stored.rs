@@ -1,0 +1,90 @@
+//! Settings as the store keeps them, where gateways of different releases read each other's.
+//!
+//! A setting at its default is left out, so an older release can read every version that does not use a newer
+//! setting. For the same reason, a default must never change.
+
+use serde_json::{Value, json};
+
+use super::{AiProfile, Form, Integrations, Network, OwnKeys, Settings};
+use crate::model::{Invalid, Secret};
+
+impl Settings {
+    pub(crate) fn to_stored(&self) -> Secret {
+        let mut written = json!(Form::revealing(self));
+        remove_defaults(&mut written, &json!(Form::default()));
+        Secret::new(written.to_string())
+    }
+
+    /// The error is the key that could not be read. It gives no cause, because that could quote a secret.
+    pub(crate) fn from_stored(stored: &Secret) -> Result<Self, String> {
+        let mut input = serde_json::Deserializer::from_str(stored.expose());
+        let form: Form = serde_path_to_error::deserialize(&mut input)
+            .map_err(|error| Invalid::from_serde(error.path(), "").key())?;
+        form.into_settings(&Self::default()).map_err(|invalid| invalid.key())
+    }
+
+    /// No key and no host. These stand in for settings that cannot be read.
+    pub(crate) fn granting_nothing() -> Self {
+        Self {
+            ai_profile: AiProfile::None,
+            integrations: Integrations::Only(Default::default()),
+            network: Network { allow: Some(Vec::new()), own_keys: OwnKeys::Refuse, ..Network::default() },
+            ..Self::default()
+        }
+    }
+}
+
+fn remove_defaults(written: &mut Value, defaults: &Value) {
+    let Value::Object(entries) = written else { return };
+    entries.retain(|key, value| defaults.get(key) != Some(value));
+    for (key, value) in entries {
+        remove_defaults(value, &defaults[key]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(written: &Value) -> Result<Settings, String> {
+        Settings::from_stored(&Secret::new(written.to_string()))
+    }
+
+    #[test]
+    fn only_what_differs_from_the_defaults_is_stored() {
+        for written in [
+            json!({}),
+            json!({"network": {"allow": []}, "space_key": {"enabled": true}}),
+            json!({"variables": {"EMPTY": ""}, "integrations": [], "repositories": [{"name": "a/b", "branch": "c"}]}),
+        ] {
+            assert_eq!(read(&written).unwrap().to_stored().expose(), written.to_string());
+        }
+    }
+
+    /// A new setting may be added here. None may be changed.
+    #[test]
+    fn what_an_absent_key_means_never_changes() {
+        let released = json!({
+            "repositories": [], "variables": {}, "secret_files": {}, "setup_script": null, "ai_profile": "default",
+            "integrations": "all", "space_key": {"enabled": false, "scopes": ["space.read", "file.read", "run"]},
+            "safe_for_third_parties": false, "auto_upgrade": false, "legacy_keys": {}, "legacy_custom_apis": {},
+            "network": {"allow": null, "passthrough": [], "own_keys": "allow", "enforce": true},
+        });
+        assert_eq!(json!(Form::default()), released);
+    }
+
+    #[test]
+    fn nothing_unknown_is_passed_over() {
+        for (written, key) in [
+            (json!({"later": "hunter2"}), "later"),
+            (json!({"network": {"later": true}}), "network.later"),
+            (json!({"network": {"own_keys": "later"}}), "network.own_keys"),
+            (json!({"space_key": {"later": true}}), "space_key.later"),
+            (json!({"repositories": [{"name": "a/b", "later": true}]}), "repositories.0.later"),
+            (json!({"variables": {"A": {"value": "a", "later": true}}}), "variables.A.later"),
+            (json!({"legacy_keys": {"later": {"key": "hunter2"}}}), "legacy_keys.later"),
+        ] {
+            assert_eq!(read(&written).unwrap_err(), key);
+        }
+    }
+}
