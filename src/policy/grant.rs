@@ -120,8 +120,9 @@ impl Grant {
         self.granted.iter().chain(for_clones).map(|key| &key.service)
     }
 
+    /// The service that a base URL names. A granted one comes before any other of its name.
     pub(crate) fn service_named(&self, name: &str) -> Option<&Arc<Service>> {
-        self.known().find(|service| *service.name == *name)
+        self.known().find(|service| *service.name == *name && service.base_url.is_some())
     }
 
     /// The service that a request without a placeholder is most likely meant for.

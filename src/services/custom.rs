@@ -1,7 +1,17 @@
+//! An operator's own API, described in the config and turned into a [`Service`].
+
 use http::{HeaderName, HeaderValue, Uri, header};
 
-use super::{BaseUrl, ErrorShape, KeyPlace, Kind, PlaceholderShape, Service, catalogue, is_system_variable, of_kind};
+use super::{BaseUrl, ErrorShape, KeyPlace, Kind, PlaceholderShape, Service, is_system_variable};
 use crate::model::{HostPattern, Invalid, Name, Target, VariableName};
+
+// Configs and stored versions rely on every other name and variable staying free, so these two lists never grow.
+// A custom API keeps working when a later release builds in a service of its name.
+const RESERVED_NAMES: &str =
+    "anthropic openai gemini openrouter aws cloudflare discord github gmail hetzner linear notion slack stripe";
+const RESERVED_VARIABLES: &str = "AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY CLOUDFLARE_API_TOKEN DISCORD_BOT_TOKEN \
+    GH_TOKEN GITHUB_TOKEN GMAIL_ACCESS_TOKEN GMAIL_CLIENT_ID GMAIL_CLIENT_SECRET GMAIL_REFRESH_TOKEN HCLOUD_TOKEN \
+    LINEAR_API_KEY NOTION_TOKEN SLACK_BOT_TOKEN STRIPE_API_KEY STRIPE_SECRET_KEY";
 
 /// A custom API as its operator describes it. `K` is its key, or where to get it.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
@@ -30,7 +40,7 @@ impl<K> CustomApi<K> {
     }
 
     pub(crate) fn service(&self, name: &Name) -> Result<Service, Invalid> {
-        if catalogue().iter().any(|service| service.name == *name) {
+        if RESERVED_NAMES.split(' ').any(|reserved| *reserved == **name) {
             return Err(Invalid::new(format!("`{name}` is a built-in service; pick another name")));
         }
         let (target, path) = self.location().map_err(|why| Invalid::at(&["base_url"], why))?;
@@ -126,8 +136,7 @@ fn variable(api: &Name, key: &str, chosen: &Option<VariableName>, suffix: &str) 
         Some(name) => name.clone(),
         None => default().map_err(|_| Invalid::new(format!("set {key}: a variable cannot start with a digit")))?,
     };
-    let of_integration = of_kind(Kind::Integration).any(|service| service.key_variables.contains(&name));
-    if is_system_variable(&name) || of_integration {
+    if is_system_variable(&name) || RESERVED_VARIABLES.split(' ').any(|reserved| *reserved == *name) {
         return Err(Invalid::at(&[key], format!("the variable {name} is reserved")));
     }
     Ok(name)

@@ -8,7 +8,7 @@ use crate::{
     credentials::{Keyring, SpaceCredentials},
     model::{AddressRange, Name, Secret},
     policy::{self, Grant, Halt, Permit, PlaceholderOwner, RequestView},
-    services::Service,
+    services::{Kind, Service},
     settings::Settings,
     vendors,
 };
@@ -27,7 +27,7 @@ pub(crate) struct Space {
     /// The ID of its space key, if it has one.
     pub(crate) key_id: Option<Box<str>>,
     /// A cache of its placeholders by service, because deriving one costs as much as the rest of a decision.
-    placeholders: RwLock<Vec<(Name, Secret)>>,
+    placeholders: RwLock<Vec<(Kind, Name, Secret)>>,
 }
 
 pub(super) const SPACE_KEY_PREFIX: &str = "mgk_";
@@ -65,11 +65,13 @@ impl Space {
 
 impl PlaceholderOwner for Space {
     fn holds(&self, service: &Service, shown: &str) -> bool {
-        if let Some((_, known)) = self.placeholders.read().iter().find(|(name, _)| *name == service.name) {
+        // A custom API can have the name of a newer built-in service.
+        let is_its_own = |(kind, name, _): &&(Kind, Name, Secret)| *kind == service.kind && *name == service.name;
+        if let Some((_, _, known)) = self.placeholders.read().iter().find(is_its_own) {
             return known.matches(shown);
         }
         let placeholder = Secret::new(self.identity.credentials.placeholder(service));
-        self.placeholders.write().push_mut((service.name.clone(), placeholder)).1.matches(shown)
+        self.placeholders.write().push_mut((service.kind, service.name.clone(), placeholder)).2.matches(shown)
     }
 }
 
@@ -81,4 +83,53 @@ pub(crate) struct Version {
     pub(crate) settings: Settings,
     pub(crate) grant: Grant,
     pub(crate) keyring: Arc<Keyring>,
+}
+
+#[cfg(test)]
+mod tests {
+    use http::Request;
+    use serde_json::json;
+
+    use super::*;
+    use crate::{
+        credentials::MasterKey,
+        model::Target,
+        policy::{Content, KeyId, ServiceKey, TeamKeys},
+        services::{self, CustomApi},
+    };
+
+    #[test]
+    fn a_custom_api_works_beside_a_newer_built_in_service_of_its_name() {
+        // GitHub plays the newer service. The custom API is made past the check that reserves that name.
+        let built_in = services::find(Kind::Integration, "github").unwrap().clone();
+        let api: CustomApi<()> = serde_json::from_value(json!({"base_url": "https://own.test", "key": null})).unwrap();
+        let mut custom = api.service(&"own".parse().unwrap()).unwrap();
+        custom.name = built_in.name.clone();
+        let [built_in, custom] = [("built-in", built_in), ("custom", custom.into())]
+            .map(|(id, service)| ServiceKey::new(service, KeyId::new(&[id])));
+
+        let team = TeamKeys { integrations: vec![built_in.clone()], ..TeamKeys::default() };
+        let settings = Settings::default();
+        let grant = Grant::compile(&team, &settings, std::slice::from_ref(&custom));
+        assert_eq!(grant.service_named("github"), Some(&custom.service));
+        let name = Name::built_in("dev");
+        let version = Version {
+            team: name.clone(),
+            environment: name.clone(),
+            number: 1,
+            settings,
+            grant,
+            keyring: Arc::default(),
+        };
+        let credentials = MasterKey::parse(&Secret::new("0".repeat(64))).unwrap().credentials_for("dev");
+        let space = Space::new(Identity { name, credentials }, version.into(), &[], None);
+
+        for (key, url) in [(custom, "https://own.test/a"), (built_in, "https://api.github.com/user")] {
+            let bearer = format!("Bearer {}", space.identity.credentials.placeholder(&key.service));
+            let (head, ()) = Request::get(url).header("authorization", bearer).body(()).unwrap().into_parts();
+            let target = Target::of_url(&head.uri).unwrap();
+            let permit = space.decide(&RequestView::new(&target, &head, Content::Whole(&[]))).unwrap();
+            assert_eq!(permit.key().unwrap().0.id, key.id);
+        }
+    }
 }
