@@ -3,7 +3,7 @@
 
 use std::time::SystemTime;
 
-use aws_lc_rs::digest::{SHA256, digest};
+use aws_lc_rs::digest::{Context, SHA256, digest};
 use aws_lc_rs::hmac;
 use aws_sigv4::sign::v4::generate_signing_key;
 use bytes::{Bytes, BytesMut};
@@ -26,6 +26,9 @@ pub(crate) struct ChunkSigner {
     previous: String,
     /// What has arrived and is not yet signed.
     pending: BytesMut,
+    /// The hash of the current chunk so far, and how many bytes it covers. Hashing a large chunk all at once would
+    /// stall the worker.
+    partial_hash: (Context, usize),
     /// The trailer's lines so far, once the last chunk has passed.
     trailer: Option<Vec<u8>>,
 }
@@ -42,6 +45,7 @@ impl ChunkSigner {
             time_and_scope: format!("{stamp}\n{}/{region}/{service}/aws4_request", &stamp[..8]),
             previous: seed,
             pending: BytesMut::new(),
+            partial_hash: (Context::new(&SHA256), 0),
             trailer: None,
         }
     }
@@ -70,12 +74,17 @@ impl ChunkSigner {
                     return Err(TOO_LARGE);
                 }
                 let length = end + 2 + if size == 0 { 0 } else { size + 2 };
+                let (partial, hashed) = &mut self.partial_hash;
+                let arrived = &rest[end + 2..rest.len().min(end + 2 + size)];
+                partial.update(&arrived[*hashed..]);
+                *hashed = arrived.len();
                 let Some(chunk) = rest.get(..length) else { return Ok(None) };
                 if !chunk.ends_with(b"\r\n") {
                     return Err(MALFORMED);
                 }
                 self.trailer = (size == 0).then(Vec::new);
-                ("PAYLOAD", format!("{}\n{}", hash(b""), hash(&chunk[end + 2..][..size])), old, length)
+                let (whole, _) = std::mem::replace(&mut self.partial_hash, (Context::new(&SHA256), 0));
+                ("PAYLOAD", format!("{}\n{}", hash(b""), hex::encode(whole.finish())), old, length)
             }
         };
         if old.len() != SIGNATURE_LENGTH {
