@@ -1,10 +1,10 @@
 //! What a space may reach, for an agent that was just refused.
 
 use crate::{
-    model::{HostPattern, INTERNAL_HOST},
-    services::Service,
+    model::{Host, HostPattern, INTERNAL_HOST},
+    services::{Service, catalogue},
     settings::OwnKeys,
-    snapshot::Space,
+    snapshot::{Space, Version},
 };
 
 impl Space {
@@ -27,27 +27,9 @@ impl Space {
         lines.extend(grant.granted().iter().map(|key| service_line(&key.service)));
         lines.extend(grant.granted().is_empty().then(|| "  none".to_owned()));
 
-        let has_github = grant.granted().iter().any(|key| key.service.git.is_some());
-        lines.push("\nGit. Use https://github.com/ URLs, with no credential.".into());
-        let read = if grant.reads_private_repositories() { "read" } else { "read if it is public" };
-        lines.extend(
-            settings
-                .repositories
-                .iter()
-                .map(|listed| format!("  {}: {}", listed.name, if has_github { "read and write" } else { read })),
-        );
-        let is_open =
-            settings.network.allows(&crate::model::Host::Name("github.com".into())) || !settings.network.enforce;
-        lines.push(format!(
-            "  others: {}",
-            if has_github {
-                "whatever the team's token allows"
-            } else if is_open {
-                "read if public"
-            } else {
-                "none"
-            }
-        ));
+        for git in catalogue().iter().filter_map(|service| service.git.as_ref()) {
+            lines.extend(git_lines(version, &git.host));
+        }
 
         lines.push("\nOther hosts. Private addresses are off limits unless the gateway's operator allows them.".into());
         match settings.network.allow.as_deref().filter(|_| settings.network.enforce) {
@@ -64,6 +46,21 @@ impl Space {
         ));
         lines.join("\n")
     }
+}
+
+fn git_lines(Version { settings, grant, .. }: &Version, host: &Host) -> Vec<String> {
+    let is_granted = grant.granted().iter().any(|key| key.service.git.as_ref().is_some_and(|git| git.host == *host));
+    let (listed, others) = if is_granted {
+        ("read and write", "whatever the team's token allows")
+    } else {
+        let is_reachable = settings.network.allows(host) || !settings.network.enforce;
+        let listed = if grant.reads_private_repositories() { "read" } else { "read if it is public" };
+        (listed, if is_reachable { "read if public" } else { "none" })
+    };
+    let mut lines = vec![format!("\nGit. Use https://{host}/ URLs, with no credential.")];
+    lines.extend(settings.repositories.iter().map(|checkout| format!("  {}: {listed}", checkout.name)));
+    lines.push(format!("  others: {others}"));
+    lines
 }
 
 fn service_line(service: &Service) -> String {
