@@ -4,25 +4,53 @@ use std::{
     fs::{DirBuilder, File, Permissions},
     io::Write,
     os::unix::fs::{DirBuilderExt, PermissionsExt},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
+use tempfile::NamedTempFile;
 
 pub(crate) const PRIVATE: u32 = 0o600;
 pub(crate) const PUBLIC: u32 = 0o644;
 
 pub(crate) fn write(path: &Path, contents: &str, mode: u32) -> Result<()> {
-    let attempt = || -> std::io::Result<()> {
-        let folder = path.parent().unwrap_or(Path::new("."));
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(contents.as_bytes())?;
-        file.as_file().set_permissions(Permissions::from_mode(mode))?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        File::open(folder)?.sync_all()
-    };
-    attempt().with_context(|| format!("cannot write {}", path.display()))
+    StagedFile::new(path, contents, mode)?.put_in_place()
+}
+
+/// New contents that are on disk beside their file. Dropping this leaves the file as it was.
+pub(crate) struct StagedFile {
+    path: PathBuf,
+    file: NamedTempFile,
+}
+
+impl StagedFile {
+    pub(crate) fn new(path: &Path, contents: &str, mode: u32) -> Result<Self> {
+        let attempt = || -> std::io::Result<NamedTempFile> {
+            let mut file = NamedTempFile::new_in(folder_of(path))?;
+            file.write_all(contents.as_bytes())?;
+            file.as_file().set_permissions(Permissions::from_mode(mode))?;
+            file.as_file().sync_all()?;
+            Ok(file)
+        };
+        Ok(Self { path: path.to_owned(), file: attempt().with_context(|| cannot_write(path))? })
+    }
+
+    pub(crate) fn put_in_place(self) -> Result<()> {
+        let Self { path, file } = self;
+        let attempt = || -> std::io::Result<()> {
+            file.persist(&path)?;
+            File::open(folder_of(&path))?.sync_all()
+        };
+        attempt().with_context(|| cannot_write(&path))
+    }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(Path::new("."))
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
 }
 
 pub(crate) fn create_private_folder(path: &Path) -> Result<()> {

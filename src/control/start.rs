@@ -54,10 +54,14 @@ impl Control {
         let mut draft = Draft::new(transaction, Arc::new(config), CONFIG);
         let (spaces, versions) = reconcile::start(&mut draft, document).await?;
         let snapshot = builder.snapshot(&draft.config, authority, None, spaces)?;
+        let ca_bundle = builder.state_dir.stage_ca_bundle(&snapshot)?;
         let sync_state =
             SyncState { cursor: draft.store.cursor().await?, confirmed: tokio::time::Instant::now(), failure: None };
         draft.store.commit().await?;
         draft.events.iter().for_each(|event| audit.record(event));
+        for file in ca_bundle {
+            file.put_in_place()?;
+        }
         builder.state_dir.announce(listening.admin)?;
         let writer = Mutex::new(WriterState { versions, refreshing: refresh::start(&draft.config, &audit) });
         Ok(Self {

@@ -1,8 +1,9 @@
 //! The files that the gateway keeps for itself.
 
 use std::{
-    fs::{File, TryLockError},
+    fs::{self, File, Permissions, TryLockError},
     net::SocketAddr,
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -13,13 +14,17 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use crate::{
     config::FixedSettings,
     credentials::{MasterKey, random_hex},
-    files,
+    files::{self, StagedFile},
     model::Secret,
+    snapshot::Snapshot,
     store::Store,
 };
 
 const LOCK: &str = "lock";
 const MASTER_KEY: &str = "master.key";
+/// It holds no secret, so spaces can mount it whole.
+const PUBLIC_FOLDER: &str = "public";
+const CA_BUNDLE: &str = "ca-bundle.pem";
 const ADMIN_TOKEN: &str = "admin.token";
 const ADMIN_ADDRESS: &str = "admin.address";
 
@@ -95,7 +100,22 @@ impl StateDir {
     }
 
     pub(super) fn ca_bundle(&self) -> PathBuf {
-        self.path.join("ca-bundle.pem")
+        self.path.join(PUBLIC_FOLDER).join(CA_BUNDLE)
+    }
+
+    /// Prepares the files that differ from the snapshot's bundle. Put them in place once the snapshot is certain.
+    pub(super) fn stage_ca_bundle(&self, snapshot: &Snapshot) -> Result<Vec<StagedFile>> {
+        let folder = self.path.join(PUBLIC_FOLDER);
+        if !folder.exists() {
+            let created =
+                fs::create_dir(&folder).and_then(|()| fs::set_permissions(&folder, Permissions::from_mode(0o755)));
+            created.with_context(|| format!("cannot create {}", folder.display()))?;
+        }
+        let bundle = snapshot.ca_bundle_text();
+        // Existing deployments mount the second copy.
+        let paths = [self.ca_bundle(), self.path.join(CA_BUNDLE)];
+        let outdated = paths.iter().filter(|path| files::read(path).ok().as_ref() != Some(&bundle));
+        outdated.map(|path| StagedFile::new(path, &bundle, files::PUBLIC)).collect()
     }
 
     /// Lets commands find the gateway even if the config now names another port, or port 0.
@@ -104,7 +124,7 @@ impl StateDir {
     }
 
     pub(super) fn withdraw(&self) {
-        let _ = std::fs::remove_file(self.path.join(ADMIN_ADDRESS));
+        let _ = fs::remove_file(self.path.join(ADMIN_ADDRESS));
     }
 
     /// The admin address and token of the gateway that uses a state folder.

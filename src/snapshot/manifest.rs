@@ -44,8 +44,13 @@ impl Snapshot {
             variables: self.variables(space, proxy),
             repositories: settings.repositories.clone(),
             ca_certificate: Roots::pem(ca),
-            ca_bundle: self.upstream.settings().roots.bundle_with(ca),
+            ca_bundle: self.ca_bundle_text(),
         })
+    }
+
+    /// The roots that a space should trust: the upstreams', and the gateway's own.
+    pub(crate) fn ca_bundle_text(&self) -> String {
+        self.upstream.settings().roots.bundle_with(&self.leaves.authority().trusted())
     }
 
     pub(crate) fn variables(&self, space: &Space, advertise: &Target) -> BTreeMap<String, String> {

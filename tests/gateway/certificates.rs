@@ -122,3 +122,30 @@ async fn a_reload_takes_a_new_ca_but_never_makes_one() {
     fetch_leaf(&lab, "github.com").await;
     verify_strictly(&lab, "github.com", "-CAfile certs/ca.pem").await;
 }
+
+#[tokio::test]
+async fn the_bundle_sits_apart_from_secrets_and_changes_only_when_a_reload_commits() {
+    let mut lab = Lab::start().await;
+    let bundle = std::path::PathBuf::from(&lab.space("dev").await["SSL_CERT_FILE"]);
+    let both = [bundle.clone(), lab.path("state/ca-bundle.pem")];
+    let read_both = || both.clone().map(|path| fs::read_to_string(path).unwrap());
+    let before = read_both();
+    lab.cli(&["ca", "rotate"]).await.success();
+
+    // A deferred constraint lets everything succeed but the commit.
+    lab.execute(
+        "CREATE TABLE trap (space TEXT REFERENCES spaces (name) DEFERRABLE INITIALLY DEFERRED);
+         CREATE TRIGGER spring AFTER INSERT ON versions BEGIN INSERT INTO trap VALUES ('nobody'); END",
+    )
+    .await;
+    lab.set(&format!("{BASE}/setup_script"), json!("true"));
+    lab.write_config();
+    assert_has(&lab.cli(&["reload"]).await.failure(), &["FOREIGN KEY"]);
+    assert_eq!(read_both(), before);
+    assert_eq!(fs::read_dir(bundle.parent().unwrap()).unwrap().count(), 1);
+
+    lab.execute("DROP TRIGGER spring").await;
+    lab.reload().await;
+    let [new_path, old_path] = read_both();
+    assert!(new_path == old_path && new_path != before[0]);
+}

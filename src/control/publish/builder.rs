@@ -10,7 +10,6 @@ use anyhow::Result;
 use crate::{
     config::Config,
     control::StateDir,
-    files,
     model::{Endpoint, Host, Target},
     snapshot::{Snapshot, Spaces},
     tls::{Authority, Leaves},
@@ -42,8 +41,6 @@ impl SnapshotBuilder {
         let mut settings = config.upstream.clone();
         settings.guard.own_listeners =
             [self.listening.proxy, self.listening.admin].into_iter().chain(self.listening.transparent).collect();
-        let ca_bundle = self.state_dir.ca_bundle();
-        let bundle = settings.roots.bundle_with(&authority.trusted());
         let leaves = match old.filter(|old| *old.leaves.authority() == authority) {
             Some(old) => old.leaves.clone(),
             None => Arc::new(Leaves::new(authority)?),
@@ -52,9 +49,6 @@ impl SnapshotBuilder {
             Some(old) => old.upstream.clone(),
             None => Arc::new(Upstream::new(settings)),
         };
-        if files::read(&ca_bundle).ok().as_ref() != Some(&bundle) {
-            files::write(&ca_bundle, &bundle, files::PUBLIC)?;
-        }
         let advertise = config.advertise.clone().unwrap_or_else(|| advertised(self.listening.proxy));
         Ok(Snapshot {
             spaces: Arc::new(spaces),
@@ -64,7 +58,7 @@ impl SnapshotBuilder {
             load_balancers: config.load_balancers.clone(),
             advertise,
             admin_url: config.admin_url.clone(),
-            ca_bundle,
+            ca_bundle: self.state_dir.ca_bundle(),
         })
     }
 }

@@ -68,10 +68,17 @@ impl Control {
         let mut draft = Draft::new(self.store.write().await.map_err(StoreUnreachable)?, config.clone(), CONFIG);
         let (spaces, versions, mut report) = reconcile::apply(&mut draft, document).await?;
         let snapshot = self.builder.snapshot(&config, authority, Some(&old), spaces)?;
+        let ca_bundle = self.builder.state_dir.stage_ca_bundle(&snapshot)?;
         report.add_differences((&self.config(), &old), (&config, &snapshot));
 
         let cursor = draft.store.cursor().await?;
         draft.store.commit().await?;
+        for file in ca_bundle {
+            // The reload is committed, so it can no longer be rejected.
+            if let Err(error) = file.put_in_place() {
+                report.notes.push(format!("{error:#}; reload again"));
+            }
+        }
         self.sync_state.lock().cursor = cursor;
         *writer = WriterState { versions, refreshing: refresh::start(&config, &self.audit) };
         self.config.store(config);
