@@ -1,103 +1,14 @@
 //! What runs inside a space: it makes the workspace what the space's version says.
 
+mod apply;
 mod gateway;
+mod say;
 mod secret_files;
 mod setup;
+mod setup_result;
+mod state;
 mod steps;
 mod workspace;
 
-use std::{io::Write, path::Path, time::Duration};
-
-use anyhow::{Result, ensure};
-use setup::SetupResult;
-use tokio_util::sync::CancellationToken;
-use workspace::Workspace;
-
-use crate::{files, model::VariableName, services::repoint_ca_variables, shell, snapshot::Manifest};
-
 pub(crate) use gateway::Gateway;
-
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-
-pub(crate) struct Agent {
-    gateway: Gateway,
-    workspace: Workspace,
-    /// For the clones and the script together.
-    timeout: Duration,
-    stop: CancellationToken,
-}
-
-impl Agent {
-    pub(crate) fn new(gateway: Gateway, workspace: &Path, timeout: Duration, stop: CancellationToken) -> Result<Self> {
-        Ok(Self { gateway, workspace: Workspace::open(workspace)?, timeout, stop })
-    }
-
-    pub(crate) async fn apply_once(&self) -> Result<()> {
-        self.apply(None).await?.1.into_result()
-    }
-
-    /// Until it is stopped. A failed set-up is reported once, and anything else is tried again.
-    pub(crate) async fn watch(&self) {
-        let (mut applied, mut pause, mut last_error) = (None, Duration::ZERO, String::new());
-        while !self.stop.is_cancelled() {
-            match self.apply(applied.take()).await {
-                Ok((tag, outcome)) => {
-                    outcome.into_result().unwrap_or_else(say);
-                    (applied, pause, last_error) = (Some(tag), Duration::ZERO, String::new());
-                }
-                Err(_) if self.stop.is_cancelled() => {}
-                Err(error) => {
-                    let error = format!("{error:#}");
-                    if error != last_error {
-                        say(format!("{error} (trying again)"));
-                    }
-                    (pause, last_error) = (LONGEST_PAUSE.min(pause * 2 + Duration::from_millis(250)), error);
-                    self.stop.run_until_cancelled(tokio::time::sleep(pause)).await;
-                }
-            }
-        }
-    }
-
-    /// Waits for a manifest other than `applied`, applies it, and returns its tag.
-    async fn apply(&self, applied: Option<String>) -> Result<(String, SetupResult)> {
-        let preparing = async {
-            if let Some(tag) = &applied {
-                while self.gateway.manifest(Some(tag)).await?.is_none() {}
-            }
-            // Fetched under the lock, so that a slower run never writes an older version over a newer.
-            let lock = self.workspace.lock().await?;
-            anyhow::Ok((lock, self.gateway.manifest(None).await?))
-        };
-        let Some((_lock, Some((tag, mut manifest)))) = self.stop.run_until_cancelled(preparing).await.transpose()?
-        else {
-            anyhow::bail!("stopped");
-        };
-        self.write_variables(&mut manifest)?;
-        let outcome = setup::run_once(self, &manifest).await?;
-        let (count, env) = (manifest.secret_files.len(), self.workspace.own_path("env"));
-        say(format!(
-            "up to date, with {count} secret file{}. In a shell: . {}",
-            if count == 1 { "" } else { "s" },
-            shell::quote(&env)
-        ));
-        Ok((tag, outcome))
-    }
-
-    fn write_variables(&self, manifest: &mut Manifest) -> Result<()> {
-        const BUNDLE: &str = "ca-bundle.pem";
-        let variables = &mut manifest.variables;
-        ensure!(
-            variables.keys().all(|name| name.parse::<VariableName>().is_ok()),
-            "the manifest has an invalid variable name"
-        );
-        repoint_ca_variables(variables, &self.workspace.own_path(BUNDLE));
-        self.workspace.write_own(".gitignore", "*\n", files::PUBLIC)?;
-        self.workspace.write_own(BUNDLE, &manifest.ca_bundle, files::PUBLIC)?;
-        let exports: String = variables.iter().map(|(name, value)| shell::export(name, value) + "\n").collect();
-        self.workspace.write_own("env", &exports, files::PRIVATE)
-    }
-}
-
-fn say(text: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stderr(), "moatgate: {text:#}");
-}
+pub(crate) use state::Agent;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use aws_lc_rs::digest::{SHA256, digest};
 
-use super::{Workspace, say};
+use super::{say::say, workspace::Workspace};
 use crate::{files, model::WorkspacePath, snapshot::Manifest};
 
 const RECORD: &str = "secret-files.json";

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
@@ -18,7 +18,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Agent, say, secret_files, steps};
+use super::{Agent, say::say, secret_files, setup_result::SetupResult, steps};
 use crate::{
     control::{MOST_OUTPUT, Progress, Receipt},
     credentials::random_hex,
@@ -33,35 +33,6 @@ const LARGEST_REPORT: usize = 256 << 10;
 const HEARTBEAT: Duration = Duration::from_secs(15);
 /// Enough to sit out a restart of the gateway.
 const FINAL_REPORT_PATIENCE: Duration = Duration::from_secs(15);
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(super) struct SetupResult {
-    pub(super) state: Option<SetupState>,
-    pub(super) exit_code: Option<i32>,
-}
-
-impl SetupResult {
-    pub(super) const OK: Self = Self { state: Some(SetupState::Ok), exit_code: Some(0) };
-    const RUNNING: Self = Self { state: Some(SetupState::Running), exit_code: None };
-
-    pub(super) fn failed(code: i32) -> Self {
-        Self { state: Some(SetupState::Failed), exit_code: Some(code) }
-    }
-
-    fn is_bad(self) -> bool {
-        matches!(self.state, Some(SetupState::Failed | SetupState::Interrupted))
-    }
-
-    pub(super) fn into_result(self) -> Result<()> {
-        if !self.is_bad() {
-            return Ok(());
-        }
-        let what = self.exit_code.map_or("was interrupted".to_owned(), |code| format!("failed with exit code {code}"));
-        bail!(
-            "the set-up {what}. It runs only once; an admin can allow another run with `moatgate space setup NAME --reset`"
-        )
-    }
-}
 
 #[derive(Serialize, Deserialize)]
 struct Record {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::{process::Command, time::Instant};
 
-use super::{Agent, secret_files, setup::SetupResult};
+use super::{Agent, say::say, secret_files, setup_result::SetupResult};
 use crate::{files, snapshot::Manifest, store::SetupState};
 
 /// Long enough for git to remove a partial clone.
@@ -81,6 +81,6 @@ impl Steps<'_> {
 
     /// On a full disk, the person still sees it.
     fn note(&self, text: &str) {
-        writeln!(&self.log, "moatgate: {text}").unwrap_or_else(|_| super::say(text));
+        writeln!(&self.log, "moatgate: {text}").unwrap_or_else(|_| say(text));
     }
 }

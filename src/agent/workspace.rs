@@ -16,6 +16,7 @@ use rustix::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 
+use super::say::say;
 use crate::{credentials::random_hex, files, model::OWN_FOLDER};
 
 const SAFELY: OFlags = OFlags::NOFOLLOW.union(OFlags::CLOEXEC).union(OFlags::NONBLOCK);
@@ -48,7 +49,7 @@ impl Workspace {
                 Ok(()) => return Ok(lock),
                 Err(TryLockError::Error(error)) => return Err(error).context("cannot lock the workspace"),
                 Err(TryLockError::WouldBlock) if std::mem::replace(&mut has_said, true) => {}
-                Err(TryLockError::WouldBlock) => super::say("waiting for another apply in this workspace"),
+                Err(TryLockError::WouldBlock) => say("waiting for another apply in this workspace"),
             }
             tokio::time::sleep(Duration::from_millis(100)).await;
         }

@@ -1,6 +1,6 @@
 use anyhow::Result;
 
-use super::print;
+use super::output::print;
 use crate::{config::Origin, tls::rotation};
 
 #[derive(clap::Subcommand)]

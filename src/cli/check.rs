@@ -3,7 +3,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use tracing::level_filters::LevelFilter;
 
-use super::{logging, print};
+use super::{logging, output::print};
 use crate::{
     config::{Config, Origin},
     control,

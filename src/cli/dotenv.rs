@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::shell;
 use crate::model::{VariableName, redact};
+use crate::shell;
 
 /// A later line wins. An error gives the line's number and never its text, which may be a secret.
 pub(super) fn parse(text: &str) -> Result<BTreeMap<VariableName, String>, String> {

@@ -2,7 +2,7 @@ use anyhow::Result;
 
 use super::{
     client::{Client, escape},
-    print,
+    output::print,
 };
 use crate::proxy::Explanation;
 

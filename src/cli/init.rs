@@ -2,7 +2,8 @@ use std::{fs::File, io::Write, path::Path};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{print, shell};
+use super::output::print;
+use crate::shell;
 use crate::{config::Origin, files};
 
 const TEMPLATE: &str = include_str!("../../config/moatgate.toml");

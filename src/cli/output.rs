@@ -1,10 +1,10 @@
 //! Results for people, or with `--json` for scripts.
 
+use std::io::Write;
+
 use anyhow::Result;
 use comfy_table::{Table, presets};
 use serde::Serialize;
-
-use super::print;
 
 #[derive(Clone, Copy, clap::Args)]
 pub(super) struct Output {
@@ -42,4 +42,17 @@ pub(super) fn listed<T: ToString>(items: impl IntoIterator<Item = T>) -> String 
 pub(super) fn printable(text: &str) -> String {
     let is_hidden = |c: char| c.is_control() && c != '\n' && c != '\t';
     text.chars().map(|c| if is_hidden(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// Writes a command's result. A reader that has seen enough, such as `head`, is no error.
+pub(super) fn print(text: impl std::fmt::Display) -> Result<()> {
+    match writeln!(std::io::stdout(), "{text}") {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+/// Writes to the person, on standard error.
+pub(super) fn tell(text: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stderr(), "{text}");
 }

@@ -11,7 +11,7 @@ use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 
-use super::{logging, tell};
+use super::{logging, output::tell};
 use crate::config::{Config, Origin};
 use crate::gateway::Gateway;
 use crate::model::{Name, did_you_mean};

@@ -5,7 +5,8 @@ use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 
-use super::{check, logging, shell, tell};
+use super::{check, logging, output::tell};
+use crate::shell;
 use crate::{
     config::{Config, Origin},
     control,

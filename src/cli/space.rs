@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 use super::{
     client::{Client, escape},
     dotenv,
+    output::print,
     output::{Output, listed, table},
-    print, shell,
 };
+use crate::shell;
 use crate::{
     admin::{
         keys::Key,

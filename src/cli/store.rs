@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::print;
+use super::output::print;
 use crate::{
     config::{Config, ConfigPaths, Origin},
     control::StateDir,

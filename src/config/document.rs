@@ -55,6 +55,14 @@ impl Document {
         self.folder.join(relative)
     }
 
+    pub(super) fn ca_dir(&self, written: Option<PathBuf>) -> PathBuf {
+        self.path(&written.unwrap_or("certs".into()))
+    }
+
+    pub(super) fn state_dir(&self, written: Option<PathBuf>) -> PathBuf {
+        self.path(&written.unwrap_or("state".into()))
+    }
+
     /// Adds the file, and the line of the key or else of the nearest table around it.
     pub(crate) fn locate(&self, invalid: &Invalid) -> anyhow::Error {
         let offset = DeTable::parse(&self.text).ok().and_then(|table| {

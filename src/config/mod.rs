@@ -3,192 +3,21 @@
 mod document;
 mod environment;
 mod file;
+mod fixed;
+mod load;
 mod members;
 mod origin;
 mod schema;
+mod sources;
 mod team;
 mod upstream;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    net::SocketAddr,
-    num::NonZeroU16,
-    path::{Path, PathBuf},
-    time::Duration,
-};
-
 pub(crate) use document::Document;
 pub(crate) use file::Space;
+pub(crate) use fixed::FixedSettings;
+pub(crate) use load::Config;
 pub(crate) use members::{Member, Members, Role};
 pub(crate) use origin::{ConfigPaths, Origin};
 pub(crate) use schema::json_schema;
+pub(crate) use sources::Sources;
 pub(crate) use team::Team;
-
-use crate::{
-    credentials::MasterKey,
-    model::{AddressRange, Invalid, Name, Secret, Target, VariableName, Within, did_you_mean},
-    secret_source::SecretSource,
-    snapshot::Limits,
-};
-
-pub(crate) struct Config {
-    pub(crate) fixed: FixedSettings,
-    pub(crate) advertise: Option<Target>,
-    pub(crate) admin_url: Option<String>,
-    /// The peers that send a PROXY header.
-    pub(crate) load_balancers: Vec<AddressRange>,
-    /// How long keys are still added while a shared store is out of reach.
-    pub(crate) store_grace: Duration,
-    pub(crate) drain_timeout: Duration,
-    pub(crate) ca_dir: PathBuf,
-    pub(crate) audit_file: Option<PathBuf>,
-    pub(crate) upstream: crate::upstream::Settings,
-    pub(crate) limits: Limits,
-    pub(crate) teams: BTreeMap<Name, Team>,
-    pub(crate) spaces: BTreeMap<Name, Space>,
-    pub(crate) members: Members,
-    pub(crate) sources: Sources,
-}
-
-/// The settings that only a restart can change.
-#[derive(Clone, PartialEq)]
-pub(crate) struct FixedSettings {
-    pub(crate) state_dir: PathBuf,
-    /// A PostgreSQL URL.
-    pub(crate) store: Option<Secret>,
-    pub(crate) master_key: Option<Secret>,
-    pub(crate) proxy: SocketAddr,
-    pub(crate) transparent: Option<SocketAddr>,
-    pub(crate) admin: SocketAddr,
-    pub(crate) workers: Option<NonZeroU16>,
-}
-
-impl FixedSettings {
-    pub(crate) fn check_unchanged_in(&self, newer: &Self) -> Result<(), Invalid> {
-        let keys = [
-            (&["proxy", "transparent"][..], self.transparent != newer.transparent),
-            (&["state_dir"], self.state_dir != newer.state_dir),
-            (&["store"], self.store != newer.store),
-            (&["master_key"], self.master_key != newer.master_key),
-            (&["proxy", "listen"], self.proxy != newer.proxy),
-            (&["admin", "listen"], self.admin != newer.admin),
-            (&["proxy", "workers"], self.workers != newer.workers),
-        ];
-        match keys.iter().find(|(_, changed)| *changed) {
-            Some((key, _)) => Err(Invalid::at(key, "changing this needs a restart")),
-            None => Ok(()),
-        }
-    }
-}
-
-/// The variables and files that the config was read from.
-#[derive(Clone, Default)]
-pub(crate) struct Sources {
-    pub(crate) variables: BTreeSet<VariableName>,
-    pub(crate) files: BTreeSet<PathBuf>,
-}
-
-impl Sources {
-    async fn read_once(&mut self, source: Option<&SecretSource>, folder: &Path) -> Result<Option<Secret>, Invalid> {
-        let Some(source) = source else { return Ok(None) };
-        source.check_read_once()?;
-        self.note(source, folder);
-        source.read(folder).await.map_err(Invalid::new)
-    }
-
-    fn note(&mut self, source: &SecretSource, folder: &Path) {
-        self.variables.extend(source.variable().cloned());
-        self.files.extend(source.file(folder));
-    }
-}
-
-impl Config {
-    pub(crate) async fn load(document: &Document) -> anyhow::Result<Self> {
-        Self::load_noting(document, &mut Sources::default()).await
-    }
-
-    /// Adds each source to `tried` before reading it, so that a caller can wait for a missing one.
-    pub(crate) async fn load_noting(document: &Document, tried: &mut Sources) -> anyhow::Result<Self> {
-        Self::build(document.parse()?, document, tried).await.map_err(|invalid| document.locate(&invalid))
-    }
-
-    async fn build(file: file::File, document: &Document, sources: &mut Sources) -> Result<Self, Invalid> {
-        let (proxy, admin) = (file.proxy.listen.0, file.admin.listen.0);
-        if proxy == admin && proxy.port() != 0 {
-            return Err(Invalid::at(&["admin", "listen"], "proxy.listen has the same address"));
-        }
-        let transparent = file.proxy.transparent.map(|listen| listen.0);
-        if transparent.is_some_and(|address| address.port() != 0 && [proxy, admin].contains(&address)) {
-            return Err(Invalid::at(&["proxy", "transparent"], "another listener has the same address"));
-        }
-        if file.proxy.workers.is_some_and(|workers| workers.get() > 1024) {
-            return Err(Invalid::at(&["proxy", "workers"], "at most 1024 are allowed"));
-        }
-        let store = sources.read_once(file.store.as_ref(), &document.folder).await.within(&["store"])?;
-        let master_key = sources.read_once(file.master_key.as_ref(), &document.folder).await.within(&["master_key"])?;
-        master_key
-            .iter()
-            .try_for_each(|key| MasterKey::parse(key).map(drop))
-            .map_err(|why| Invalid::at(&["master_key"], why))?;
-        if store.is_some() && master_key.is_none() {
-            return Err(Invalid::at(
-                &["store"],
-                "set master_key too, to the same 64 hex digits on every gateway: `openssl rand -hex 32`",
-            ));
-        }
-        if file.store_grace.is_some_and(|span| span.0 < Duration::from_secs(1)) {
-            return Err(Invalid::at(&["store_grace"], "expected at least 1s"));
-        }
-        let upstream = upstream::load(file.upstream, document, sources).await.within(&["upstream"])?;
-        let (mut teams, mut members) = (BTreeMap::new(), Members::default());
-        for (name, team) in file.teams {
-            let team =
-                team::load(&name, team, &document.folder, sources, &mut members).await.within(&["teams", &name])?;
-            teams.insert(name, team);
-        }
-        for (name, space) in &file.spaces {
-            check_space(space, &teams).within(&["spaces", name])?;
-        }
-        Ok(Self {
-            fixed: FixedSettings {
-                state_dir: state_dir(document, file.state_dir),
-                store,
-                master_key,
-                proxy,
-                transparent,
-                admin,
-                workers: file.proxy.workers,
-            },
-            advertise: file.proxy.advertise.map(|url| url.0),
-            admin_url: file.admin.advertise.map(|url| url.0),
-            load_balancers: file.proxy.load_balancers,
-            store_grace: file.store_grace.map_or(Duration::from_secs(300), |span| span.0),
-            drain_timeout: file.proxy.drain_timeout.0,
-            ca_dir: ca_dir(document, file.ca.dir),
-            audit_file: file.audit.file.map(|path| document.path(&path)),
-            upstream,
-            limits: file.limits,
-            teams,
-            spaces: file.spaces,
-            members,
-            sources: sources.clone(),
-        })
-    }
-}
-
-fn ca_dir(document: &Document, written: Option<PathBuf>) -> PathBuf {
-    document.path(&written.unwrap_or("certs".into()))
-}
-
-fn state_dir(document: &Document, written: Option<PathBuf>) -> PathBuf {
-    document.path(&written.unwrap_or("state".into()))
-}
-
-/// Its environment may be the API's, so only the store can say whether that exists.
-fn check_space(space: &Space, teams: &BTreeMap<Name, Team>) -> Result<(), Invalid> {
-    if !teams.contains_key(&space.team) {
-        let hint = did_you_mean(&space.team, teams.keys().map(|name| &**name));
-        return Err(Invalid::at(&["team"], format!("unknown team `{}`{hint}", space.team)));
-    }
-    AddressRange::check_list(&space.addresses)
-}

@@ -57,8 +57,8 @@ impl Origin {
         let document = self.read()?;
         let File { state_dir, store, ca, audit } = document.parse()?;
         Ok(ConfigPaths {
-            state_dir: super::state_dir(&document, state_dir),
-            ca_dir: super::ca_dir(&document, ca.dir),
+            state_dir: document.state_dir(state_dir),
+            ca_dir: document.ca_dir(ca.dir),
             audit_file: audit.file.map(|path| document.path(&path)),
             has_shared_store: store.is_some(),
         })

@@ -4,7 +4,7 @@
 use bytes::Bytes;
 use memchr::{memchr, memmem};
 
-use super::BLANK;
+use super::spellings::BLANK;
 
 pub(crate) struct Field {
     name: &'static [u8],

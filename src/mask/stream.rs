@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::{LONGEST_NEEDLE, Mask};
+use super::spellings::{LONGEST_NEEDLE, Mask};
 
 pub(crate) struct Masker {
     mask: Mask,

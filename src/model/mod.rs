@@ -1,5 +1,6 @@
 //! Names, hosts and repositories, parsed once into types that cannot be invalid.
 
+mod as_text;
 mod host;
 mod invalid;
 mod name;
@@ -11,6 +12,7 @@ mod span;
 mod text_or_table;
 mod workspace_path;
 
+pub(crate) use as_text::{schema_as, serde_as_text};
 pub(crate) use host::{Endpoint, Host, HostPattern, INTERNAL_HOST, Target};
 pub(crate) use invalid::{Invalid, Within, did_you_mean, reads_as_words, redact};
 pub(crate) use name::{Name, VariableName};
@@ -21,63 +23,3 @@ pub(crate) use size::Size;
 pub(crate) use span::Span;
 pub(crate) use text_or_table::{only_table, text_or_table};
 pub(crate) use workspace_path::{OWN_FOLDER, WorkspacePath};
-
-/// Reads and writes a type as the text that its `FromStr` and `Display` use.
-macro_rules! serde_as_text {
-    ($type:ty) => {
-        $crate::model::schema_as!($type, String);
-
-        impl<'de> serde::Deserialize<'de> for $type {
-            fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-                let text = <String as serde::Deserialize>::deserialize(input)?;
-                text.trim().parse().map_err(serde::de::Error::custom)
-            }
-        }
-
-        impl serde::Serialize for $type {
-            fn serialize<S: serde::Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
-                output.collect_str(self)
-            }
-        }
-    };
-}
-pub(crate) use serde_as_text;
-
-/// Describes a type in the OpenAPI document as another one that is written the same way.
-macro_rules! schema_as {
-    ($type:ty, $like:ty) => {
-        impl utoipa::PartialSchema for $type {
-            fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
-                <$like as utoipa::PartialSchema>::schema()
-            }
-        }
-
-        impl utoipa::ToSchema for $type {}
-    };
-}
-pub(crate) use schema_as;
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use serde::{Serialize, de::DeserializeOwned};
-    use serde_json::{from_value, json};
-
-    use super::*;
-
-    fn reads_back<T: Serialize + DeserializeOwned>(text: &str) -> bool {
-        let written = |value: T| json!(value);
-        let Ok(once) = from_value(json!(text)).map(written) else { return true };
-        from_value(once.clone()).map(written).is_ok_and(|twice| twice == once)
-    }
-
-    proptest! {
-        #![proptest_config(crate::seeded())]
-
-        #[test]
-        fn what_is_stored_reads_back_the_same(text in r"(\.|/|a/|~| |a|\.git|github\.com/|\*|1){1,6}") {
-            prop_assert!(reads_back::<WorkspacePath>(&text) && reads_back::<Repository>(&text));
-            prop_assert!(reads_back::<HostPattern>(&text) && reads_back::<repository::Branch>(&text));
-        }
-    }
-}

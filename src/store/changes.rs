@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use sqlx::{query, query_as};
 
-use super::{Store, Transaction, parse, plain, postgres};
+use super::{Store, Transaction, columns::parse, postgres, transaction::plain};
 use crate::{credentials::random_hex, model::Name};
 
 /// A gateway that is further behind reads everything again.

@@ -23,7 +23,7 @@ impl Store {
                 let mut insert = query(AssertSqlSafe(format!(
                     "INSERT INTO {table} ({}) VALUES {}",
                     names.join(","),
-                    super::tuples(rows.len(), names.len())
+                    super::columns::tuples(rows.len(), names.len())
                 )));
                 for (row, column) in rows.iter().flat_map(|row| (0..row.len()).map(move |column| (row, column))) {
                     // Only numbers can be null.

@@ -1,7 +1,10 @@
 use anyhow::Result;
 use sqlx::{query, query_as};
 
-use super::{Owner, Page, Transaction, from_word, parse, to_word};
+use super::{
+    Owner, Page, Transaction,
+    columns::{from_word, parse, to_word},
+};
 use crate::{credentials::random_hex, model::Name};
 
 #[derive(Clone, PartialEq)]

@@ -10,16 +10,10 @@ use sqlx::{
 };
 use tokio::{sync::Notify, time::timeout};
 
-use super::{Store, plain};
+use super::{Store, transaction::plain};
 use crate::{credentials::MasterKey, model::Secret};
 
 pub(super) const CHANNEL: &str = "moatgate";
-pub(super) const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ";
-/// One writer at a time, and one that has vanished gives way.
-pub(super) const BEGIN_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '45s'; \
-    SET LOCAL idle_in_transaction_session_timeout = '30s'; SELECT pg_advisory_xact_lock(hashtext('moatgate'))";
-pub(super) const BEGIN_ROW_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '5s'; \
-    SET LOCAL idle_in_transaction_session_timeout = '10s'";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Store {

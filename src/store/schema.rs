@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use sqlx::{AssertSqlSafe, query, query_as, raw_sql};
 
-use super::{Store, Transaction, plain};
+use super::{Store, Transaction, transaction::plain};
 
 /// Only ever appended to. A store's format is the number of these that it has had.
 const MIGRATIONS: &[&str] = &[

@@ -3,7 +3,10 @@ use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use sqlx::{AssertSqlSafe, query, query_as};
 
-use super::{EnvironmentRow, Owner, Page, Transaction, from_word, parse, to_word};
+use super::{
+    EnvironmentRow, Owner, Page, Transaction,
+    columns::{from_word, parse, to_word},
+};
 use crate::{
     credentials::random_hex,
     model::{AddressRange, Name},
@@ -195,7 +198,7 @@ impl Transaction {
                  version = excluded.version, seed = excluded.seed, addresses = excluded.addresses, \
                  owner = excluded.owner, pin = excluded.pin, space_key = excluded.space_key",
                 with_columns!("INSERT INTO spaces (", ") VALUES"),
-                super::tuples(rows.len(), COLUMNS)
+                super::columns::tuples(rows.len(), COLUMNS)
             )));
             for row in rows {
                 let addresses = row.addresses.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use sqlx::{AnyPool, any::AnyPoolOptions};
 
-use super::Store;
+use super::{Store, transaction::plain};
 use crate::{credentials::MasterKey, files};
 
 const PRAGMAS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON";
@@ -61,8 +61,8 @@ async fn connect(url: &str) -> Result<AnyPool> {
     sqlx::any::install_default_drivers();
     let options = AnyPoolOptions::new().max_connections(1).idle_timeout(None).max_lifetime(None);
     let options = options.test_before_acquire(false);
-    let pool = options.connect(url).await.map_err(super::plain)?;
+    let pool = options.connect(url).await.map_err(plain)?;
     // Not in `after_connect`, whose errors the pool hides behind a time-out.
-    sqlx::raw_sql(PRAGMAS).execute(&pool).await.map_err(super::plain)?;
+    sqlx::raw_sql(PRAGMAS).execute(&pool).await.map_err(plain)?;
     Ok(pool)
 }

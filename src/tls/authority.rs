@@ -9,7 +9,7 @@ use rustls::pki_types::{CertificateDer, pem::PemObject};
 use time::{Duration, OffsetDateTime};
 use x509_parser::{certificate::X509Certificate, oid_registry::OID_X509_EXT_SUBJECT_KEY_IDENTIFIER};
 
-use super::rotation::Overlap;
+use super::overlap::Overlap;
 use crate::{files, model::Host};
 
 /// Spaces restored from a snapshot wake with clocks that are behind.

@@ -2,13 +2,12 @@
 
 mod authority;
 mod leaves;
+mod overlap;
+mod provider;
 mod roots;
 pub(crate) mod rotation;
 
 pub(crate) use authority::Authority;
 pub(crate) use leaves::Leaves;
+pub(crate) use provider::provider;
 pub(crate) use roots::Roots;
-
-pub(crate) fn provider() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
-    rustls::crypto::aws_lc_rs::default_provider().into()
-}

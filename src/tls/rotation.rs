@@ -8,52 +8,19 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use rcgen::KeyPair;
-use rustls::pki_types::{CertificateDer, pem::PemObject};
 use time::OffsetDateTime;
 use x509_parser::parse_x509_certificate;
 
 use super::{
     Authority, Roots,
     authority::{new_key, new_root},
+    overlap::{BRIDGE, OVERLAP, Overlap},
 };
 use crate::files;
 
-const OVERLAP: &str = "overlap.pem";
-const BRIDGE: &str = "bridge.pem";
 const PREVIOUS_KEY: &str = "previous.key";
 /// Clients follow only so many certificates.
 const MOST_BRIDGES: usize = 3;
-
-#[derive(Default)]
-pub(super) struct Overlap {
-    /// Other CAs that spaces trust meanwhile.
-    pub(super) roots: Vec<CertificateDer<'static>>,
-    /// The CA as signed by the one before, and so on.
-    pub(super) bridge: Vec<CertificateDer<'static>>,
-}
-
-impl Overlap {
-    pub(super) fn load(folder: &Path, key: &KeyPair) -> Result<Self> {
-        let is_for_key = |der: &CertificateDer<'_>| {
-            parse_x509_certificate(der)
-                .is_ok_and(|(_, found)| found.public_key().subject_public_key.data == key.public_key_raw())
-        };
-        let bridge = read(&folder.join(BRIDGE))?.into_iter().skip_while(|der| !is_for_key(der)).collect();
-        Ok(Self { roots: read(&folder.join(OVERLAP))?, bridge })
-    }
-}
-
-fn read(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    if !path.exists() {
-        return Ok(Vec::new());
-    }
-    let certificates = CertificateDer::pem_slice_iter(files::read(path)?.as_bytes()).collect::<Result<Vec<_>, _>>();
-    certificates
-        .ok()
-        .filter(|all| !all.is_empty())
-        .with_context(|| format!("{} does not hold PEM certificates", path.display()))
-}
 
 pub(crate) fn rotate(folder: &Path) -> Result<()> {
     let old = Authority::load(folder)?;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::{Map, Value, json};
 
 use crate::{
-    cli::{dotenv, output::listed, tell},
+    cli::{dotenv, output::listed, output::tell},
     config::Document,
     files,
     model::{Checkout, Repository, redact},

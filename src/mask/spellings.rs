@@ -1,0 +1,131 @@
+//! The spellings of a key, and blanking them in bytes and headers.
+
+use std::sync::Arc;
+
+use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
+use http::{HeaderMap, HeaderValue};
+use memchr::memmem::Finder;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+pub(crate) const ESCAPED_IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+pub(super) const BLANK: u8 = b'*';
+/// The most that a stream holds back. A longer key is looked for in equal pieces.
+pub(super) const LONGEST_NEEDLE: usize = 256;
+/// A shorter key, such as `none` for a local model, would blank ordinary words.
+const SHORTEST_NEEDLE: usize = 8;
+
+/// The spellings of some secrets.
+#[derive(Clone)]
+pub(crate) struct Mask {
+    pub(super) needles: Arc<[Finder<'static>]>,
+    /// Some key has a space or other punctuation, so a stream must hold back whole lines.
+    spans_words: bool,
+}
+
+impl Mask {
+    /// Each key as it is, and escaped for a URL or for JSON.
+    pub(crate) fn of(keys: &[&str]) -> Self {
+        Self::of_spellings(keys.iter().flat_map(|key| spellings(key)).collect())
+    }
+
+    /// Also inside Base64. Only the characters that the key alone decides count: with a space's own text
+    /// in a needle, the space could test guesses at the rest.
+    pub(crate) fn in_basic_too(key: &str) -> Self {
+        let encoded = (0..3).map(|shift| {
+            let text = STANDARD_NO_PAD.encode([&[0; 2][..shift], key.as_bytes()].concat());
+            text.get((shift * 8).div_ceil(6)..(shift + key.len()) * 8 / 6).unwrap_or_default().to_owned()
+        });
+        Self::of_spellings(encoded.filter(|_| key.len() >= SHORTEST_NEEDLE).chain(spellings(key)).collect())
+    }
+
+    fn of_spellings(mut spellings: Vec<String>) -> Self {
+        // The longest first, or blanking a shorter one inside it would hide it from the search.
+        spellings.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
+        spellings.dedup();
+        let pieces = spellings.iter().filter(|text| !text.is_empty()).flat_map(|text| {
+            let count = text.len().div_ceil(LONGEST_NEEDLE);
+            (0..count).map(move |index| &text.as_bytes()[text.len() * index / count..text.len() * (index + 1) / count])
+        });
+        Self {
+            needles: pieces.map(|piece| Finder::new(piece).into_owned()).collect(),
+            spans_words: !spellings.iter().all(|text| text.bytes().all(is_token_byte)),
+        }
+    }
+
+    /// With one more secret, made of token characters.
+    pub(crate) fn and(&self, token: &str) -> Self {
+        let needles = self.needles.iter().cloned().chain([Finder::new(token).into_owned()]).collect();
+        Self { needles, spans_words: self.spans_words }
+    }
+
+    pub(super) fn occurs_in(&self, bytes: &[u8]) -> bool {
+        self.needles.iter().any(|needle| needle.find(bytes).is_some())
+    }
+
+    pub(crate) fn blank(&self, bytes: &mut [u8]) {
+        for needle in self.needles.iter() {
+            let mut from = 0;
+            while let Some(start) = needle.find(&bytes[from..]).map(|offset| from + offset) {
+                from = start + needle.needle().len();
+                bytes[start..from].fill(BLANK);
+            }
+        }
+    }
+
+    pub(crate) fn blank_headers(&self, headers: &mut HeaderMap) {
+        for value in headers.values_mut().filter(|value| self.occurs_in(value.as_bytes())) {
+            let mut bytes = value.as_bytes().to_vec();
+            self.blank(&mut bytes);
+            *value = HeaderValue::from_bytes(&bytes).unwrap_or(HeaderValue::from_static("*"));
+        }
+        while let Some(name) = headers.keys().find(|name| self.occurs_in(name.as_ref())).cloned() {
+            headers.remove(name);
+        }
+    }
+
+    /// Whether a key could go on through this byte. It says nothing about the key but whether it is of the usual kind.
+    pub(super) fn may_span(&self, byte: u8) -> bool {
+        is_token_byte(byte) || self.spans_words && (byte == b' ' || byte.is_ascii_graphic())
+    }
+}
+
+fn spellings(key: &str) -> Vec<String> {
+    if key.len() < SHORTEST_NEEDLE {
+        return Vec::new();
+    }
+    let in_json = key.replace('\\', "\\\\").replace('"', "\\\"");
+    vec![key.to_owned(), utf8_percent_encode(key, ESCAPED_IN_QUERY).to_string(), in_json.replace('/', "\\/"), in_json]
+}
+
+fn is_token_byte(byte: u8) -> bool {
+    byte.is_ascii_graphic()
+        && !matches!(byte, b'"' | b'\'' | b'`' | b',' | b';' | b'(' | b')' | b'<' | b'>' | b'[' | b']' | b'{' | b'}')
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::engine::general_purpose::STANDARD;
+
+    use super::*;
+
+    fn blanked(mask: &Mask, text: &str) -> String {
+        let mut bytes = text.as_bytes().to_vec();
+        mask.blank(&mut bytes);
+        String::from_utf8(bytes).unwrap()
+    }
+
+    #[test]
+    fn a_key_is_found_in_urls_json_and_basic_credentials() {
+        let mask = Mask::in_basic_too("ab/cd+ef=gh");
+        assert_eq!(blanked(&mask, r"1 ab/cd+ef=gh 2 ab%2Fcd%2Bef%3Dgh 3 ab\/cd+ef=gh").replace('*', ""), "1  2  3 ");
+        for user in ["", "a", "ab", "abc"] {
+            let encoded = STANDARD.encode(format!("{user}:ab/cd+ef=gh"));
+            assert!(blanked(&mask, &encoded).matches('*').count() >= 13, "{encoded}");
+        }
+    }
+
+    #[test]
+    fn a_word_used_as_a_key_is_left_alone() {
+        assert_eq!(blanked(&Mask::in_basic_too("none"), "none of it"), "none of it");
+    }
+}
