@@ -49,8 +49,12 @@ pub(crate) struct Gauges {
 impl Metrics {
     pub(crate) fn count_request(&self, labels: &RequestLabels, until_answer: Option<Duration>, bytes: [u64; 2]) {
         self.requests.get_or_create(labels).inc();
-        until_answer.into_iter().for_each(|time| self.latency.0.observe(time.as_secs_f64()));
-        self.bytes.iter().zip(bytes).for_each(|(counter, bytes)| _ = counter.inc_by(bytes));
+        if let Some(time) = until_answer {
+            self.latency.0.observe(time.as_secs_f64());
+        }
+        for (counter, bytes) in self.bytes.iter().zip(bytes) {
+            counter.inc_by(bytes);
+        }
     }
 
     pub(crate) fn count_reload(&self, was_applied: bool) {

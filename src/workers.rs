@@ -19,7 +19,8 @@ pub(crate) struct Workers {
 impl Workers {
     /// One per core, unless a count is given.
     pub(crate) fn start(count: Option<NonZeroUsize>) -> io::Result<Self> {
-        let mut builder = match count.map_or_else(thread::available_parallelism, Ok).map_or(1, NonZeroUsize::get) {
+        let count = count.or_else(|| thread::available_parallelism().ok());
+        let mut builder = match count.map_or(1, NonZeroUsize::get) {
             // A lone worker has nobody to steal work from, and this scheduler costs less.
             1 => Builder::new_current_thread(),
             count => {

@@ -27,12 +27,11 @@ pub(super) fn write(workspace: &Workspace, manifest: &Manifest) -> Result<()> {
         Some(bytes) if hashes.contains(&hash(&bytes)) => {
             workspace.remove(path).map_err(|error| errors.push(error)).is_err()
         }
-        found => {
-            found
-                .iter()
-                .for_each(|_| say(format!("{path} is no longer a secret file, and stays because it was edited")));
+        Some(_) => {
+            say(format!("{path} is no longer a secret file, and stays because it was edited"));
             false
         }
+        None => false,
     });
     for (path, file) in &manifest.secret_files {
         match workspace.write(path, &file.contents, files::PRIVATE) {

@@ -44,9 +44,10 @@ struct Record {
 /// Also writes the secret files, which come after any clone, and do not depend on the set-up's going well.
 pub(super) async fn run_once(agent: &Agent, manifest: &Manifest) -> Result<SetupResult> {
     let has_work = !manifest.repositories.is_empty() || manifest.setup_script.is_some();
-    let result = match has_work || agent.workspace.recall::<Record>(RECORD).is_some() {
-        true => claim_and_run(agent, manifest).await,
-        false => Ok((SetupResult { state: None, exit_code: None }, false)),
+    let result = if has_work || agent.workspace.recall::<Record>(RECORD).is_some() {
+        claim_and_run(agent, manifest).await
+    } else {
+        Ok((SetupResult { state: None, exit_code: None }, false))
     };
     // The script may have edited them since its steps wrote them.
     let written = if matches!(result, Ok((SetupResult::OK, true))) {
@@ -70,8 +71,10 @@ async fn claim_and_run(agent: &Agent, manifest: &Manifest) -> Result<(SetupResul
         record = None;
     }
     // Saved before the claim, so that a claim whose answer is lost can be made again.
-    let attempt =
-        record.map_or_else(|| random_hex::<12>().parse().map_err(anyhow::Error::msg), |record| Ok(record.attempt))?;
+    let attempt = match record {
+        Some(record) => record.attempt,
+        None => random_hex::<12>().parse().map_err(anyhow::Error::msg)?,
+    };
     let save = |outcome| workspace.remember(RECORD, &Record { attempt: attempt.clone(), outcome });
     save(None)?;
     let receipt =

@@ -134,9 +134,10 @@ fn write_batches(shared: &Shared) {
         is_failing = written.is_err();
         batch.clear();
         let mut queue = shared.queue.lock();
-        match is_failing {
-            true => queue.lost += lines,
-            false => queue.reported += unreported,
+        if is_failing {
+            queue.lost += lines
+        } else {
+            queue.reported += unreported
         }
         queue.writing = false;
         drop(queue);

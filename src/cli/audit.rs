@@ -83,9 +83,10 @@ fn row(entry: &Value) -> String {
         Value::Null => String::new(),
         other => other.as_str().map_or_else(|| other.to_string(), str::to_owned),
     };
-    let words = match entry["event"].is_null() {
-        true => vec![field("method"), field("host") + &field("path"), field("reason")],
-        false => vec![field("event"), field("environment"), field("detail"), format!("by {}", field("actor"))],
+    let words = if entry["event"].is_null() {
+        vec![field("method"), field("host") + &field("path"), field("reason")]
+    } else {
+        vec![field("event"), field("environment"), field("detail"), format!("by {}", field("actor"))]
     };
     let what = words.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
     let time = field("time").replace('T', " ");

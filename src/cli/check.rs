@@ -16,9 +16,10 @@ pub(super) async fn execute(origin: &Origin) -> Result<()> {
     let document = origin.read()?;
     let config = Arc::new(Config::load(&document).await?);
     let (report, versions) = control::dry_run(&document, config.clone()).await?;
-    let ca = match Authority::exists_in(&config.ca_dir) {
-        true => format!("valid until {}", Authority::load(&config.ca_dir)?.expires().date()),
-        false => "will be made at first start".to_owned(),
+    let ca = if Authority::exists_in(&config.ca_dir) {
+        format!("valid until {}", Authority::load(&config.ca_dir)?.expires().date())
+    } else {
+        "will be made at first start".to_owned()
     };
     print(format!("{} is valid\n  CA: {ca}\n  spaces: {}", document.label, config.spaces.len()))?;
     for version in versions {

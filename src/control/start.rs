@@ -58,7 +58,9 @@ impl Control {
         let sync_state =
             SyncState { cursor: draft.store.cursor().await?, confirmed: tokio::time::Instant::now(), failure: None };
         draft.store.commit().await?;
-        draft.events.iter().for_each(|event| audit.record(event));
+        for event in &draft.events {
+            audit.record(event);
+        }
         for file in ca_bundle {
             file.put_in_place()?;
         }

@@ -147,9 +147,10 @@ impl Grant {
         let name = &service.name;
         let is_integration = service.kind == Kind::Integration;
         if self.safe {
-            let remedy = match is_integration {
-                true => "Integrations need an environment that is not",
-                false => "An admin can pick an ai_profile for it by name",
+            let remedy = if is_integration {
+                "Integrations need an environment that is not"
+            } else {
+                "An admin can pick an ai_profile for it by name"
             };
             let why = format!("{name} is off because this environment is safe for third parties. {remedy}");
             return Refusal::new(Reason::SafeForThirdParties, why);

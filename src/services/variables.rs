@@ -30,7 +30,9 @@ pub(crate) const CLIENT_VARIABLES: [(&str, &str); 2] = [
 /// For a space that has the bundle at another path than the gateway does.
 pub(crate) fn repoint_ca_variables(variables: &mut BTreeMap<String, String>, bundle: &str) {
     let is_one = |name: &str| name == PROXY_CA_VARIABLE || CA_VARIABLES.contains(&name);
-    variables.iter_mut().filter(|(name, _)| is_one(name)).for_each(|(_, path)| bundle.clone_into(path));
+    for (_, path) in variables.iter_mut().filter(|(name, _)| is_one(name)) {
+        bundle.clone_into(path);
+    }
 }
 
 /// Names that belong to the system, the platform or the gateway. Stored versions rely on every

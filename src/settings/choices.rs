@@ -86,9 +86,10 @@ impl<'de> Deserialize<'de> for Integrations {
             }
 
             fn visit_str<E: de::Error>(self, text: &str) -> Result<Integrations, E> {
-                match text.trim().eq_ignore_ascii_case("all") {
-                    true => Ok(Integrations::All),
-                    false => Err(E::invalid_value(de::Unexpected::Other("text"), &self)),
+                if text.trim().eq_ignore_ascii_case("all") {
+                    Ok(Integrations::All)
+                } else {
+                    Err(E::invalid_value(de::Unexpected::Other("text"), &self))
                 }
             }
 

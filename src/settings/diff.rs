@@ -43,9 +43,10 @@ impl Settings {
             .map(|(settings, other)| sections(&Form::redacted(&settings.hiding_as(other))));
         let mut differences = Vec::new();
         for section in keys(&old).filter(|section| old[section] != new[section]) {
-            let names: BTreeSet<_> = match old[section].is_object() {
-                true => keys(&old[section]).chain(keys(&new[section])).map(Some).collect(),
-                false => [None].into(),
+            let names: BTreeSet<_> = if old[section].is_object() {
+                keys(&old[section]).chain(keys(&new[section])).map(Some).collect()
+            } else {
+                [None].into()
             };
             for name in names {
                 let pick = |all: &Value| name.map_or(&all[section], |name| &all[section][name]).clone();

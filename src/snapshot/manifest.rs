@@ -68,11 +68,15 @@ impl Snapshot {
             set(variable, &value);
             set(&variable.to_lowercase(), &value);
         }
-        CA_VARIABLES.iter().for_each(|variable| set(variable, &self.ca_bundle.to_string_lossy()));
+        for variable in &CA_VARIABLES {
+            set(variable, &self.ca_bundle.to_string_lossy());
+        }
         if advertise.tls {
             set(PROXY_CA_VARIABLE, &self.ca_bundle.to_string_lossy());
         }
-        CLIENT_VARIABLES.iter().for_each(|(variable, value)| set(variable, value));
+        for (variable, value) in &CLIENT_VARIABLES {
+            set(variable, value);
+        }
 
         let token = credentials.base_url_token();
         // Backwards, so that where two services share a variable, the one that takes precedence sets it.
@@ -80,7 +84,9 @@ impl Snapshot {
             for (variable, value) in &options.variables {
                 set(variable, value);
             }
-            service.key_variables.iter().for_each(|variable| set(variable, &credentials.placeholder(service)));
+            for variable in &service.key_variables {
+                set(variable, &credentials.placeholder(service));
+            }
             if let Some(url) = &service.base_url {
                 set(&url.variable, &format!("{}/{name}.{}/{}{}", advertise, token.expose(), service.name, url.path));
             }
@@ -90,7 +96,9 @@ impl Snapshot {
             set("MOATBOX_SPACE", name);
             set("MOATBOX_API", self.admin_url.as_deref().unwrap_or(&format!("http://{INTERNAL_HOST}")));
         }
-        space.version.settings.variables.iter().for_each(|(name, variable)| set(name, variable.value.expose()));
+        for (name, variable) in &space.version.settings.variables {
+            set(name, variable.value.expose());
+        }
         variables
     }
 }

@@ -63,9 +63,10 @@ impl Transaction {
 
     /// By name or ID, unless it is deleted.
     pub(crate) async fn environment(&mut self, team: &str, key: &str) -> Result<Option<EnvironmentRow>> {
-        let select = match key.contains('.') {
-            true => select!("WHERE team = $1 AND id = $2 AND is_deleted = 0"),
-            false => select!("WHERE team = $1 AND name = $2 AND is_deleted = 0"),
+        let select = if key.contains('.') {
+            select!("WHERE team = $1 AND id = $2 AND is_deleted = 0")
+        } else {
+            select!("WHERE team = $1 AND name = $2 AND is_deleted = 0")
         };
         select.bind(team).bind(key).fetch_optional(&mut *self.sql).await?.map(EnvironmentRow::read).transpose()
     }

@@ -113,7 +113,9 @@ async fn every_format_of_space_env_reads_back_the_same_and_stays_text() {
         fs::write(lab.path("variables"), print(format).await).unwrap();
         let read = run(clean_command("sh", &lab.path("")).args(["-ac", ". ./variables; env -0"])).await.success();
         let read: BTreeMap<_, _> = read.split('\0').filter_map(|pair| pair.split_once('=')).collect();
-        expected.iter().for_each(|(name, value)| assert_eq!(read[name.as_str()], value));
+        for (name, value) in &expected {
+            assert_eq!(read[name.as_str()], value);
+        }
     }
     assert!(!lab.path("ran").exists());
 }

@@ -129,14 +129,13 @@ async fn other_protocols_are_tunnelled_under_the_same_rules_whoever_speaks_first
     for network in [json!({}), json!({"allow": ["127.0.0.1"]})] {
         lab.change(&format!("{BASE}/network"), network).await;
         for (greeting, by_connect) in [("", false), ("SSH-2.0-x\r\n", false), ("", true), ("SSH-2.0-x\r\n", true)] {
-            let mut client = match by_connect {
-                true => {
-                    let mut stream = connect_from(DEV, &dev.proxy).await;
-                    stream.write_all(format!("CONNECT {destination} HTTP/1.1\r\n\r\n").as_bytes()).await.unwrap();
-                    read_head(&mut stream).await;
-                    stream
-                }
-                false => open(&lab).await,
+            let mut client = if by_connect {
+                let mut stream = connect_from(DEV, &dev.proxy).await;
+                stream.write_all(format!("CONNECT {destination} HTTP/1.1\r\n\r\n").as_bytes()).await.unwrap();
+                read_head(&mut stream).await;
+                stream
+            } else {
+                open(&lab).await
             };
             client.write_all(greeting.as_bytes()).await.unwrap();
             let (mut accepted, mut heard) = (soon(server.accept()).await.unwrap().0, vec![0; greeting.len()]);

@@ -18,8 +18,8 @@ async fn begin(space: &Space) -> (Feed, JoinHandle<Reply>) {
 async fn begin_on(mut connection: Connection, method: &str, url: &str, token: &str) -> (Feed, JoinHandle<Reply>) {
     let (feed, body) = streamed();
     let mut call = request(method, url, body).bearer(token).with("expect", "100-continue");
-    let (tell, mut continued) = tokio::sync::mpsc::unbounded_channel();
-    hyper::ext::on_informational(&mut call, move |_| tell.send(()).unwrap());
+    let (tell, mut continued) = tokio::sync::mpsc::channel(1);
+    hyper::ext::on_informational(&mut call, move |_| tell.try_send(()).unwrap());
     let reply = tokio::spawn(async move { connection.call(call).await });
     feed.send(" ").await;
     soon(continued.recv()).await.unwrap();

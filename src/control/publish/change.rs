@@ -49,13 +49,19 @@ impl Change<'_> {
         let cursor = if is_news { draft.store.log_change(touched).await? } else { draft.store.cursor().await? };
         draft.store.commit().await?;
         control.sync_state.lock().cursor = cursor;
-        draft.events.iter().for_each(|event| control.audit.record(event));
+        for event in &draft.events {
+            control.audit.record(event);
+        }
         match rebuilt {
             Some((spaces, versions)) => {
                 writer.versions = versions;
                 control.live.publish_spaces(spaces);
             }
-            None => changed.into_iter().for_each(|(name, space)| control.live.publish_space(&name, space)),
+            None => {
+                for (name, space) in changed {
+                    control.live.publish_space(&name, space);
+                }
+            }
         }
         Ok(())
     }

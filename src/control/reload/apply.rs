@@ -26,8 +26,10 @@ impl Control {
     /// Reads the config again. On an error the old one goes on serving.
     pub(crate) async fn reload(&self, actor: &str) -> Result<Report> {
         systemd::reloading();
-        // Also if the reload is rejected, or a rotated file would go on growing.
-        audit::open(self.config().audit_file.as_deref()).into_iter().for_each(|same| self.audit.send_to(same));
+        // The audit file is reopened even if the reload is then rejected, or a rotated file would go on growing.
+        if let Ok(reopened) = audit::open(self.config().audit_file.as_deref()) {
+            self.audit.send_to(reopened);
+        }
         let result = self.try_reload().await;
         systemd::ready();
         self.metrics.count_reload(result.is_ok());
@@ -83,7 +85,9 @@ impl Control {
         *writer = WriterState { versions, refreshing: refresh::start(&config, &self.audit) };
         self.config.store(config);
         self.audit.send_to(destination);
-        draft.events.iter().for_each(|event| self.audit.record(event));
+        for event in &draft.events {
+            self.audit.record(event);
+        }
         report.streams_ended = self.live.publish(snapshot);
         Ok(report)
     }

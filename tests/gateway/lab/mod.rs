@@ -103,7 +103,9 @@ impl Lab {
             folder,
         };
         for (table, names) in [("ai_profiles/main/keys", &AI_PROVIDERS[..]), ("integrations", &INTEGRATIONS)] {
-            names.iter().for_each(|name| lab.connect(&format!("teams/acme/{table}/{name}/key"), name));
+            for name in names {
+                lab.connect(&format!("teams/acme/{table}/{name}/key"), name);
+            }
         }
         lab.connect("teams/acme/ai_profiles/guests/keys/anthropic/key", "guests");
         let search = "teams/acme/ai_profiles/main/custom_apis/search";
