@@ -1,9 +1,6 @@
 //! Hostile clients and a failing machine. Upstreams' faults are in `upstreams.rs` and `streaming.rs`.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-
 use futures_util::future::join_all;
-use http::Version;
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::json;
 use tokio::{
@@ -40,65 +37,42 @@ async fn descriptors_return_to_their_baseline_after_garbage_and_abandoned_client
 }
 
 #[tokio::test]
-async fn running_out_of_descriptors_does_not_end_the_accept_loop() {
+async fn running_out_of_descriptors_ends_neither_accept_loop() {
     let lab = Lab::start().await;
     let dev = lab.space("dev").await;
     let limit = Rlimit { current: Some(64), maximum: Some(64) };
     prlimit(Pid::from_raw(lab.pid() as i32), Resource::Nofile, limit).unwrap();
     let flood = join_all((0..100).map(|_| TcpStream::connect(&dev.proxy))).await;
     eventually("it says so", async || lab.log().contains("cannot accept connections")).await;
-    drop(flood);
+    let admin_flood = join_all((0..4).map(|_| TcpStream::connect(lab.admin_address()))).await;
+    drop((flood, admin_flood));
     eventually("it serves again", async || lab.descriptors() < 40).await;
     dev.call(get(STRIPE)).await.ok();
+    lab.admin(get("/healthz")).await.ok();
 }
 
 #[tokio::test]
 async fn spaces_that_stop_reading_do_not_hold_up_another_on_the_same_http2_connection() {
     let lab = Lab::start().await;
     let (dev, dev2, mut inbox) = (lab.space("dev").await, lab.space("dev2").await, lab.upstream.inbox("/large"));
-    let mut open = async |space: &Space| {
-        tokio::join!(space.send(get("https://api.stripe.com/large").bearer(&space["STRIPE_API_KEY"])), inbox.stream())
-    };
+    let large = |space: &Space| get("https://api.stripe.com/large").bearer(&space["STRIPE_API_KEY"]);
     let (megabyte, mut stalled) = (bytes::Bytes::from(vec![b' '; 1 << 20]), Vec::new());
+    let mut not_reading = dev.connect_without_reading("api.stripe.com").await;
     for _ in 0..8 {
-        let (unread, feed) = open(&dev).await;
-        while tokio::time::timeout(std::time::Duration::from_millis(200), feed.send(megabyte.clone())).await.is_ok() {}
+        let (unread, feed) = tokio::join!(not_reading.send(large(&dev)), inbox.stream());
+        // The first megabyte fills the stream's window, and the second is taken only once the first is on its way.
+        for _ in 0..2 {
+            soon(feed.send(megabyte.clone())).await;
+        }
         stalled.push((unread, feed));
     }
-    let (response, feed) = open(&dev2).await;
+    let (response, feed) = tokio::join!(dev2.send(large(&dev2)), inbox.stream());
     let feeding = async move {
         for _ in 0..16 {
             feed.send(megabyte.clone()).await;
         }
     };
     assert_eq!((tokio::join!(Reply::read(response), feeding).0.body.len(), lab.upstream.connections()), (16 << 20, 1));
-}
-
-#[tokio::test]
-async fn no_request_fails_during_200_reloads() {
-    let mut lab = Lab::start().await;
-    let (dev, is_done) = (lab.space("dev").await, AtomicBool::new(false));
-    let load = async |version| {
-        let (mut connection, mut count) = (dev.connect("api.stripe.com", version).await, 0);
-        while !is_done.load(SeqCst) {
-            connection.call(post(STRIPE, "a").bearer(&dev["STRIPE_API_KEY"])).await.ok();
-            dev.call(get(STRIPE).bearer(&dev["STRIPE_API_KEY"])).await.ok();
-            count += 1;
-        }
-        count
-    };
-    let reloads = async {
-        for round in 0..200 {
-            lab.rotate("stripe");
-            // Every tenth one replaces the pool too.
-            lab.set("upstream/connect_timeout", json!(format!("{}s", 20 + round / 10)));
-            lab.write_config();
-            lab.ask("POST", "/reload", serde_json::Value::Null).await;
-        }
-        is_done.store(true, SeqCst);
-    };
-    let (first, second, ()) = tokio::join!(load(Version::HTTP_11), load(Version::HTTP_2), reloads);
-    assert!(first > 0 && second > 0);
 }
 
 #[tokio::test]

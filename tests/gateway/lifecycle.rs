@@ -62,19 +62,3 @@ async fn a_port_or_state_folder_in_use_gets_one_clear_line() {
     assert_has(&error, &[&address, "admin.listen", "in use"]);
     assert_eq!(error.lines().count(), 1);
 }
-
-#[tokio::test]
-async fn running_out_of_descriptors_does_not_end_the_listener() {
-    let mut lab = Lab::prepare().await;
-    let mut command = clean_command("sh", &lab.path(""));
-    command.args(["-c", "ulimit -n 64; exec \"$0\" serve -c moatgate.toml", env!("CARGO_BIN_EXE_moatgate")]);
-    lab.serve_by(command).await;
-    let dev = lab.space("dev").await;
-    let mut held = Vec::new();
-    for _ in 0..100 {
-        held.push(TcpStream::connect(&dev.proxy).await.unwrap());
-    }
-    eventually("descriptors run out", async || lab.log().contains("cannot accept connections")).await;
-    drop(held);
-    eventually("it serves again", async || dev.call(get(STRIPE)).await.status == 200).await;
-}

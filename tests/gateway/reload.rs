@@ -1,6 +1,6 @@
 //! Changes to a running gateway.
 
-use std::{fs, time::Duration};
+use std::fs;
 
 use http::Version;
 use rustix::process::Signal;
@@ -77,8 +77,11 @@ async fn a_revoked_stream_ends_even_if_its_client_has_stopped_reading() {
     let mut lab = Lab::start().await;
     let (dev, mut inbox) = (lab.space("dev").await, lab.upstream.inbox("/events"));
     let call = get("https://api.stripe.com/events").bearer(&dev["STRIPE_API_KEY"]);
-    let (_unread, feed) = tokio::join!(dev.send(call), inbox.stream());
-    while tokio::time::timeout(Duration::from_millis(300), feed.send(vec![b' '; 1 << 20])).await.is_ok() {}
+    let mut not_reading = dev.connect_without_reading("api.stripe.com").await;
+    let (_unread, feed) = tokio::join!(not_reading.send(call), inbox.stream());
+    for _ in 0..2 {
+        soon(feed.send(vec![b' '; 1 << 20])).await;
+    }
     lab.change(&format!("{BASE}/integrations"), json!([])).await;
     lab.audited(json!({"path": "/events", "reason": "not_granted"})).await;
     feed.reader_gone().await;
@@ -110,7 +113,7 @@ async fn a_removed_space_loses_its_tunnels_and_comes_back_as_it_was() {
 }
 
 #[tokio::test]
-async fn no_request_fails_while_the_gateway_reloads() {
+async fn no_request_fails_during_200_reloads() {
     let mut lab = Lab::start().await;
     let dev = lab.space("dev").await;
     let done = std::cell::Cell::new(false);
@@ -122,10 +125,13 @@ async fn no_request_fails_while_the_gateway_reloads() {
         }
     };
     tokio::join!(traffic(Version::HTTP_11), traffic(Version::HTTP_2), async {
-        for round in 0..20 {
+        for round in 0..200 {
             lab.rotate("stripe");
             lab.set(&format!("{BASE}/repositories"), json!([format!("acme/r{round}")]));
-            lab.change("upstream/connect_timeout", json!(format!("{}s", 20 + round))).await;
+            // Every tenth one replaces the pool too.
+            lab.set("upstream/connect_timeout", json!(format!("{}s", 20 + round / 10)));
+            lab.write_config();
+            lab.ask("POST", "/reload", serde_json::Value::Null).await;
         }
         done.set(true);
     });
@@ -200,7 +206,7 @@ async fn watch_follows_edits_renames_and_secret_files_but_not_an_empty_file() {
     eventually("the new key is used", async || uses_current_stripe_key(&lab, &dev).await).await;
 
     fs::write(lab.path("moatgate.toml"), "\n").unwrap();
-    tokio::time::sleep(Duration::from_millis(1500)).await;
+    eventually("the empty file is passed over", async || lab.log().contains("is empty")).await;
     assert!(uses_current_stripe_key(&lab, &dev).await);
     fs::write(lab.path("moatgate.toml"), "[proxy").unwrap();
     eventually("the broken file is rejected", async || lab.log().contains("reload rejected")).await;

@@ -26,8 +26,13 @@ pub(crate) async fn watch(control: Arc<Control>, config: PathBuf) {
             let now = stamps(&paths);
             agreeing = if now == seen { POLLS_TO_SETTLE.min(agreeing + 1) } else { 1 };
             seen = now;
+            if seen == loaded || agreeing < POLLS_TO_SETTLE {
+                continue;
+            }
             // Editors empty a file before they write it, and an empty config would remove every space.
-            if seen == loaded || agreeing < POLLS_TO_SETTLE || is_blank(&config) {
+            if is_blank(&config) {
+                tracing::warn!("{} is empty or missing, so the old config still serves", config.display());
+                loaded.clone_from(&seen);
                 continue;
             }
             let _ = control.reload("watch").await;

@@ -92,6 +92,16 @@ impl Space {
         Connection::over(self.handshake(self.tunnel(&format!("{host}:443")).await, host, version).await, version).await
     }
 
+    /// An HTTP/2 connection with no window, so that the gateway can send it heads and no byte of a body.
+    pub(crate) async fn connect_without_reading(&self, host: &str) -> Connection {
+        use hyper_util::rt::{TokioExecutor, TokioIo};
+        let stream = self.handshake(self.tunnel(&format!("{host}:443")).await, host, Version::HTTP_2).await;
+        let mut builder = hyper::client::conn::http2::Builder::new(TokioExecutor::new());
+        let (sender, driver) = builder.initial_stream_window_size(0).handshake(TokioIo::new(stream)).await.unwrap();
+        tokio::spawn(driver);
+        Connection::Http2(sender)
+    }
+
     /// On a new HTTP/1.1 connection, as a client with proxy variables would.
     pub(crate) async fn send(&self, request: Request<Body>) -> Response<Incoming> {
         match request.uri().scheme_str() {
