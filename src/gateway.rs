@@ -69,7 +69,8 @@ fn listen(address: SocketAddr, key: &str, is_transparent: bool) -> Result<std::n
             socket.set_only_v6(false)?;
         }
         socket.bind(&address.into())?;
-        // Only TPROXY needs it, and it takes CAP_NET_ADMIN. After the bind, where it would let a wrong address pass.
+        // Only TPROXY needs this option, which takes CAP_NET_ADMIN. It is set after the bind, because it would let the
+        // bind accept an address that is not this machine's.
         if is_transparent && let Err(error) = socket.set_ip_transparent_v4(true) {
             tracing::debug!(%error, "TPROXY is unavailable");
         }

@@ -1,3 +1,5 @@
+//! The `moatgate` binary: picks the allocator and calls the library.
+
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -29,7 +29,7 @@ pub(super) struct Caller {
 
 enum Principal {
     Operator,
-    /// One entry for each of their teams.
+    /// A team member, with one entry for each of their teams.
     Person(Vec<Member>),
     /// A space that has shown its space key.
     Space(Arc<Space>),
@@ -127,7 +127,7 @@ impl Caller {
         }
     }
 
-    /// The most that they may do in a team, if they may know of it.
+    /// The caller's highest permission in a team. `None` if they may not know that the team exists.
     pub(super) fn permission_in(&self, team: &str) -> Option<Permission> {
         match &self.principal {
             Principal::Operator => Some(Permission::Operate),
@@ -139,7 +139,7 @@ impl Caller {
         }
     }
 
-    /// The most that they may do with one space, if they may know of it.
+    /// The caller's highest permission over one space. `None` if they may not know that the space exists.
     pub(super) fn permission_over(&self, team: &str, space: &Name) -> Option<Permission> {
         let Principal::Space(own) = &self.principal else { return self.permission_in(team) };
         let may_read = own.version.settings.space_key.scopes.contains(&Scope::READ_SPACE);
@@ -171,7 +171,7 @@ impl Caller {
         Ok((draft, row))
     }
 
-    /// Begins an edit of an environment, with the body parsed. Whatever a read can refuse takes no lock.
+    /// Begins an edit of an environment, and parses the body. Checks that need only a read run before the lock.
     pub(super) async fn change_environment<Edit: DeserializeOwned>(
         &self,
         team: &str,

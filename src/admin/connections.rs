@@ -19,7 +19,7 @@ struct Counts {
 /// One open connection. Each of its requests carries this as an extension.
 pub(super) struct Connection {
     all: Connections,
-    /// `None` once it is identified.
+    /// The connection's entry among the unidentified ones. `None` once its caller is identified.
     id: Mutex<Option<ConnectionId>>,
 }
 

@@ -89,7 +89,7 @@ impl<S: Sync> FromRequest<S> for Body {
         match tokio::time::timeout(BODY_TIMEOUT, Limited::new(&mut body, MOST_BODY_BYTES).collect()).await {
             Ok(Ok(collected)) => Ok(Self { bytes: collected.to_bytes(), if_match }),
             Ok(Err(error)) if error.is::<LengthLimitError>() => {
-                // The rest is read and dropped, or a client that is still sending would see a reset in place of the answer.
+                // The rest is read and dropped, or a client still sending would see a reset instead of the answer.
                 tokio::spawn(tokio::time::timeout(BODY_TIMEOUT, async move {
                     while let Some(Ok(_)) = body.frame().await {}
                 }));
@@ -116,7 +116,7 @@ impl Body {
 
     pub(super) fn check_if_match(&self, row: &EnvironmentRow) -> Result<(), Problem> {
         let current = views::entity_tag(row);
-        // A proxy that compresses replies weakens their tags.
+        // `W/` is ignored, because a proxy that compresses replies marks their tags as weak.
         if self.if_match.is_empty()
             || self.if_match.iter().any(|tag| tag == "*" || tag.trim_start_matches("W/") == current)
         {

@@ -113,7 +113,7 @@ pub(super) fn cut<T>(rows: &mut Vec<T>, limit: u32, cursor: impl Fn(&T) -> Strin
     rows.last().filter(|_| has_more).map(cursor)
 }
 
-/// It covers what an edit could overwrite, and so not the spaces.
+/// An environment's `ETag`. It covers only what an edit could overwrite, so it leaves out the spaces.
 pub(super) fn entity_tag(row: &EnvironmentRow) -> String {
     format!("\"{}.{}.{}.{}\"", row.id, row.version, row.name, u8::from(row.is_default))
 }

@@ -14,7 +14,7 @@ impl Agent {
         self.apply(None).await?.1.into_result()
     }
 
-    /// Until it is stopped. A failed set-up is reported once, and anything else is tried again.
+    /// Applies each new manifest until stopped. A failed set-up is reported once; any other failure is retried.
     pub(crate) async fn watch(&self) {
         let (mut applied, mut pause, mut last_error) = (None, Duration::ZERO, String::new());
         while !self.stop.is_cancelled() {
@@ -42,7 +42,7 @@ impl Agent {
             if let Some(tag) = &applied {
                 while self.gateway.manifest(Some(tag)).await?.is_none() {}
             }
-            // Fetched under the lock, so that a slower run never writes an older version over a newer.
+            // The manifest is fetched under the lock, so that a slower run never overwrites a newer version.
             let lock = self.workspace.lock().await?;
             anyhow::Ok((lock, self.gateway.manifest(None).await?))
         };

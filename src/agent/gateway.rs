@@ -1,4 +1,4 @@
-//! The space's way to `moatgate.internal`.
+//! The client through which a space calls `moatgate.internal`.
 
 use std::time::Duration;
 
@@ -51,7 +51,7 @@ impl Gateway {
         Ok(Self { proxy: target, http })
     }
 
-    /// The manifest with its tag. `None` if it stayed the `known` one for a while.
+    /// Fetches the manifest and its tag. `None` if the tag was still `known` when the gateway's wait ended.
     pub(super) async fn manifest(&self, known: Option<&str>) -> Result<Option<(String, Manifest)>> {
         let proxy: String = form_urlencoded::byte_serialize(self.proxy.to_string().as_bytes()).collect();
         let mut request = self.http.get(format!("http://{INTERNAL_HOST}/manifest?proxy={proxy}"));

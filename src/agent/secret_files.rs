@@ -10,7 +10,7 @@ use crate::{files, model::WorkspacePath, snapshot::Manifest};
 
 const RECORD: &str = "secret-files.json";
 
-/// The hashes of what each path may hold if it is unedited. There are two while one replaces the other.
+/// The hashes that each path may have if unedited. A path has two while new contents replace the old.
 type Written = BTreeMap<WorkspacePath, BTreeSet<String>>;
 
 /// Goes on past a file that fails, and returns the first error.

@@ -31,7 +31,7 @@ const RECORD: &str = "setup.json";
 const LOG: &str = "setup.log";
 const LARGEST_REPORT: usize = 256 << 10;
 const HEARTBEAT: Duration = Duration::from_secs(15);
-/// Enough to sit out a restart of the gateway.
+/// How long the final report is retried, which is enough to outlast a restart of the gateway.
 const FINAL_REPORT_PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(Serialize, Deserialize)]
@@ -41,7 +41,7 @@ struct Record {
     outcome: Option<SetupResult>,
 }
 
-/// Also writes the secret files, which come after any clone, and do not depend on the set-up's going well.
+/// Runs the set-up unless it has run before. The secret files are written after any clone, even if the set-up fails.
 pub(super) async fn run_once(agent: &Agent, manifest: &Manifest) -> Result<SetupResult> {
     let has_work = !manifest.repositories.is_empty() || manifest.setup_script.is_some();
     let result = if has_work || agent.workspace.recall::<Record>(RECORD).is_some() {
@@ -49,7 +49,7 @@ pub(super) async fn run_once(agent: &Agent, manifest: &Manifest) -> Result<Setup
     } else {
         Ok((SetupResult { state: None, exit_code: None }, false))
     };
-    // The script may have edited them since its steps wrote them.
+    // A successful set-up has just written the secret files, and its script may have edited them since.
     let written = if matches!(result, Ok((SetupResult::OK, true))) {
         Ok(())
     } else {
@@ -58,7 +58,7 @@ pub(super) async fn run_once(agent: &Agent, manifest: &Manifest) -> Result<Setup
     result.and_then(|(outcome, _)| written.map(|()| outcome))
 }
 
-/// With whether it ran here and now.
+/// Claims the set-up and, if the claim wins, runs it. Returns the result, and whether this call ran it.
 async fn claim_and_run(agent: &Agent, manifest: &Manifest) -> Result<(SetupResult, bool)> {
     let workspace = &agent.workspace;
     let mut record = workspace.recall::<Record>(RECORD);
@@ -70,7 +70,7 @@ async fn claim_and_run(agent: &Agent, manifest: &Manifest) -> Result<(SetupResul
             .await?;
         record = None;
     }
-    // Saved before the claim, so that a claim whose answer is lost can be made again.
+    // The attempt's ID is saved before the claim, so that a claim whose answer is lost can be made again.
     let attempt = match record {
         Some(record) => record.attempt,
         None => random_hex::<12>().parse().map_err(anyhow::Error::msg)?,
@@ -93,7 +93,7 @@ async fn claim_and_run(agent: &Agent, manifest: &Manifest) -> Result<(SetupResul
         save(Some(SetupResult::RUNNING))?;
         let (mut reporter, ended) =
             (Reporter { agent, attempt: &attempt, log: &log, sent: 0 }, CancellationToken::new());
-        // On a thread of its own, so that a reader who has stopped cannot hold off the deadline.
+        // The output is shown from another thread, so that a blocked standard output cannot delay the deadline.
         let showing = spawn_blocking({
             let (log, ended) = (log.try_clone()?, ended.clone());
             move || show(&log, &ended)
@@ -145,7 +145,7 @@ impl Reporter<'_> {
         self.agent.gateway.report(&report).await.inspect(|receipt| self.sent = receipt.output_length)
     }
 
-    /// The set-up does not wait for the gateway, which may be restarting.
+    /// Reports progress until dropped. Failed reports are ignored, because the gateway may be restarting.
     async fn keep_sending(&mut self) -> SetupResult {
         let mut last = Instant::now();
         loop {
@@ -185,7 +185,7 @@ fn show(log: &File, ended: &CancellationToken) {
     let (mut shown, mut last_length) = (0, None);
     loop {
         let length = || log.metadata().map_or(0, |file| file.len() as usize);
-        // A server that the script started may print for ever.
+        // Output past the set-up's end is not shown, because a server that the script started may print for ever.
         last_length = last_length.or(ended.is_cancelled().then(length));
         let bytes = read_from(log, shown, last_length.unwrap_or_else(length).saturating_sub(shown).min(LARGEST_REPORT));
         shown += bytes.len();

@@ -10,7 +10,7 @@ use super::{gateway::Gateway, workspace::Workspace};
 pub(crate) struct Agent {
     pub(super) gateway: Gateway,
     pub(super) workspace: Workspace,
-    /// For the clones and the script together.
+    /// The time limit for the clones and the script together.
     pub(super) timeout: Duration,
     pub(super) stop: CancellationToken,
 }

@@ -9,9 +9,9 @@ use tokio::{process::Command, time::Instant};
 use super::{Agent, say::say, secret_files, setup_result::SetupResult};
 use crate::{files, snapshot::Manifest, store::SetupState};
 
-/// Long enough for git to remove a partial clone.
+/// How long a step has to exit before it is killed, which is enough for git to remove a partial clone.
 const GRACE: Duration = Duration::from_secs(3);
-/// As the `timeout` command has it.
+/// The exit code of a step that ran out of time, the same as the `timeout` command's.
 const TIMED_OUT: i32 = 124;
 
 /// Output goes to a file rather than a pipe, so that a server which the script starts can outlive this process.
@@ -79,7 +79,7 @@ impl Steps<'_> {
         Ok(outcome)
     }
 
-    /// On a full disk, the person still sees it.
+    /// Writes a message to the set-up's log. If that fails, as on a full disk, it prints the message instead.
     fn note(&self, text: &str) {
         writeln!(&self.log, "moatgate: {text}").unwrap_or_else(|_| say(text));
     }

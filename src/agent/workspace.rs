@@ -20,7 +20,7 @@ use super::say::say;
 use crate::{credentials::random_hex, files, model::OWN_FOLDER};
 
 const SAFELY: OFlags = OFlags::NOFOLLOW.union(OFlags::CLOEXEC).union(OFlags::NONBLOCK);
-/// Larger than anything that is written here.
+/// The most bytes read from one file, which is more than the agent ever writes to one.
 const MOST_READ: u64 = 1 << 20;
 
 pub(super) struct Workspace {
@@ -41,7 +41,7 @@ impl Workspace {
         self.path.join(own(name)).to_string_lossy().into_owned()
     }
 
-    /// Keeps other runs in this workspace waiting until it is dropped.
+    /// Locks the workspace. Other runs wait until the returned file is dropped.
     pub(super) async fn lock(&self) -> Result<File> {
         let (lock, mut has_said) = (self.open_own("lock", OFlags::RDWR | OFlags::CREATE)?, false);
         loop {
@@ -68,7 +68,7 @@ impl Workspace {
         self.write(&own(name), contents, mode)
     }
 
-    /// `None` if it is missing or damaged.
+    /// Reads a record that `remember` saved. `None` if the record is missing or damaged.
     pub(super) fn recall<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         serde_json::from_slice(&self.read(&own(name))?).ok()
     }
@@ -91,7 +91,7 @@ impl Workspace {
                 file.write_all(contents.as_bytes())?;
                 fchmod(&file, Mode::from(mode))?;
                 file.sync_all()?;
-                // Dropped files can leave an empty folder where this one goes.
+                // Secret files that were deleted can leave an empty folder at this path, which would block the rename.
                 let _ = unlinkat(&folder, name, AtFlags::REMOVEDIR);
                 renameat(&folder, &partial, &folder, name)?;
                 io::Result::Ok(fsync(&folder)?)
@@ -101,7 +101,7 @@ impl Workspace {
         attempt().with_context(|| format!("cannot write {}", self.path.join(path).display()))
     }
 
-    /// `None` unless it is a plain file that can be read.
+    /// Reads a file. `None` unless the path is a plain file that can be read.
     pub(super) fn read(&self, path: &str) -> Option<Vec<u8>> {
         let (folder, name) = self.folder_of(path, false).ok()?;
         let (file, mut bytes) =
@@ -116,7 +116,7 @@ impl Workspace {
         removed.with_context(|| format!("cannot delete {}", self.path.join(path).display()))
     }
 
-    /// With the path's last part.
+    /// Opens the folder that holds a path, and returns it with the path's last part.
     fn folder_of<'a>(&self, path: &'a str, may_create: bool) -> io::Result<(OwnedFd, &'a str)> {
         let (folders, name) = path.rsplit_once('/').unwrap_or(("", path));
         let mut folder = OwnedFd::from(File::open(&self.path)?);

@@ -19,7 +19,7 @@ use serde::Serialize;
 use super::Line;
 use crate::files;
 
-/// Lines wait this long for company, so that a busy gateway makes few writes.
+/// Lines are collected for this long before a write, so that a busy gateway makes few writes.
 const BATCH_INTERVAL: Duration = Duration::from_millis(50);
 const MOST_QUEUED_BYTES: usize = 16 << 20;
 
@@ -44,7 +44,7 @@ struct Shared {
 #[derive(Default)]
 struct Queue {
     lines: Vec<u8>,
-    /// Since the start, and how many of those the log itself has been told of.
+    /// The lines lost since the start. `reported` is how many of those the log has already mentioned.
     lost: u64,
     reported: u64,
     next_destination: Option<Destination>,
@@ -122,7 +122,7 @@ fn write_batches(shared: &Shared) {
                 r#"{{"time":"{time}","event":"audit.lines_lost","actor":"gateway","count":{unreported}}}"#
             );
         }
-        // A failed write may have left half a line.
+        // A failed write may have left half a line, so the next batch starts on a new one.
         let start: &[u8] = if is_failing { b"\n" } else { b"" };
         let written = destination
             .write_all(start)

@@ -65,7 +65,8 @@ pub(crate) struct Line<'a> {
 }
 
 impl Line<'_> {
-    /// serde writes the values. Its escaping of the keys too took 4% of a request's instructions.
+    /// Writes the record as JSON. Keys are written directly, because serde's escaping of them costs
+    /// 4% of a request's instructions.
     pub(super) fn write(&self, text: &mut Vec<u8>) -> serde_json::Result<()> {
         write!(text, "{{\"time\":\"{}\"", humantime::format_rfc3339_millis(self.time))
             .map_err(serde_json::Error::io)?;

@@ -1,3 +1,5 @@
+//! `moatgate apply`: sets up a workspace from inside its space.
+
 use std::path::PathBuf;
 
 use anyhow::Result;

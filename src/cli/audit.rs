@@ -1,3 +1,5 @@
+//! `moatgate audit`: follows the audit log as a table.
+
 use std::{
     collections::VecDeque,
     fs::File,
@@ -45,7 +47,7 @@ async fn follow(args: &Args, path: &Path) -> io::Result<()> {
     let (mut file, mut line, mut most) = (BufReader::new(File::open(path)?), Vec::new(), args.lines);
     writeln!(io::stdout(), "{}", columns(["TIME (UTC)", "SPACE", "DECISION", "STATUS", "REQUEST"]))?;
     loop {
-        // Asked first, so that the old file's last lines are still read.
+        // Rotation is checked before reading, so that the old file's last lines are read before the switch.
         let (open, position) = (file.get_ref().metadata()?, file.stream_position()?);
         let is_rotated = path.metadata().is_ok_and(|named| {
             named.ino() != open.ino() && named.len() > 0 || named.len() < position && named.ino() == open.ino()

@@ -1,3 +1,5 @@
+//! `moatgate ca`: rotates the CA, and retires the old ones.
+
 use anyhow::Result;
 
 use super::output::print;

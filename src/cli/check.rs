@@ -1,3 +1,5 @@
+//! `moatgate check`: validates a config, and shows what it would grant and change.
+
 use std::sync::Arc;
 
 use anyhow::Result;

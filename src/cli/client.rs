@@ -1,4 +1,4 @@
-//! The commands' way to the running gateway. It dials directly, whatever the proxy variables say.
+//! The commands' client for the admin API. It dials directly, whatever the proxy variables say.
 
 use std::net::{Ipv4Addr, SocketAddr};
 
@@ -42,7 +42,7 @@ impl Client {
         Ok(self.exchange(method, path, &body, None).await?.0)
     }
 
-    /// Every page of a list.
+    /// Fetches every page of a list.
     pub(super) async fn list<T: DeserializeOwned>(&self, path: &str, key: &str) -> Result<Vec<T>> {
         let (mut items, mut after) = (Vec::new(), String::new());
         loop {
@@ -66,7 +66,7 @@ impl Client {
         }
     }
 
-    /// Takes an `If-Match`, and returns the `ETag`.
+    /// Sends a request with an optional `If-Match`, and returns the reply with its `ETag`.
     pub(super) async fn exchange<T: DeserializeOwned>(
         &self,
         method: Method,

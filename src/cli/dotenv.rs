@@ -65,7 +65,7 @@ fn take_quoted(rest: &mut &str, quote: char) -> Result<String, &'static str> {
     let (mut characters, mut value) = (rest[1..].chars(), String::new());
     loop {
         match characters.next().ok_or(UNCLOSED)? {
-            // How a shell writes a single quote inside single quotes.
+            // `'\''` is how a shell writes a single quote inside single quotes.
             '\'' if quote == '\'' && characters.as_str().starts_with(r"\''") => {
                 characters.nth(2);
                 value.push('\'');

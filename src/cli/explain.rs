@@ -1,3 +1,5 @@
+//! `moatgate explain`: asks the running gateway what it would do with a request.
+
 use anyhow::Result;
 
 use super::{

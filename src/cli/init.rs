@@ -1,3 +1,5 @@
+//! `moatgate init`: writes a commented config file.
+
 use std::{fs::File, io::Write, path::Path};
 
 use anyhow::{Context, Result, ensure};
@@ -16,7 +18,7 @@ pub(super) fn execute(given: Option<&Path>) -> Result<()> {
         path.display()
     );
     path.parent().map_or(Ok(()), files::create_private_folder)?;
-    // The checkout keeps its state above the config folder; everyone else keeps it beside the file.
+    // The template's paths point above this repository's `config` folder. A user's state goes beside the file.
     let text = TEMPLATE.replace("= \"../", "= \"");
     let written = File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes()));
     written.with_context(|| format!("cannot write {}", path.display()))?;

@@ -18,7 +18,7 @@ use crate::workers::WORKER_THREAD;
 pub(super) fn start(default: LevelFilter) {
     let asked = std::env::var("RUST_LOG").ok().filter(|text| !text.is_empty()).and_then(|text| text.parse().ok());
     let levels: Targets = asked.unwrap_or_else(|| Targets::new().with_default(default));
-    // Libraries' diagnostics can quote requests, and so keys.
+    // Libraries' diagnostics are dropped, because they can quote requests, and so keys.
     let only_ours = filter_fn(|metadata| metadata.target().starts_with("moatgate"));
     // Traffic workers only queue their lines, and lose them if standard error has stalled, so that traffic goes on.
     let (queue, guard) = NonBlockingBuilder::default().lossy(true).buffered_lines_limit(1024).finish(io::stderr());

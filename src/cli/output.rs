@@ -18,7 +18,7 @@ impl Output {
         print(if self.json { serde_json::to_string_pretty(value)? } else { printable(&for_people(value)) })
     }
 
-    /// For a command whose reply is empty.
+    /// Reports success for a command whose reply is empty.
     pub(super) fn done(self, message: String) -> Result<()> {
         self.show(&serde_json::json!({}), |_| message)
     }
@@ -38,7 +38,7 @@ pub(super) fn listed<T: ToString>(items: impl IntoIterator<Item = T>) -> String 
     if text.is_empty() { "none".to_owned() } else { text }
 }
 
-/// Whoever saves a version must not be able to drive the operator's terminal.
+/// Escapes control characters, so that whoever saves a version cannot drive the operator's terminal.
 pub(super) fn printable(text: &str) -> String {
     let is_hidden = |c: char| c.is_control() && c != '\n' && c != '\t';
     text.chars().map(|c| if is_hidden(c) { c.escape_default().to_string() } else { c.to_string() }).collect()

@@ -1,3 +1,5 @@
+//! `moatgate run`: runs one command with placeholders, behind a private gateway.
+
 use std::env;
 use std::ffi::OsString;
 use std::io::ErrorKind;
@@ -60,7 +62,7 @@ pub(super) async fn execute(args: Args, origin: Origin) -> Result<ExitCode> {
             );
         }
     }
-    // Standard output is the command's.
+    // Standard output belongs to the command, so audit lines are discarded unless the config names a file.
     config.audit_file.get_or_insert("/dev/null".into());
     let gateway = Gateway::start(origin, &document, config).await?;
 
@@ -97,7 +99,7 @@ fn remove_keys(command: &mut Command, config: &Config) {
     }
 }
 
-/// Otherwise the command could read the keys from /proc/$PPID/environ.
+/// Makes this process non-dumpable, so that the command cannot read the keys from /proc/$PPID/environ.
 fn hide_own_environment() -> Result<()> {
     #[cfg(target_os = "linux")]
     rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
@@ -105,7 +107,7 @@ fn hide_own_environment() -> Result<()> {
 }
 
 async fn supervise(command: &mut Command) -> Result<ExitCode> {
-    // The terminal sends these to the command too, and the gateway must last as long as it does.
+    // The terminal sends these signals to the command too. The gateway ignores them, to last as long as the command.
     let _from_terminal = (signal(SignalKind::interrupt())?, signal(SignalKind::quit())?);
     let (mut terminate, mut hangup) = (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
     let mut child = match command.spawn() {

@@ -1,3 +1,5 @@
+//! `moatgate serve`: runs the gateway and handles its signals.
+
 use std::path::Path;
 
 use anyhow::{Result, bail};
@@ -67,7 +69,7 @@ pub(super) async fn execute(args: Args, origin: Origin, given: Option<&Path>) ->
     Ok(())
 }
 
-/// The usual soft limit of 1,024 is about 500 connections. Best effort.
+/// Raises the limit on open files if it can, because the usual 1,024 allows only about 500 connections.
 fn raise_descriptor_limit(limits: &Limits) {
     let mut limit = getrlimit(Resource::Nofile);
     limit.current = limit.maximum;

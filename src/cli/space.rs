@@ -1,3 +1,5 @@
+//! `moatgate space`: manages spaces, and prints what goes into one.
+
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
@@ -196,7 +198,7 @@ fn describe(spaces: &[Space]) -> String {
 fn describe_setup(Setup { state, exit_code, output }: &Setup) -> String {
     let state = json!(state).as_str().unwrap_or("nothing to set up").to_owned();
     let code = exit_code.filter(|code| *code != 0).map(|code| format!(" with exit code {code}")).unwrap_or_default();
-    // Of a progress bar's states, only the last.
+    // A progress bar redraws its line after each carriage return, so only the last state is shown.
     let lines = output.lines().map(|line| line.rsplit('\r').next().unwrap_or_default());
     [&*(state + &code)].into_iter().chain(lines).collect::<Vec<_>>().join("\n")
 }

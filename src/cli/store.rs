@@ -1,3 +1,5 @@
+//! `moatgate store`: backs up the store, or copies it to PostgreSQL.
+
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};

@@ -20,7 +20,7 @@ pub(crate) struct Document {
 
 impl Document {
     pub(crate) fn read(path: &Path) -> anyhow::Result<Self> {
-        // So that a multi-line string is the same whichever system saved the file.
+        // Line endings are normalized, so that a multi-line string is the same whichever system saved the file.
         let text = crate::files::read(path)?.replace("\r\n", "\n");
         Ok(Self { label: path.display().to_string(), text, folder: path.parent().unwrap_or(path).to_owned() })
     }

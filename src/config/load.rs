@@ -102,7 +102,7 @@ impl Config {
     }
 }
 
-/// Its environment may be the API's, so only the store can say whether that exists.
+/// Checks a declared space. Only the store can say whether its environment exists, since the API may have made it.
 fn check_space(space: &Space, teams: &BTreeMap<Name, Team>) -> Result<(), Invalid> {
     if !teams.contains_key(&space.team) {
         let hint = did_you_mean(&space.team, teams.keys().map(|name| &**name));

@@ -27,7 +27,7 @@ pub(crate) struct Member {
     pub(crate) role: Role,
 }
 
-/// By the hash of their token, so that the time of a look-up says nothing about any token.
+/// Members by the hash of their token, so that the time of a look-up says nothing about any token.
 /// One person may use one token in several teams.
 #[derive(Default, PartialEq)]
 pub(crate) struct Members(HashMap<Vec<u8>, Vec<Member>>);

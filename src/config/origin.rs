@@ -1,4 +1,4 @@
-//! Which config a command uses. Never one from the working directory, which an untrusted checkout controls.
+//! Which config a command uses. The working directory is never searched: an untrusted checkout may control it.
 
 use std::env;
 use std::fmt::Write;
@@ -44,7 +44,7 @@ impl Origin {
         })
     }
 
-    /// Reads nothing else, so that commands work without the gateway's secrets.
+    /// Reads only the config's paths, so that commands work without the gateway's secrets.
     pub(crate) fn places(&self) -> Result<ConfigPaths> {
         #[derive(Default, Deserialize)]
         #[serde(default)]

@@ -13,7 +13,7 @@ pub(crate) fn json_schema() -> Value {
     let types =
         json!(Types::openapi())["components"]["schemas"].to_string().replace("#/components/schemas/", "#/$defs/");
     let mut types: Value = serde_json::from_str(&types).unwrap_or_default();
-    // The settings' types describe the API, which has neither of these.
+    // The settings' types describe the API, which has neither `default` nor secret sources, so both are added here.
     types["Settings"]["properties"]["default"] = json!({"type": "boolean"});
     types["Given"] = json!({"anyOf": [{"type": "string"}, {"$ref": "#/$defs/SecretSource"}]});
     json!({

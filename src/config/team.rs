@@ -18,7 +18,7 @@ pub(crate) struct Team {
     pub(crate) keyring: Arc<Keyring>,
     pub(crate) refreshers: Vec<Refresher>,
     pub(crate) environments: BTreeMap<Name, Settings>,
-    /// The one that has `default = true`.
+    /// The environment that has `default = true`.
     pub(crate) default_environment: Option<Name>,
 }
 

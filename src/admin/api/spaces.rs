@@ -100,7 +100,7 @@ async fn edit_space(caller: Caller, Path(name): Path<String>, body: Body) -> Rep
     caller.check_space(&name, Permission::Operate).await?;
     let SpaceEdit { addresses } = body.parse()?;
     let mut change = caller.change().await?;
-    // A space of a removed team may hold an address that stands in the way of the team's return.
+    // Undeclared spaces count too: a removed team's space may hold an address that blocks the team's return.
     let mut row = caller.space_even_if_undeclared(&mut change.draft, &name, Permission::Operate).await?;
     change.draft.set_addresses(&mut row, addresses).await?;
     commit(change, row).await.map(Json)

@@ -32,7 +32,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(25);
 
 type Calling = Extension<Arc<Space>>;
 
-/// These read only the snapshot.
+/// The routes that read only the snapshot, and never the store.
 pub(in crate::admin) fn snapshot_routes() -> Router<Arc<Control>> {
     Router::new()
         .route("/", get(async |Extension(space): Calling| space.describe_access()))
@@ -65,7 +65,7 @@ impl Watcher for Waiter {
     }
 }
 
-/// With `If-None-Match`, it waits a while for the manifest to differ.
+/// Serves the manifest. With `If-None-Match`, it first waits a while for the manifest to change.
 async fn manifest(
     State(control): State<Arc<Control>>,
     Extension(space): Calling,

@@ -1,4 +1,4 @@
-//! Environments, for people.
+//! Formats environments as text for people to read.
 
 use serde_json::Value;
 use similar::TextDiff;

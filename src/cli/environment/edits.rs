@@ -136,7 +136,7 @@ impl Import {
     }
 }
 
-/// The sections to send. One that is edited in part starts as it is now.
+/// The sections that a save sends. A section that is edited in part starts from its current value.
 struct Save<'a> {
     current: &'a Value,
     sections: Sections,
@@ -155,7 +155,7 @@ impl Save<'_> {
         self.entries(key)?.remove(name).map(drop).with_context(|| redact(&format!("{key} has no `{name}`")))
     }
 
-    /// Says whether it was listed before.
+    /// Sets or removes a repository's entry, and returns whether the repository was listed before.
     fn set_repository(&mut self, name: &Repository, entry: Option<Value>) -> Result<bool> {
         let list = self.section("repositories").as_array_mut().context("repositories is not a list")?;
         let is_it =
