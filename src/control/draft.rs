@@ -23,7 +23,7 @@ pub(crate) struct Draft {
     pub(super) rekeyed: Vec<SpaceRow>,
     pub(super) removed: Vec<Name>,
     pub(super) affects_every_space: bool,
-    /// It compiles what others wrote, and so issues no space key.
+    /// Whether the draft only compiles what other gateways wrote, in which case it issues no space key.
     pub(super) is_following: bool,
 }
 
@@ -52,11 +52,11 @@ impl Draft {
         team: &str,
         key: &str,
     ) -> Result<Option<EnvironmentRow>, Rejection> {
-        // No name has a NUL, and not every database takes one.
+        // NUL is replaced because not every database accepts it. No name contains one, so no match is lost.
         Ok(self.store.environment(team, &key.trim().replace('\0', " ")).await?)
     }
 
-    /// Also one that is undeclared or, by ID, deleted: spaces may still run it.
+    /// Finds an environment even if it is undeclared or, by ID, deleted, because spaces may still run it.
     pub(crate) async fn environment_even_if_gone(
         &mut self,
         team: &str,
@@ -69,7 +69,7 @@ impl Draft {
         }
     }
 
-    /// By name or ID.
+    /// Finds an active environment by name or ID.
     pub(crate) async fn environment(&mut self, team: &str, key: &str) -> Result<EnvironmentRow, Rejection> {
         if let Some(row) = self.environment_even_if_undeclared(team, key).await?.filter(EnvironmentRow::is_active) {
             return Ok(row);

@@ -30,7 +30,7 @@ impl Rejection {
         }
     }
 
-    /// For a name that came in a field: one that is unknown is bad input rather than a wrong URL.
+    /// Attributes the rejection to a field. An unknown name in a field is bad input rather than a wrong URL.
     pub(crate) fn in_field(self, path: &[&str]) -> Self {
         match self {
             Self::Invalid(invalid) | Self::NotFound(invalid) => Self::Invalid(invalid.within(path)),

@@ -28,12 +28,13 @@ pub(crate) struct Control {
     pub(super) origin: Origin,
     pub(super) builder: SnapshotBuilder,
     pub(super) store: Store,
-    /// Held from a change's first read until it is in force.
+    /// The writer's lock, which a change holds from its first read until it is in force.
     pub(super) writer: Mutex<WriterState>,
     /// Spaces' set-up reports take turns, so that together they use one connection to the store.
     pub(super) reporting: Mutex<()>,
     pub(super) sync_state: parking_lot::Mutex<SyncState>,
-    /// What the last reload read or tried to. A lock of its own, so that a slow secret holds up no API call.
+    /// The sources that the last reload read or tried to. They have their own lock, so a slow
+    /// secret blocks no API call.
     pub(super) sources: Mutex<Sources>,
 }
 
@@ -46,9 +47,9 @@ pub(super) struct WriterState {
 
 /// How far this gateway has followed the store.
 pub(super) struct SyncState {
-    /// What the snapshot reflects.
+    /// The place in the store's log that the snapshot reflects.
     pub(super) cursor: Cursor,
-    /// When that was last known to be the newest.
+    /// When `cursor` was last known to be the newest.
     pub(super) confirmed: Instant,
     pub(super) failure: Option<String>,
 }

@@ -22,7 +22,7 @@ use crate::{
 
 const LOCK: &str = "lock";
 const MASTER_KEY: &str = "master.key";
-/// It holds no secret, so spaces can mount it whole.
+/// This folder holds no secret, so spaces can mount it whole.
 const PUBLIC_FOLDER: &str = "public";
 const CA_BUNDLE: &str = "ca-bundle.pem";
 const ADMIN_TOKEN: &str = "admin.token";
@@ -39,7 +39,7 @@ impl StateDir {
         let cannot_use = || format!("cannot use the state folder {}", path.display());
         let path = path.canonicalize().with_context(cannot_use)?;
         let lock = File::create(path.join(LOCK)).with_context(cannot_use)?;
-        // A command that is looking for a gateway holds the lock for a moment.
+        // The lock is tried twice, because a command that is looking for a gateway holds it for a moment.
         let again = |_| {
             std::thread::sleep(Duration::from_millis(100));
             lock.try_lock()
@@ -65,7 +65,7 @@ impl StateDir {
         Store::in_file(&Self::store_in(&self.path), master_key(fixed)?).await
     }
 
-    /// From SQLite to the config's PostgreSQL. Returns the number of rows.
+    /// Copies the SQLite store to the config's PostgreSQL, and returns the number of rows.
     pub(crate) async fn copy_store(fixed: &FixedSettings) -> Result<usize> {
         let url = fixed.store.as_ref().context("set store and master_key in the config first")?;
         let file = Self::store_in(&fixed.state_dir);

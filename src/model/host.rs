@@ -1,3 +1,5 @@
+//! Hosts, host patterns, endpoints and the targets of requests.
+
 use std::{
     fmt,
     net::{IpAddr, Ipv4Addr, Ipv6Addr},

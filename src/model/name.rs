@@ -1,3 +1,5 @@
+//! Checked names for teams, environments, spaces and variables.
+
 use std::{borrow::Borrow, fmt, ops::Deref, str::FromStr, sync::Arc};
 
 use super::serde_as_text;

@@ -1,3 +1,5 @@
+//! IP addresses and CIDR ranges.
+
 use std::{fmt, net::IpAddr, str::FromStr};
 
 use ipnet::IpNet;

@@ -1,3 +1,5 @@
+//! GitHub repositories and their branches.
+
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Deserializer, Serialize};
@@ -13,7 +15,7 @@ pub(crate) struct Repository {
 }
 
 impl Repository {
-    /// From the first two segments of a URL's path; `.git` is optional.
+    /// Reads a repository from the first two segments of a URL's path; `.git` is optional.
     pub(crate) fn from_segments(owner: &str, name: &str) -> Option<Self> {
         let has_suffix = name.to_ascii_lowercase().ends_with(".git");
         let name = if has_suffix { &name[..name.len() - 4] } else { name };
@@ -51,7 +53,7 @@ impl FromStr for Repository {
             .trim_end_matches('/')
             .split_once('/')
             .and_then(|(owner, name)| Self::from_segments(owner, name))
-            // GitHub has no such names, and written out they would read as others.
+            // GitHub has no such names, and once printed they would parse back as a different repository.
             .filter(|repository| !repository.name.to_ascii_lowercase().ends_with(".git"))
             .filter(|repository| !repository.owner.eq_ignore_ascii_case("github.com"))
             .ok_or("expected a GitHub repository as owner/name or https://github.com/owner/name")

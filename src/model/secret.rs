@@ -1,3 +1,5 @@
+//! A string type that keeps secrets out of logs and replies.
+
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use secrecy::{ExposeSecret, SecretString};
 
@@ -14,7 +16,7 @@ impl Secret {
         self.0.expose_secret()
     }
 
-    /// A short one, such as `test`, counts only as the whole of the text.
+    /// Whether the text contains the secret. A short secret, such as `test`, must be the whole text.
     pub(crate) fn occurs_in(&self, text: &str) -> bool {
         if self.expose().len() < 12 { text == self.expose() } else { text.contains(self.expose()) }
     }

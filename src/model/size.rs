@@ -1,3 +1,5 @@
+//! Sizes in bytes, as the config writes them.
+
 use std::str::FromStr;
 
 use super::serde_as_text;

@@ -1,3 +1,5 @@
+//! Durations, as the config writes them.
+
 use std::{str::FromStr, time::Duration};
 
 use super::serde_as_text;

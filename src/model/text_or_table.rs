@@ -1,3 +1,5 @@
+//! Deserializing values that may be written as a string or as a table.
+
 use std::fmt;
 
 use serde::{Deserialize, Deserializer, de};
@@ -13,7 +15,7 @@ pub(crate) fn text_or_table<'de, D: Deserializer<'de>, Table: Deserialize<'de>, 
     input.deserialize_any(Visitor { expecting, from_text, from_table })
 }
 
-/// serde would also fill a struct from a list, by position.
+/// Reads a struct from a table only. serde alone would also fill it from a list, by position.
 pub(crate) fn only_table<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<T, D::Error> {
     text_or_table(input, "a table", |_| Err("expected a table"), |table| table)
 }

@@ -1,3 +1,5 @@
+//! Paths that stay inside a space's workspace.
+
 use std::{fmt, ops::Deref, str::FromStr};
 
 use super::serde_as_text;

@@ -105,7 +105,7 @@ impl<'de> Deserialize<'de> for Integrations {
     }
 }
 
-/// A type of its own, so that an error points at the list's entry.
+/// An integration's name. It has a type of its own, so that an error points at the list's entry.
 struct Integration(Name);
 
 impl<'de> Deserialize<'de> for Integration {

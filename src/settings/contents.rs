@@ -8,7 +8,7 @@ use crate::{
     services::CustomApi,
 };
 
-/// It holds secrets, so it is read and written only as a [`Form`](super::Form).
+/// The settings hold secrets, so they are read and written only as a [`Form`](super::Form).
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Settings {
     pub(crate) repositories: Vec<Checkout>,

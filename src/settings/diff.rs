@@ -75,7 +75,7 @@ impl Settings {
         differences
     }
 
-    /// A value that one side hides must not show on the other.
+    /// A copy that also hides the variables that `other` hides, so that neither side of a diff shows their values.
     fn hiding_as(&self, other: &Self) -> Self {
         let mut settings = self.clone();
         for (name, variable) in &mut settings.variables {

@@ -100,7 +100,7 @@ pub(crate) enum SecretKind {
 }
 
 impl Form {
-    /// With every secret in it.
+    /// The form of the settings with every secret written out.
     pub(crate) fn revealing(settings: &Settings) -> Self {
         Self::of(settings, |secret| Some(Given::Text(secret.expose().to_owned())))
     }
@@ -135,7 +135,7 @@ impl Form {
         }
     }
 
-    /// Each secret that is written here, with its keys.
+    /// Each secret that the form holds, with its path of keys.
     pub(crate) fn secrets(&mut self) -> Vec<([&str; 3], SecretKind, &mut Given)> {
         let variables = self.variables.iter_mut().filter_map(|(name, form)| {
             let VariableForm::Table(table) = form else { return None };
@@ -162,7 +162,7 @@ impl Form {
                 VariableForm::Table(table) => table,
             };
             let hidden = table.hidden.unwrap_or_else(|| stored.variables.get(name).is_some_and(|old| old.hidden));
-            // Or whoever may save could make a hidden value readable by every member.
+            // The stored value is kept only for a hidden variable. Otherwise whoever may save could unhide it.
             let kept = stored.variables.get(name).filter(|_| hidden).map(|variable| &variable.value);
             Ok(secret("value", table.value, kept)?.map(|value| Variable { value, hidden }))
         });

@@ -1,3 +1,5 @@
+//! The `network` setting: where an environment's spaces may connect.
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

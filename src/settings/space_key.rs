@@ -1,3 +1,5 @@
+//! The `space_key` setting: whether each space gets an API key, and with which scopes.
+
 use std::{collections::BTreeSet, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};

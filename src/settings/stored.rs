@@ -15,7 +15,7 @@ impl Settings {
         Secret::new(written.to_string())
     }
 
-    /// The error is the key that could not be read. It gives no cause, because that could quote a secret.
+    /// Parses stored settings. The error names the unreadable key but no cause, because a cause could quote a secret.
     pub(crate) fn from_stored(stored: &Secret) -> Result<Self, String> {
         let mut input = serde_json::Deserializer::from_str(stored.expose());
         let form: Form = serde_path_to_error::deserialize(&mut input)
@@ -23,7 +23,7 @@ impl Settings {
         form.into_settings(&Self::default()).map_err(|invalid| invalid.key())
     }
 
-    /// No key and no host. These stand in for settings that cannot be read.
+    /// Settings that allow no key and no host. They stand in for settings that cannot be read.
     pub(crate) fn granting_nothing() -> Self {
         Self {
             ai_profile: AiProfile::None,

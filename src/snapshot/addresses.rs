@@ -9,11 +9,11 @@ use ipnet::IpNet;
 
 use crate::model::{AddressRange, Name};
 
-/// No two of its ranges overlap.
+/// An index from address ranges to spaces. No two ranges overlap.
 #[derive(Default)]
 pub(super) struct Addresses {
     owners: HashMap<AddressRange, Name>,
-    /// With these, finding an owner takes one look-up for each length, however many spaces there are.
+    /// The prefix lengths in use. Finding an owner takes one look-up for each, however many spaces there are.
     prefix_lengths: BTreeSet<u8>,
     by_first_address: BTreeMap<IpAddr, AddressRange>,
 }
@@ -45,7 +45,8 @@ impl Addresses {
         }
     }
 
-    /// When several changes are followed at once, another space may have taken a range already.
+    /// Frees the ranges that the space still owns. When several changes are followed at once, another space may have
+    /// taken a range already.
     pub(super) fn remove(&mut self, space: &Name, ranges: &[AddressRange]) {
         for range in ranges {
             if self.owners.get(range) == Some(space) {

@@ -35,7 +35,7 @@ pub(crate) struct Limits {
 }
 
 impl Limits {
-    /// All that one space's traffic may make the gateway hold. With less than the floor, replies could not stream.
+    /// The most memory that one space's traffic may use. It is at least 32 MiB, because replies need that to stream.
     pub(crate) fn memory_per_space(&self) -> usize {
         self.buffered_per_space.0.max(32 << 20)
     }
@@ -62,7 +62,7 @@ impl Default for Limits {
             buffered_body: Size(72 << 20),
             buffered_per_space: Size(256 << 20),
             handshake_timeout: Span::seconds(30),
-            // Clients' pools give up sooner, so they do not race with the close.
+            // Clients' pools drop idle connections sooner than this, so they do not race with the gateway's close.
             idle_timeout: Span::seconds(300),
             body_timeout: None,
             tunnel_idle_timeout: Span::seconds(86_400),

@@ -57,12 +57,12 @@ impl Live {
         self.is_stale.load(SeqCst)
     }
 
-    /// Returns what it was.
+    /// Sets whether the snapshot is stale, and returns the previous value.
     pub(crate) fn set_stale(&self, is_stale: bool) -> bool {
         self.is_stale.swap(is_stale, SeqCst)
     }
 
-    /// Has the stream checked on each later change to its space. The stream must check for earlier ones itself.
+    /// Registers a stream to be checked on each later change to its space. It must check for earlier changes itself.
     pub(crate) fn watch(self: &Arc<Self>, space: &Name, stream: Weak<dyn Watcher>) -> Watch {
         let slot = self.streams.entry(space.clone()).or_default().insert(stream);
         Watch { live: self.clone(), space: space.clone(), slot }
@@ -91,7 +91,7 @@ impl Live {
         self.recheck(&streams.unwrap_or_default());
     }
 
-    /// Runs outside the map's locks, because a stream that ends takes itself out.
+    /// Ends the revoked streams and counts them. Call it outside the map's locks: a stream that ends removes itself.
     fn recheck(&self, streams: &[Weak<dyn Watcher>]) -> usize {
         let snapshot = self.snapshot();
         streams.iter().filter_map(Weak::upgrade).filter(|stream| stream.end_if_revoked(&snapshot)).count()

@@ -79,7 +79,7 @@ impl Snapshot {
         }
 
         let token = credentials.base_url_token();
-        // Backwards, so that where two services share a variable, the one that takes precedence sets it.
+        // The keys go in reverse order, so that where two services share a variable, the one with precedence wins.
         for ServiceKey { service, options, .. } in space.version.grant.granted().iter().rev() {
             for (variable, value) in &options.variables {
                 set(variable, value);

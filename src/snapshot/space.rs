@@ -65,7 +65,7 @@ impl Space {
 
 impl PlaceholderOwner for Space {
     fn holds(&self, service: &Service, shown: &str) -> bool {
-        // A custom API can have the name of a newer built-in service.
+        // The kind is compared too, because a custom API can have the name of a newer built-in service.
         let is_its_own = |(kind, name, _): &&(Kind, Name, Secret)| *kind == service.kind && *name == service.name;
         if let Some((_, _, known)) = self.placeholders.read().iter().find(is_its_own) {
             return known.matches(shown);

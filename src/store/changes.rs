@@ -8,9 +8,9 @@ use sqlx::{query, query_as};
 use super::{Store, Transaction, columns::parse, postgres, transaction::plain};
 use crate::{credentials::random_hex, model::Name};
 
-/// A gateway that is further behind reads everything again.
+/// How many changes the log keeps. A gateway that is further behind reads everything again.
 const KEPT: i64 = 10_000;
-/// For more, reading everything is quicker than reading each.
+/// If more spaces than this have changed, reading them all is quicker than reading each by name.
 const MOST_NAMED: usize = 1000;
 const NEWEST: &str = "SELECT generation, mark FROM changes ORDER BY generation DESC LIMIT 1";
 
@@ -37,7 +37,7 @@ impl Transaction {
         Ok(Cursor { generation, mark })
     }
 
-    /// Only in a write, whose lock makes the numbers follow the commits.
+    /// Appends a change to the log. Call it only in a write, whose lock keeps the generations in commit order.
     pub(crate) async fn log_change(&mut self, touched: ChangedSpaces) -> Result<Cursor> {
         let cursor = Cursor { generation: self.cursor().await?.generation + 1, mark: random_hex::<8>() };
         let few = touched.filter(|names| names.len() <= MOST_NAMED);
@@ -67,7 +67,7 @@ impl Transaction {
         names.into_iter().map(parse).collect::<Result<_>>().map(Some)
     }
 
-    /// Whether either of these was written once, and others since.
+    /// Whether a config with either fingerprint was written earlier, and another config has been written since.
     pub(crate) async fn is_superseded(&mut self, [first, second]: &[String; 2]) -> Result<bool> {
         let select = query(
             "SELECT 1 FROM declarations WHERE fingerprint IN ($1, $2) AND turn < (SELECT MAX(turn) FROM declarations)",

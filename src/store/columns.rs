@@ -24,7 +24,7 @@ pub(crate) struct Page<'a> {
     pub(crate) limit: u32,
 }
 
-/// As in `($1,$2),($3,$4)`.
+/// The parameters for a multi-row `VALUES`, as in `($1,$2),($3,$4)`.
 pub(super) fn tuples(rows: usize, columns: usize) -> String {
     let tuple = |row| (1..=columns).map(|column| format!("${}", row * columns + column)).collect::<Vec<_>>().join(",");
     format!("({})", (0..rows).map(tuple).collect::<Vec<_>>().join("),("))

@@ -5,13 +5,13 @@ use sqlx::{AssertSqlSafe, Column, Row, query};
 
 use super::Store;
 
-/// Each after those that it refers to.
+/// Each table is listed after those that it refers to.
 const TABLES: [&str; 7] =
     ["environments", "versions", "spaces", "revoked_legacy_keys", "setups", "setup_output", "declarations"];
 const ROWS_PER_INSERT: usize = 64;
 
 impl Store {
-    /// All or nothing, and this store stays as it is. Returns the number of rows.
+    /// Copies every row to an empty store, all or nothing, and returns the number of rows. This store is unchanged.
     pub(crate) async fn copy_to(&self, other: &Self) -> Result<usize> {
         let ((mut from, _), (mut to, was_empty)) = (self.upgrade().await?, other.upgrade().await?);
         ensure!(was_empty, "the store {} is already in use; copy into an empty database", other.label);
@@ -26,7 +26,7 @@ impl Store {
                     super::columns::tuples(rows.len(), names.len())
                 )));
                 for (row, column) in rows.iter().flat_map(|row| (0..row.len()).map(move |column| (row, column))) {
-                    // Only numbers can be null.
+                    // Only integer columns can be null, so a value that is not text is read as an optional integer.
                     insert = match row.try_get::<String, _>(column) {
                         Ok(text) => insert.bind(text),
                         Err(_) => insert.bind(row.try_get::<Option<i64>, _>(column)?),

@@ -1,3 +1,5 @@
+//! The rows of the `environments` table, and the queries on them.
+
 use anyhow::Result;
 use sqlx::{query, query_as};
 
@@ -9,14 +11,14 @@ use crate::{credentials::random_hex, model::Name};
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct EnvironmentRow {
-    /// It has a dot, so it is never a name.
+    /// An ID contains a dot, so it is never mistaken for a name.
     pub(crate) id: String,
     pub(crate) team: Name,
     pub(crate) name: Name,
     pub(crate) owner: Owner,
     pub(crate) is_default: bool,
     pub(crate) is_deleted: bool,
-    /// The newest one.
+    /// The number of the newest version.
     pub(crate) version: u32,
 }
 
@@ -32,13 +34,13 @@ macro_rules! select {
 }
 
 impl EnvironmentRow {
-    /// One that has no version yet.
+    /// A row for an environment that has no version yet.
     pub(crate) fn new(team: &Name, name: &Name, owner: Owner) -> Self {
         let id = format!("env.{}", random_hex::<6>());
         Self { id, team: team.clone(), name: name.clone(), owner, is_default: false, is_deleted: false, version: 0 }
     }
 
-    /// Whether it is listed, and takes new spaces.
+    /// Whether the environment is listed, and takes new spaces.
     pub(crate) fn is_active(&self) -> bool {
         !self.is_deleted && self.owner != Owner::Undeclared
     }
@@ -61,7 +63,7 @@ impl Transaction {
         EnvironmentRow::read(select!("WHERE id = $1").bind(id).fetch_one(&mut *self.sql).await?)
     }
 
-    /// By name or ID, unless it is deleted.
+    /// Finds an environment by name or ID, unless it is deleted.
     pub(crate) async fn environment(&mut self, team: &str, key: &str) -> Result<Option<EnvironmentRow>> {
         let select = if key.contains('.') {
             select!("WHERE team = $1 AND id = $2 AND is_deleted = 0")

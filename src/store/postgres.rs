@@ -20,7 +20,7 @@ impl Store {
     pub(crate) async fn in_postgres(url: &Secret, master: Arc<MasterKey>) -> Result<Self> {
         let (url, options) = with_safe_tls(url)?;
         let label = format!("in PostgreSQL at {}:{}", options.get_host(), options.get_port());
-        // The pool would try again until its time-out, and then hide the cause.
+        // The first connection bypasses the pool, which would retry until its time-out and then hide the cause.
         let first = timeout(CONNECT_TIMEOUT, options.connect()).await.map_err(|_| anyhow!("connecting timed out"));
         first
             .and_then(|first| first.map_err(plain))
@@ -53,7 +53,7 @@ impl Store {
     }
 }
 
-/// The driver's default would accept any certificate, or none.
+/// Parses the URL and picks a safe TLS mode, because the driver's default accepts any certificate, or none.
 fn with_safe_tls(url: &Secret) -> Result<(Secret, PgConnectOptions)> {
     let text = url.expose();
     let is_postgres = ["postgres://", "postgresql://"].iter().any(|scheme| text.starts_with(scheme));

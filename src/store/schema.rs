@@ -5,7 +5,7 @@ use sqlx::{AssertSqlSafe, query, query_as, raw_sql};
 
 use super::{Store, Transaction, transaction::plain};
 
-/// Only ever appended to. A store's format is the number of these that it has had.
+/// This list is only ever appended to. A store's format is the number of migrations that it has had.
 const MIGRATIONS: &[&str] = &[
     include_str!("migrations/0001_environments.sql"),
     include_str!("migrations/0002_setup.sql"),
@@ -46,7 +46,7 @@ impl Transaction {
         );
         ensure!(stored_check == key_check, "it was written with another master key. Put that key back");
         for migration in MIGRATIONS.iter().skip(format.try_into()?) {
-            // Lists then have the same order in both databases.
+            // The C collation makes PostgreSQL sort lists in the same order as SQLite.
             let migration = if self.is_shared {
                 migration.replace(" TEXT", " TEXT COLLATE \"C\"")
             } else {

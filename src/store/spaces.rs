@@ -1,3 +1,5 @@
+//! The rows of the `spaces` table, and the queries on them.
+
 use anyhow::Result;
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
@@ -32,9 +34,9 @@ pub(crate) struct SpaceRow {
 #[derive(Clone, PartialEq)]
 pub(crate) enum KeyState {
     Off,
-    /// With random text that tells it from the space's earlier keys.
+    /// The space has a key. The random text tells it from the space's earlier keys.
     Issued(Box<str>),
-    /// No new one is issued until the key has been off, or the space is rotated.
+    /// No new key is issued until the setting has been turned off, or the space is rotated.
     Revoked,
 }
 

@@ -20,7 +20,7 @@ impl Store {
     pub(crate) async fn in_file(path: &Path, master: Arc<MasterKey>) -> Result<Self> {
         let label = path.display().to_string();
         let opening = async {
-            // SQLite would make it readable by everyone, and gives its journals the same mode.
+            // The file is created here because SQLite would make it world-readable. Its journals get the same mode.
             File::options().create(true).append(true).mode(files::PRIVATE).open(path)?;
             anyhow::Ok((connect(&url(path)).await?, connect(&url(path)).await?))
         };
@@ -29,7 +29,7 @@ impl Store {
     }
 
     pub(crate) async fn in_memory(master: Arc<MasterKey>) -> Result<Self> {
-        // A second connection would get a database of its own.
+        // Readers and writers share one pool, because a second connection would get a database of its own.
         let pool = connect("sqlite::memory:").await?;
         Ok(Self { writers: pool.clone(), readers: pool, master, label: "in memory".to_owned(), shared: None })
     }
@@ -62,7 +62,7 @@ async fn connect(url: &str) -> Result<AnyPool> {
     let options = AnyPoolOptions::new().max_connections(1).idle_timeout(None).max_lifetime(None);
     let options = options.test_before_acquire(false);
     let pool = options.connect(url).await.map_err(plain)?;
-    // Not in `after_connect`, whose errors the pool hides behind a time-out.
+    // The pragmas run here rather than in `after_connect`, whose errors the pool hides behind a time-out.
     sqlx::raw_sql(PRAGMAS).execute(&pool).await.map_err(plain)?;
     Ok(pool)
 }

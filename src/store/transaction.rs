@@ -9,7 +9,7 @@ use crate::{credentials::MasterKey, model::Secret};
 
 // How PostgreSQL begins each kind of transaction.
 const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ";
-/// One writer at a time, and one that has vanished gives way.
+/// The advisory lock admits one writer at a time, and the time-outs free it if that writer vanishes.
 const BEGIN_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '45s'; \
     SET LOCAL idle_in_transaction_session_timeout = '30s'; SELECT pg_advisory_xact_lock(hashtext('moatgate'))";
 const BEGIN_ROW_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '5s'; \
@@ -17,16 +17,16 @@ const BEGIN_ROW_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL l
 
 pub(crate) struct Store {
     pub(super) writers: AnyPool,
-    /// A pool of their own, so that reads never queue behind a write that is waiting for its lock.
+    /// Readers have a pool of their own, so that they never queue behind a write that is waiting for its lock.
     pub(super) readers: AnyPool,
     pub(super) master: Arc<MasterKey>,
-    /// How messages name it.
+    /// How messages name the store.
     pub(super) label: String,
-    /// Its URL, if it is in PostgreSQL.
+    /// The store's URL, if it is in PostgreSQL.
     pub(super) shared: Option<Secret>,
 }
 
-/// Dropping it undoes what it wrote.
+/// An open transaction. Dropping it without a commit undoes what it wrote.
 pub(crate) struct Transaction {
     pub(super) sql: sqlx::Transaction<'static, Any>,
     pub(super) master: Arc<MasterKey>,
@@ -42,12 +42,12 @@ impl Store {
         self.begin(&self.readers, if self.is_shared() { BEGIN_READ } else { "BEGIN" }).await
     }
 
-    /// Keeps other writers out until it ends.
+    /// Begins a write, which keeps other writers out until it ends.
     pub(crate) async fn write(&self) -> Result<Transaction> {
         self.begin(&self.writers, if self.is_shared() { BEGIN_WRITE } else { "BEGIN IMMEDIATE" }).await
     }
 
-    /// For writes that no snapshot reflects. In PostgreSQL it takes no lock, so the caller locks the rows it needs.
+    /// Begins a write that no snapshot reflects. In PostgreSQL it takes no lock, so the caller locks the rows it needs.
     pub(crate) async fn write_rows(&self) -> Result<Transaction> {
         self.begin(&self.writers, if self.is_shared() { BEGIN_ROW_WRITE } else { "BEGIN IMMEDIATE" }).await
     }
@@ -82,7 +82,7 @@ impl Transaction {
     }
 }
 
-/// sqlx's errors print their cause and also chain it, which would say it twice.
+/// Keeps only an error's message. sqlx's errors print their cause and also chain it, which would say it twice.
 pub(super) fn plain(error: sqlx::Error) -> anyhow::Error {
     error.as_database_error().map_or_else(|| anyhow!("{error}"), |error| anyhow!("{}", error.message()))
 }

@@ -76,7 +76,7 @@ impl Transaction {
         Ok(())
     }
 
-    /// Newest first.
+    /// Lists the versions before `below`, newest first.
     pub(crate) async fn versions(&mut self, environment: &str, below: u32, limit: u32) -> Result<Vec<VersionRow>> {
         let select = query_as::<_, (i64, String, String, i64)>(
             "SELECT number, saved_by, saved_at, \
@@ -91,7 +91,7 @@ impl Transaction {
     }
 }
 
-/// Encrypted with the settings, so that they cannot be moved to another row or team.
+/// The associated data for encrypting a version's settings, so that they cannot be moved to another row or team.
 fn place(row: &EnvironmentRow, number: u32) -> String {
     format!("{}/{}/{number}", row.team, row.id)
 }

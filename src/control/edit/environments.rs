@@ -134,7 +134,7 @@ impl Draft {
         Ok(())
     }
 
-    /// Its spaces keep their versions.
+    /// Deletes an environment. Its spaces keep their versions.
     pub(crate) async fn delete_environment(&mut self, mut row: EnvironmentRow) -> Result<(), Rejection> {
         check_not_declared(row.owner, "environment", &row.name)?;
         if row.is_default && row.is_active() {
@@ -167,7 +167,7 @@ impl Draft {
         Ok(names)
     }
 
-    /// Returns the spaces that moved. If one of them cannot, none does.
+    /// Upgrades the named spaces, all or none, and returns those that moved.
     pub(crate) async fn upgrade(&mut self, row: &EnvironmentRow, names: &[Name]) -> Result<Vec<Name>, Rejection> {
         self.check_readable(row).await?;
         let mut moved = Vec::new();
@@ -223,7 +223,8 @@ impl Draft {
             .map_or(Ok(()), |other| Err(name_is_taken(other.owner, "environment", name)))
     }
 
-    /// Or the config file would be rejected at the next start.
+    /// Refuses if the config file puts a space on this environment by name, because the file would
+    /// then be rejected at the next start.
     async fn check_no_space_names(&mut self, row: &EnvironmentRow) -> Result<(), Rejection> {
         match self.store.space_that_names(&row.id).await? {
             Some(space) => Err(Rejection::conflict(

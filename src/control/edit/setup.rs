@@ -17,7 +17,7 @@ use crate::{
 pub(crate) const MOST_OUTPUT: usize = 1 << 20;
 /// A run reports about once a second for 30 minutes at most.
 const MOST_PIECES: i64 = 4096;
-/// A run that is silent for longer has lost its machine or its way here. It counts again if it speaks.
+/// A run that is silent for longer counts as interrupted, until it reports again.
 const SILENT_SECONDS: i64 = 60;
 /// A report that only says "still running" is stored no more often than this.
 const HEARTBEAT_SECONDS: i64 = 10;
@@ -40,7 +40,7 @@ pub(crate) struct Progress {
     pub(crate) exit_code: Option<i32>,
     /// Where in the whole output this part of it starts.
     pub(crate) start: usize,
-    /// Base64.
+    /// This part of the output, in Base64.
     pub(crate) output: String,
 }
 
@@ -107,7 +107,7 @@ impl Progress {
 }
 
 impl Draft {
-    /// With the last `length` bytes of the output.
+    /// A space's set-up, with the last `length` bytes of its output.
     pub(crate) async fn setup(&mut self, space: &Space, length: usize) -> Result<Setup, Rejection> {
         let row = self.store.setup(&space.identity.name).await?;
         let output = self.store.output(&space.identity.name).await?;
@@ -153,7 +153,7 @@ impl Draft {
         Ok(())
     }
 
-    /// Lets the next `apply` run it again.
+    /// Forgets a space's set-up, so that the next `apply` runs it again.
     pub(crate) async fn reset_setup(&mut self, space: &Space) -> Result<(), Rejection> {
         let name = &space.identity.name;
         self.store.lock_setup(name).await?;

@@ -60,7 +60,7 @@ impl Draft {
         Ok(row)
     }
 
-    /// Puts it on the environment's newest version.
+    /// Puts a space on an environment's newest version.
     pub(crate) async fn move_space(&mut self, row: &mut SpaceRow, key: &str) -> Result<(), Rejection> {
         check_not_declared(row.owner, "space", &row.name)?;
         let environment = self.environment(&row.team, key).await.map_err(|error| error.in_field(&["environment"]))?;
@@ -80,7 +80,7 @@ impl Draft {
         self.update_space("space.addresses_set", row).await
     }
 
-    /// The file says nothing about credentials, so this works for declared spaces too.
+    /// Gives a space new credentials. The config file does not declare those, so this works for declared spaces too.
     pub(crate) async fn rotate(&mut self, row: &mut SpaceRow) -> Result<(), Rejection> {
         (row.seed, row.key) = (SpaceRow::new_seed(), KeyState::Off);
         self.update_space("space.rotated", row).await

@@ -26,7 +26,8 @@ impl Control {
 }
 
 impl Change<'_> {
-    /// Everything that can fail comes before the commit. If its answer is lost, the next catch-up finds the change.
+    /// Commits the draft and puts it in force. Everything that can fail comes before the commit. If the store's answer
+    /// to the commit is lost, the next catch-up finds the change.
     pub(crate) async fn commit(self) -> Result<(), Rejection> {
         let Self { mut draft, control, mut writer } = self;
         let snapshot = control.live.snapshot();

@@ -31,7 +31,7 @@ impl Draft {
             apis.filter_map(|(name, api)| Some(("legacy_custom_apis", api.service(name).ok()?.into(), &api.key)));
         let (mut legacy, mut keyring) = (Vec::new(), team.keyring.clone());
         for (section, service, key) in providers.chain(apis) {
-            // Versions can carry different keys under one name.
+            // The ID includes the key's fingerprint, because versions can carry different keys under one name.
             let id = KeyId::new(&[section, &service.name, &self.store.master().legacy_fingerprint(key)[..12]]);
             Arc::make_mut(&mut keyring).insert(id.clone(), Token::new(key.clone()));
             legacy.push(ServiceKey::new(service, id));
@@ -54,7 +54,7 @@ impl Draft {
         }
     }
 
-    /// `None` while the config file no longer declares the space or its team.
+    /// Compiles one space. `None` while the config file no longer declares the space or its team.
     pub(crate) async fn compile_space(
         &mut self,
         row: &SpaceRow,
@@ -113,7 +113,7 @@ impl Draft {
 
     pub(crate) async fn compile_spaces(&mut self, mut rows: Vec<SpaceRow>) -> Result<(Spaces, Versions), Rejection> {
         let (spaces, mut versions) = (Spaces::default(), Versions::default());
-        // Declared ones last, so that an overlap is reported at a line of the file.
+        // Declared spaces go last, so that overlapping addresses are reported at a line of the config file.
         rows.sort_by_key(|row| row.owner == Owner::Config);
         for row in rows {
             let Some(space) = self.compile_space(&row, &mut versions).await? else { continue };

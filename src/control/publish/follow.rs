@@ -13,7 +13,7 @@ use crate::control::{Control, Draft, Rejection, state::WriterState};
 /// A notification is only a short cut: the log is also read this often, so none can be missed.
 const POLL_INTERVAL: Duration = Duration::from_millis(400);
 const POLL_TIMEOUT: Duration = Duration::from_secs(2);
-/// For reading every space again.
+/// The time limit for a catch-up, which may read every space again.
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(60);
 
 impl Control {
@@ -35,7 +35,7 @@ impl Control {
                 }
             }
         };
-        // Apart from the polling, which may hang.
+        // Staleness is checked in a loop of its own, because the polling loop may hang on the store.
         let timing = async {
             loop {
                 tokio::time::sleep(POLL_INTERVAL / 4).await;
@@ -50,7 +50,8 @@ impl Control {
         tokio::join!(self.store.listen(&changed), polling, timing);
     }
 
-    /// So that a caller sees on this gateway what it has just written on another. During an outage it does not wait.
+    /// Catches up with a shared store, so that a caller sees here what it has just written on another gateway. During
+    /// an outage it returns at once.
     pub(crate) async fn sync_if_reachable(&self) {
         if self.store.is_shared() && self.check_reachable().is_ok() {
             let _ = self.sync().await;

@@ -52,7 +52,7 @@ impl Control {
         let authority = Authority::load(&config.ca_dir).map_err(|error| at(&["ca", "dir"], error))?;
         let destination = audit::open(config.audit_file.as_deref()).map_err(|error| at(&["audit", "file"], error))?;
 
-        // A database that has gone silent would otherwise keep the one writer's place for good.
+        // Without a deadline, a database that has gone silent would hold the writer's lock for good.
         let writer =
             tokio::time::timeout(RELOAD_WRITE_TIMEOUT, self.put_in_force(&document, config, authority, destination));
         writer.await.unwrap_or_else(|_| Err(StoreUnreachable(anyhow::anyhow!("it does not answer")).into()))

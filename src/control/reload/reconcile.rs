@@ -13,7 +13,7 @@ use crate::{
     store::{ConfigPin, EnvironmentRow, Owner, SpaceRow},
 };
 
-/// Environments by their team, and their name or ID unless they stand for the default.
+/// The environments found so far, by team and by name or ID. `None` stands for the team's default.
 type Resolved = HashMap<(Name, Option<String>), EnvironmentRow>;
 
 /// Writes the file's declarations into the draft, and compiles every space.
@@ -55,7 +55,8 @@ pub(crate) async fn start(draft: &mut Draft, document: &Document) -> anyhow::Res
     apply(draft, document).await.map(|(spaces, versions, _)| (spaces, versions))
 }
 
-/// Of the file's text, and of that with the values that its secret sources gave. Either can be out of date alone.
+/// Two fingerprints: of the file's declarations, and of those plus the values that their secret sources gave. Either
+/// can be out of date alone. `None` unless the store is shared.
 fn fingerprints(draft: &Draft, document: &Document) -> anyhow::Result<Option<[String; 2]>> {
     if !draft.store.is_shared() {
         return Ok(None);
@@ -183,7 +184,7 @@ impl Draft {
                 Invalid::new("the admin API owns a space of this name; delete that one, or pick another name").into()
             );
         }
-        // The default is resolved once, so the file finds the space's environment again by its ID.
+        // A space that names no environment gets the default only once. After that it keeps that environment, by ID.
         let kept =
             old.filter(|old| space.environment.is_none() && old.team == space.team && !old.pin.names_environment());
         let key = match kept {
@@ -202,7 +203,7 @@ impl Draft {
         row.addresses.clone_from(&space.addresses);
         match old {
             Some(old) if old.team == row.team => (row.seed, row.key) = (old.seed.clone(), old.key.clone()),
-            // In another team it is another space, and the old one's output is not that team's to read.
+            // A space that changes team counts as a new space, and the new team must not read the old set-up's output.
             Some(_) => self.store.delete_setup(name).await?,
             None => {}
         }

@@ -8,7 +8,7 @@ use crate::{
     control::draft::CONFIG,
 };
 
-/// Dropping the set stops every refresh.
+/// Starts a task for each key that is refreshed. Dropping the returned set stops them all.
 pub(crate) fn start(config: &Config, audit: &Audit) -> JoinSet<()> {
     let mut tasks = JoinSet::new();
     for (team, refresher) in

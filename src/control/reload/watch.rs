@@ -37,7 +37,7 @@ pub(crate) async fn watch(control: Arc<Control>, config: PathBuf) {
             }
             let _ = control.reload("watch").await;
             let newer = watched(&control, &config).await;
-            // Stamps from before the reload, so that a write during it causes another.
+            // The stamps from before the reload are kept, so that a write during the reload causes another.
             let before = |path| paths.iter().position(|old| old == path).map(|index| seen[index]);
             loaded = newer.iter().map(|path| before(path).unwrap_or_else(|| stamp(path))).collect();
             paths = newer;
