@@ -14,7 +14,7 @@ pub(crate) struct Field {
 }
 
 enum State {
-    /// With how much of the name the last chunk ended in.
+    /// Looking for the name. The number is how many of its bytes the last chunk ended with.
     Seeking(usize),
     Named,
     Inside,

@@ -1,7 +1,7 @@
-//! Where the messages of a binary stream end. One can end in any byte, and must not be held for that.
+//! Finding where a binary stream's messages end, so that the masker does not hold back a complete message's last bytes.
 
 pub(crate) struct Framing {
-    /// The prefix ends in a 32-bit length.
+    /// The size of each message's prefix, which ends in a 32-bit length.
     prefix_length: usize,
     length_counts_prefix: bool,
     prefix: Vec<u8>,

@@ -18,7 +18,7 @@ const SHORTEST_NEEDLE: usize = 8;
 #[derive(Clone)]
 pub(crate) struct Mask {
     pub(super) needles: Arc<[Finder<'static>]>,
-    /// Some key has a space or other punctuation, so a stream must hold back whole lines.
+    /// Whether some key has a space or other punctuation, in which case a stream must hold back whole lines.
     spans_words: bool,
 }
 
@@ -28,8 +28,8 @@ impl Mask {
         Self::of_spellings(keys.iter().flat_map(|key| spellings(key)).collect())
     }
 
-    /// Also inside Base64. Only the characters that the key alone decides count: with a space's own text
-    /// in a needle, the space could test guesses at the rest.
+    /// Like [`Self::of`], but also finds the key inside Base64. A needle has only the characters that the key alone
+    /// decides: with a space's own text in a needle, the space could test guesses at the rest.
     pub(crate) fn in_basic_too(key: &str) -> Self {
         let encoded = (0..3).map(|shift| {
             let text = STANDARD_NO_PAD.encode([&[0; 2][..shift], key.as_bytes()].concat());
@@ -39,7 +39,7 @@ impl Mask {
     }
 
     fn of_spellings(mut spellings: Vec<String>) -> Self {
-        // The longest first, or blanking a shorter one inside it would hide it from the search.
+        // The longest spelling goes first, because blanking a shorter one inside it would hide it from the search.
         spellings.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
         spellings.dedup();
         let pieces = spellings.iter().filter(|text| !text.is_empty()).flat_map(|text| {
@@ -52,7 +52,7 @@ impl Mask {
         }
     }
 
-    /// With one more secret, made of token characters.
+    /// This mask plus one more secret, which must be made of token characters.
     pub(crate) fn and(&self, token: &str) -> Self {
         let needles = self.needles.iter().cloned().chain([Finder::new(token).into_owned()]).collect();
         Self { needles, spans_words: self.spans_words }
@@ -83,7 +83,7 @@ impl Mask {
         }
     }
 
-    /// Whether a key could go on through this byte. It says nothing about the key but whether it is of the usual kind.
+    /// Whether a key could contain this byte. The answer reveals only whether some key has unusual characters.
     pub(super) fn may_span(&self, byte: u8) -> bool {
         is_token_byte(byte) || self.spans_words && (byte == b' ' || byte.is_ascii_graphic())
     }

@@ -20,7 +20,7 @@ pub(super) struct GitCall<'a> {
     pub(super) request: GitRequest,
 }
 
-/// `None` for anything that is not git's or LFS's protocol at a service's git host.
+/// Reads a git or LFS request. `None` for any other request, or one that is not at a service's git host.
 pub(super) fn read<'a>(services: &[&'a Arc<Service>], view: &RequestView<'_>) -> Result<Option<GitCall<'a>>, Halt> {
     let Some((service, host)) = services.iter().find_map(|service| Some((*service, service.git_at(view.target)?)))
     else {
@@ -45,7 +45,8 @@ pub(super) fn read<'a>(services: &[&'a Arc<Service>], view: &RequestView<'_>) ->
     Ok(Some(GitCall { service, token_slot, request: GitRequest { repository, is_read } }))
 }
 
-/// Some JSON parsers ignore the case of keys, and they differ on which of two repeated ones counts.
+/// Whether an LFS batch only downloads. The check is strict, because some JSON parsers ignore the case of keys, and
+/// they differ on which of two repeated keys counts.
 fn is_download(batch: &[u8]) -> bool {
     #[derive(Deserialize)]
     struct Batch {
@@ -59,7 +60,7 @@ fn is_download(batch: &[u8]) -> bool {
         && serde_json::from_slice(batch).is_ok_and(is_alone)
 }
 
-/// A request with a credential of its own keeps it.
+/// Whether the team's token may go on the request. A request with a credential of its own keeps that.
 pub(super) fn takes_token(view: &RequestView<'_>) -> bool {
     view.target.tls && view.method != Method::TRACE && !view.headers.contains_key(AUTHORIZATION)
 }

@@ -9,16 +9,16 @@ use crate::{
     settings::{Network, OwnKeys, Settings},
 };
 
-/// All spaces on one version share it.
+/// The keys and hosts that a version may use. All spaces on the version share one grant.
 #[derive(Debug)]
 pub(crate) struct Grant {
     granted: Vec<ServiceKey>,
-    /// Connected by the team, but not for this version.
+    /// The services that the team has connected, but this version does not get.
     withheld: Vec<Arc<Service>>,
-    /// The built-in services that are neither.
+    /// The built-in services that are neither granted nor withheld.
     unconnected: Vec<Arc<Service>>,
     pub(super) repositories: Vec<Repository>,
-    /// Reads the listed repositories, even without the integration.
+    /// The key that reads the listed repositories, even if its integration is not granted.
     pub(super) repository_key: Option<ServiceKey>,
     pub(super) safe: bool,
     pub(super) network: Network,

@@ -17,7 +17,7 @@ const MOST_TOKENS: usize = 20_000;
 const DEEPEST_NESTING: usize = 100;
 
 pub(super) fn documents<'a>(view: &RequestView<'a>) -> Result<Vec<Cow<'a, str>>, Halt> {
-    /// serde refuses a repeated `query`, on which parsers differ.
+    /// One GraphQL call. serde refuses a repeated `query`, which matters because parsers differ on which one counts.
     #[derive(Deserialize)]
     struct Call {
         query: String,

@@ -13,9 +13,9 @@ pub(crate) struct Intent {
     pub(super) endpoint: Endpoint,
     pub(super) handling: Handling,
     pub(super) operations: Vec<Operation>,
-    /// Whether it shows the service a credential that is not a placeholder.
+    /// Whether the request shows the service a credential that is not a placeholder.
     pub(super) has_own_key: bool,
-    /// False once it has gone on without a key, which no later grant can add.
+    /// False once the request has been permitted without a key, because no later grant can add one.
     pub(super) can_take_key: bool,
 }
 
@@ -24,9 +24,9 @@ pub(crate) struct Intent {
 pub(super) enum Handling {
     /// Pass a connection on without decrypting it.
     Tunnel,
-    /// The same for one that speaks neither TLS nor HTTP, where those would be looked into.
+    /// Pass on a connection that speaks neither TLS nor HTTP, at an endpoint where those would be inspected.
     OtherProtocol,
-    /// Send it on unchanged.
+    /// Send the request on unchanged.
     Forward(Option<Arc<Service>>),
     /// Put the team's key where the placeholder is.
     SwapPlaceholder(Arc<Service>, Vec<KeySlot>),

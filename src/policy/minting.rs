@@ -127,7 +127,7 @@ fn matches_text(pattern: &str, text: &str) -> bool {
     matches(pattern.as_bytes(), text.as_bytes(), |byte| *byte == b'*', u8::eq_ignore_ascii_case)
 }
 
-/// Wildcard matching, in at most the product of the two lengths.
+/// Matches text against a wildcard pattern, in time at most proportional to the product of their lengths.
 fn matches<P, T>(pattern: &[P], text: &[T], is_wild: impl Fn(&P) -> bool, fits: impl Fn(&P, &T) -> bool) -> bool {
     let (mut part, mut position, mut last_wildcard) = (0, 0, None);
     while let Some(item) = text.get(position) {

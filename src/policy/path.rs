@@ -25,17 +25,17 @@ pub(crate) fn lenient(path: &str) -> Option<String> {
     Some(format!("/{}", String::from_utf8_lossy(&kept.join(&b'/')).to_ascii_lowercase()))
 }
 
-/// Decoded, with no dot segment resolved.
+/// The path's decoded segments, with no dot segment resolved.
 pub(crate) fn every_segment(path: &str) -> Option<Vec<String>> {
     Some(segments(&decoded(path)?).map(|segment| String::from_utf8_lossy(segment).trim().to_owned()).collect())
 }
 
-/// Whether all servers read it alike, apart from letter case.
+/// Whether all servers read the path alike, apart from letter case.
 pub(crate) fn is_plain(path: &str) -> bool {
     !path.bytes().any(|byte| b"%\\;#".contains(&byte)) && !path.as_bytes().windows(2).any(|pair| pair == b"/.")
 }
 
-/// The segments of a server that splits the path before it decodes it.
+/// The segments as a server sees them if it splits the path before decoding it.
 pub(crate) fn decoded_segments(path: &str) -> Vec<String> {
     let decode = |segment| {
         decoded(segment).and_then(|bytes| {
@@ -46,7 +46,7 @@ pub(crate) fn decoded_segments(path: &str) -> Vec<String> {
     path.split('/').filter_map(decode).collect()
 }
 
-/// Servers behind other proxies decode more than once.
+/// Percent-decodes the path repeatedly, because servers behind other proxies decode more than once.
 fn decoded(path: &str) -> Option<Vec<u8>> {
     let mut path = path.as_bytes().to_vec();
     for _ in 0..=MOST_DECODINGS {

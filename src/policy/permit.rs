@@ -1,4 +1,4 @@
-//! Leave to send one request. Only [`decide`] makes one, and only one unlocks a key.
+//! Permission to send one request. Only [`decide`] makes a permit, and only a permit unlocks a key.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::{
     services::{KeySlot, Kind, Service},
 };
 
-/// It keeps the request's intent, so that the request can be judged again under a newer grant.
+/// A permit keeps the request's intent, so that the request can be judged again under a newer grant.
 #[derive(Clone, Debug)]
 pub(crate) struct Permit {
     intent: Intent,
@@ -44,7 +44,7 @@ impl Permit {
         let now = match evaluate(grant, &self.intent) {
             Ok(verdict) => verdict,
             Err(Halt::Refused(refusal)) => return Err(refusal),
-            // What the newer grant needs to see has already gone by.
+            // The newer grant needs to inspect content that has already been sent, so the request is refused.
             Err(Halt::NeedsContent) => {
                 let off_the_allowlist = check_network(grant, &self.intent, self.verdict.key.is_some()).err();
                 return Err(off_the_allowlist.unwrap_or_else(|| now_inspected(&self.intent.endpoint)));
@@ -58,7 +58,8 @@ impl Permit {
         }
     }
 
-    /// A WebSocket shows whose key it has only after the permit is issued. The result must be checked again.
+    /// This permit, marked as carrying the space's own key, which a WebSocket shows only after the permit is issued.
+    /// The caller must check the result again.
     pub(crate) fn with_own_key(&self) -> Self {
         Self { intent: Intent { has_own_key: true, ..self.intent.clone() }, ..self.clone() }
     }
@@ -113,7 +114,7 @@ impl Permit {
         self.verdict.is_only_tolerated.then_some(Reason::HostNotAllowed)
     }
 
-    /// The operator chose a custom API's address, so it need not be public.
+    /// Whether the upstream may have a private address. A custom API may, because the operator chose its address.
     pub(crate) fn may_be_private(&self) -> bool {
         self.verdict.key.as_ref().is_some_and(|key| key.service.kind == Kind::CustomApi)
     }

@@ -49,7 +49,7 @@ pub(super) fn find_placeholder<'a>(
     fields: &KeyFields<'_>,
 ) -> Result<Option<Placeholder<'a>>, Refusal> {
     let mut found: Option<Placeholder<'a>> = None;
-    // Services can share a host and a key place, so what one does not know may be another's.
+    // Services can share a host and a key place, so a placeholder that one does not know may be another's.
     let mut unknown: Vec<String> = Vec::new();
     for &service in services {
         let mut own: Option<Placeholder<'a>> = None;

@@ -102,7 +102,7 @@ pub(crate) enum Halt {
 }
 
 impl Halt {
-    /// For a caller that has nothing more to read.
+    /// The refusal to give when the caller has no more content to read.
     pub(crate) fn into_refusal(self) -> Refusal {
         match self {
             Self::Refused(refusal) => refusal,

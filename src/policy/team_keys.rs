@@ -40,7 +40,7 @@ impl ServiceKey {
         Self { service, id, options: Arc::default() }
     }
 
-    /// Whether both are the same key, whatever its options have become.
+    /// Whether both are the same key, even if its options have changed.
     pub(super) fn is(&self, other: &Self) -> bool {
         self.id == other.id && (Arc::ptr_eq(&self.service, &other.service) || self.service == other.service)
     }

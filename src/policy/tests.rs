@@ -1,3 +1,5 @@
+//! Example and property tests of the policy's decisions.
+
 use std::{collections::BTreeMap, sync::Arc};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -36,7 +38,7 @@ impl PlaceholderOwner for Caller {
 
 const SPACE: Caller = Caller(1);
 
-/// Written out again, so that the property does not take the catalogue's word for it.
+/// Each service's host is repeated here, so that the property does not depend on the catalogue being right.
 const HOMES: [(&str, &str); 15] = [
     ("anthropic", "api.anthropic.com"),
     ("openai", "api.openai.com"),
@@ -124,7 +126,7 @@ struct Case {
     method: &'static str,
     origin: String,
     path: &'static str,
-    /// Whose placeholder, for which service, and in which place.
+    /// The placeholder that the request presents: whose it is, for which service, and in which place.
     shown: Option<(u8, &'static str, u8)>,
 }
 
@@ -198,7 +200,7 @@ impl Case {
         request(self.method, &url, &[(header, &value)])
     }
 
-    /// The specification, restated.
+    /// Whether the settings grant this key, worked out independently of the code under test.
     fn may_use(&self, id: &str) -> bool {
         let (place, name) = id.split_once('.').unwrap();
         let granted = match place {

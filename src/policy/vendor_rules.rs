@@ -3,7 +3,7 @@
 use super::{Operation, RequestView, minting};
 use crate::services::{KeyFields, KeySlot, Service};
 
-/// Is called with each credential that is found, and a way to learn where it is.
+/// A callback that gets each credential found, and a function that says where in the request it is.
 pub(crate) type KeyVisitor<'a> = &'a mut dyn FnMut(&str, &dyn Fn() -> KeySlot);
 
 pub(crate) type RulesOf = fn(&Service) -> &'static dyn VendorRules;

@@ -18,12 +18,12 @@ pub(crate) struct RequestView<'a> {
     pub(crate) content: Content<'a>,
 }
 
-/// Most decisions need no body, and then it is streamed.
+/// A request's body, as far as it has been read. Most decisions need no body, and then it is streamed.
 #[derive(Clone, Copy)]
 pub(crate) enum Content<'a> {
     Unread,
     Whole(&'a [u8]),
-    /// With the limit, in bytes.
+    /// The body exceeds this limit, in bytes.
     TooLarge(usize),
 }
 

@@ -50,7 +50,7 @@ pub(super) fn with_root(path: &str) -> Result<PathAndQuery, Refusal> {
     format!("{slash}{path}").try_into().map_err(|_| Refusal::new(Reason::BadRequest, "the path is invalid"))
 }
 
-/// A base URL can arrive under any of the gateway's names, and its token stays out of the log.
+/// Removes a base URL's token from a path, for the log. A base URL can arrive under any of the gateway's names.
 pub(super) fn without_base_url_token(path: &str) -> &str {
     let first = path.strip_prefix('/').and_then(|path| path.split('/').next()).unwrap_or_default();
     if first.split_once('.').is_some_and(|(_, token)| is_token(token)) { &path[1 + first.len()..] } else { path }

@@ -35,11 +35,11 @@ pub(super) enum Ingress {
     Listener { at_address: Option<Identity> },
     /// The connection was redirected here, so only the address says who sends a request.
     Transparent { at_address: Option<Identity>, destination: Option<SocketAddr> },
-    /// The inside of a CONNECT or a redirected TLS connection, which settled both for all of its requests.
+    /// The inside of a CONNECT or a redirected TLS connection, which fixes the caller and target of all its requests.
     Intercepted { caller: Caller, target: Target, server_name: Option<Host> },
 }
 
-/// A space that has shown who it is. Unlike a [`Space`], it stays true when the space gets another version.
+/// A space that has shown who it is. Unlike a [`Space`], it stays valid when the space gets another version.
 #[derive(Clone)]
 pub(super) struct Caller {
     pub(super) identity: Identity,

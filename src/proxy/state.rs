@@ -28,7 +28,7 @@ pub(crate) struct Proxy {
     pub(super) draining: CancellationToken,
     pub(super) slots: Arc<ConnectionSlots>,
     pub(super) unidentified_lines: UnidentifiedLines,
-    /// Counts down by the second after a connection could not be accepted.
+    /// The seconds for which the gateway still counts as overloaded, after a connection could not be accepted.
     overloaded_for: AtomicU8,
 }
 

@@ -1,3 +1,5 @@
+//! The gateway's CA: making it, loading and checking it, and signing leaves with it.
+
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -12,7 +14,7 @@ use x509_parser::{certificate::X509Certificate, oid_registry::OID_X509_EXT_SUBJE
 use super::overlap::Overlap;
 use crate::{files, model::Host};
 
-/// Spaces restored from a snapshot wake with clocks that are behind.
+/// Certificates are valid from this long ago, because spaces restored from a snapshot wake with clocks that are behind.
 const BACKDATING: Duration = Duration::days(2);
 const CA_LIFETIME: Duration = Duration::days(3650);
 pub(super) const LEAF_LIFETIME: Duration = Duration::days(30);
@@ -87,12 +89,12 @@ impl Authority {
         Ok(authority)
     }
 
-    /// What goes into spaces' bundles.
+    /// The certificates that go into spaces' CA bundles.
     pub(crate) fn trusted(&self) -> Vec<CertificateDer<'static>> {
         [&self.chain[..], &self.overlap.roots].concat()
     }
 
-    /// What follows a leaf in a handshake.
+    /// The certificates that follow a leaf in a handshake.
     pub(super) fn served(&self) -> &[CertificateDer<'static>] {
         if self.overlap.bridge.is_empty() { &self.chain } else { &self.overlap.bridge }
     }
@@ -153,12 +155,12 @@ fn generate(now: OffsetDateTime) -> Result<(String, String)> {
 pub(super) fn new_root(now: OffsetDateTime) -> Result<CertificateParams> {
     let serial = random_serial()?;
     let mut params = CertificateParams::default();
-    // A name of its own, so that two gateways' CAs can share a trust store.
+    // Each CA gets a unique name, so that two gateways' CAs can share a trust store.
     params.distinguished_name = named(&format!("moatgate CA {}", hex::encode(&serial.to_bytes()[..4])));
     params.serial_number = Some(serial);
     params.not_before = now - BACKDATING;
     params.not_after = now + CA_LIFETIME;
-    // So that it can vouch for its successors.
+    // The path length is unconstrained, so that this CA can sign its successor in a rotation.
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
     Ok(params)

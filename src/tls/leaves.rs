@@ -1,3 +1,5 @@
+//! Making and caching the certificates that the gateway shows to spaces.
+
 use std::sync::Arc;
 
 use anyhow::Result;

@@ -16,7 +16,7 @@ pub(super) const BRIDGE: &str = "bridge.pem";
 pub(super) struct Overlap {
     /// Other CAs that spaces trust meanwhile.
     pub(super) roots: Vec<CertificateDer<'static>>,
-    /// The CA as signed by the one before, and so on.
+    /// The current CA as signed by the previous CA, then that CA as signed by its predecessor, and so on.
     pub(super) bridge: Vec<CertificateDer<'static>>,
 }
 

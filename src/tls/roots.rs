@@ -1,3 +1,5 @@
+//! The root certificates that the gateway trusts, and the CA bundle made from them.
+
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -16,7 +18,7 @@ pub(crate) struct Roots(Vec<CertificateDer<'static>>);
 impl Roots {
     pub(crate) fn of_system() -> Self {
         let mut roots = rustls_native_certs::load_native_certs().certs;
-        // Their order is not stable, and a reload compares them.
+        // The roots are sorted because the system's order is not stable, and a reload compares them.
         roots.sort_unstable_by(|a, b| a.as_ref().cmp(b));
         Self(roots)
     }

@@ -19,7 +19,7 @@ use super::{
 use crate::files;
 
 const PREVIOUS_KEY: &str = "previous.key";
-/// Clients follow only so many certificates.
+/// The most old CAs that can be in use at once, because clients limit the length of a certificate chain.
 const MOST_BRIDGES: usize = 3;
 
 pub(crate) fn rotate(folder: &Path) -> Result<()> {
@@ -40,7 +40,7 @@ pub(crate) fn rotate(folder: &Path) -> Result<()> {
     (params.not_after, params.use_authority_key_identifier_extension) = (params.not_after.min(old.expires()), true);
     let bridge = params.signed_by(&key, &old.issuer)?;
     let owner = fs::metadata(folder.join("ca.key"))?.uid();
-    // In this order, a crash leaves the old CA working or, at worst, its key beside it.
+    // The files are written in this order so that a crash leaves the old CA working or, at worst, its key saved.
     for (name, contents, mode) in [
         (PREVIOUS_KEY, files::read(&folder.join("ca.key"))?, files::PRIVATE),
         (OVERLAP, Roots::pem(&old.trusted()), files::PUBLIC),
@@ -49,14 +49,14 @@ pub(crate) fn rotate(folder: &Path) -> Result<()> {
         ("ca.pem", root.pem(), files::PUBLIC),
     ] {
         files::write(&folder.join(name), &contents, mode)?;
-        // Root may be doing this for the gateway's user.
+        // Root may be running the rotation, and the gateway's user must still be able to read the files.
         chown(folder.join(name), Some(owner), None)
             .with_context(|| format!("cannot give {name} the owner of ca.key"))?;
     }
     Ok(())
 }
 
-/// Ends the overlap.
+/// Ends a rotation by dropping the old CAs.
 pub(crate) fn retire(folder: &Path) -> Result<()> {
     Authority::load(folder)?;
     let present: Vec<_> = [BRIDGE, OVERLAP, PREVIOUS_KEY]

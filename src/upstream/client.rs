@@ -18,11 +18,11 @@ use crate::model::Host;
 
 pub(crate) struct Reply {
     pub(crate) response: Response<Incoming>,
-    /// To be kept until the body ends.
+    /// The connection's lease, which the caller must keep until the body ends.
     pub(crate) lease: Lease,
 }
 
-/// The way out. New settings get a new one, so that no pooled connection outlives its checks.
+/// The client for all upstreams. New settings get a new client, so that no pooled connection outlives its checks.
 pub(crate) struct Upstream {
     dialer: Dialer,
     pool: Arc<Pool>,
@@ -77,7 +77,8 @@ impl Upstream {
             |connection: &Connection| still_allowed(connection.address).then_some(()).ok_or(Failure::PrivateAddress);
         let upgrades = request.headers().contains_key(UPGRADE);
         let has_body = !request.body().is_end_stream();
-        // A server that ignores such a body would read it as the start of another space's request.
+        // A connection is not reused after an upgrade, or after a GET or the like with a body. A server that ignores
+        // such a body would read it as the start of another space's request.
         let leaves_it_clean = !(upgrades || has_body && request.method().is_safe());
         let home = leaves_it_clean.then(|| (self.pool.clone(), route.clone()));
         let reply =
@@ -88,14 +89,14 @@ impl Upstream {
             let repeat = (!has_body && request.method().is_idempotent()).then(|| Box::new(without_body(&request)));
             match connection.send(*request).await {
                 Ok(response) => return Ok(reply(response, connection)),
-                // The server closed the connection while it was idle.
+                // The server may have closed the idle connection, so a request that is safe to resend gets a new one.
                 Err(mut error) => match error.take_message().map(Box::new).or(repeat) {
                     Some(again) => request = again,
                     None => return Err(Failure::Http(error.into_error())),
                 },
             }
         }
-        // Boxed, so that requests on pooled connections do not carry room for a handshake.
+        // The future is boxed, so that requests on pooled connections do not carry room for a handshake.
         let mut connection = Box::pin(self.in_time(self.new_connection(route, lookups, upgrades))).await?;
         check(&connection)?;
         let response = connection.send(*request).await.map_err(|error| Failure::Http(error.into_error()))?;

@@ -26,7 +26,7 @@ pub(super) struct Connection {
 }
 
 enum Sender {
-    /// With the proxy that is at its other end, and the server to ask it for.
+    /// If the connection leads to a parent proxy, the second field holds that proxy and the server to ask it for.
     Http1(http1::SendRequest<Body>, Option<Box<(Arc<Parent>, String)>>),
     /// Each clone of the `Arc<()>` beyond the pool's own is a stream in use.
     Http2(http2::SendRequest<Body>, Arc<Mutex<Http2Driver>>, Arc<()>),
@@ -51,12 +51,12 @@ impl Connection {
             // A connection that died silently would otherwise swallow every space's requests.
             .keep_alive_interval(Duration::from_secs(30))
             .initial_stream_window_size(STREAM_WINDOW)
-            // Room for every stream to stall, so that no space can block another's.
+            // The window has room for every stream to stall, so that no space can block another's streams.
             .initial_connection_window_size(STREAM_WINDOW * 2 * MOST_STREAMS as u32)
             .max_header_list_size(256 << 10);
         let (stream, heard) = Socket::new(stream);
         let (sender, driver) = builder.handshake(TokioIo::new(stream)).await.map_err(Failure::Http)?;
-        // Shared, because only the driver knows how many streams the server allows.
+        // The driver is shared with its task, because only the driver knows how many streams the server allows.
         let driver = Arc::new(Mutex::new(driver));
         let driven = driver.clone();
         tokio::spawn(poll_fn(move |context| Pin::new(&mut *driven.lock()).poll(context)));
@@ -98,7 +98,7 @@ impl Connection {
         }
     }
 
-    /// How many requests it can carry at once.
+    /// How many requests the connection can carry at once.
     pub(super) fn most_streams(&self) -> usize {
         match &self.sender {
             Sender::Http1(..) => 1,
@@ -112,7 +112,7 @@ impl Connection {
         Some(Self { address: self.address, sender: Sender::Http2(sender.clone(), driver.clone(), streams.clone()) })
     }
 
-    /// Not `async`, so that the future does not keep room for the request.
+    /// Sends a request. The function is not `async`, so that its future does not keep room for the request.
     pub(super) fn send(
         &mut self,
         mut request: Request<Body>,

@@ -16,9 +16,9 @@ use crate::{
 /// How long one address has to itself before the next is tried beside it (RFC 8305).
 const HEAD_START: Duration = Duration::from_millis(250);
 
-/// At once. A space can name a host with any number of addresses, and each attempt takes a descriptor.
+/// The most addresses tried at once. A space can name a host with any number of them, and each takes a descriptor.
 const MOST_ATTEMPTS: usize = 3;
-/// Behind a parent proxy there is often no DNS for outside names.
+/// The wait for DNS is short, because behind a parent proxy there is often no DNS for outside names.
 const LOOKUP_BEFORE_PARENT: Duration = Duration::from_secs(2);
 
 pub(super) type Tls = TlsStream<Socket<TcpStream>>;
@@ -112,7 +112,7 @@ impl Dialer {
 
 /// Where to dial for one route.
 pub(super) struct Plan {
-    /// The server's, or else the parent proxy's.
+    /// The server's addresses, or the parent proxy's if there is one.
     addresses: Vec<SocketAddr>,
     /// The parent proxy, with the server's address as far as it is known here.
     pub(super) parent: Option<(Arc<Parent>, UpstreamAddress)>,
@@ -152,7 +152,7 @@ async fn connect_to_any(addresses: &[SocketAddr]) -> Result<(TcpStream, SocketAd
     }
 }
 
-/// So that a machine with broken IPv6 loses one head start, and not one for each IPv6 address.
+/// Interleaves IPv4 and IPv6, so that a machine with broken IPv6 loses one head start, not one for each address.
 fn alternating_families(addresses: &[SocketAddr]) -> Vec<SocketAddr> {
     let mut seen = [0, 0];
     let mut ranked: Vec<(usize, SocketAddr)> = Vec::new();

@@ -1,3 +1,5 @@
+//! The ways in which a request can fail to reach its upstream.
+
 use std::{error::Error, io};
 
 /// Why a request did not get through to its upstream. No variant holds a URL or a header.

@@ -18,9 +18,9 @@ const LONGEST_REPLY: usize = 16 << 10;
 #[derive(Clone, PartialEq)]
 pub(crate) struct Parent {
     pub(crate) endpoint: Endpoint,
-    /// `user:password`.
+    /// The login for the parent proxy, as `user:password`.
     pub(crate) login: Option<Secret>,
-    /// The hosts that are reached without it.
+    /// The hosts that are reached without the parent proxy.
     pub(crate) except: Vec<HostPattern>,
 }
 
@@ -36,7 +36,7 @@ impl Parent {
             .write_all(format!("CONNECT {to} HTTP/1.1\r\nHost: {to}\r\n{login}\r\n").as_bytes())
             .await
             .map_err(failed)?;
-        // Byte by byte, since the server's own first bytes may follow at once.
+        // The reply is read byte by byte, because the server's own first bytes may follow it at once.
         let mut head = Vec::new();
         while !head.ends_with(b"\r\n\r\n") && head.len() < LONGEST_REPLY {
             head.push(stream.read_u8().await.map_err(failed)?);
@@ -57,7 +57,7 @@ impl Parent {
     /// Plain HTTP goes as a request with a whole URL: most proxies refuse to tunnel to port 80.
     pub(super) fn address(&self, host: &str, request: &mut Request<Body>) {
         *request.uri_mut() = format!("http://{host}{}", request.uri()).parse::<Uri>().unwrap_or_default();
-        // With it, TRACE could make the parent echo the login.
+        // With `Max-Forwards`, a TRACE could make the parent proxy echo the login.
         request.headers_mut().remove(MAX_FORWARDS);
         let login = self.authorization().and_then(|value| HeaderValue::try_from(value).ok());
         request.headers_mut().extend(login.map(|value| (PROXY_AUTHORIZATION, value)));

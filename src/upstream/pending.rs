@@ -21,7 +21,7 @@ struct Burst {
 struct Counts {
     requests: usize,
     dials: usize,
-    /// Unknown until a dial ends.
+    /// How many requests one connection carries. `None` until a dial ends.
     streams_per_connection: Option<usize>,
 }
 

@@ -13,10 +13,11 @@ use tokio::time::Instant;
 
 use super::{Route, connection::Connection};
 
-/// Below the 60 s after which common load balancers close an idle connection.
+/// This is below the 60 s after which common load balancers close an idle connection.
 const IDLE_LIFETIME: Duration = Duration::from_secs(45);
 const MOST_PER_ROUTE: usize = 256;
-/// With a key, and again without. Spaces choose the hosts, and must not fill the gateway with idle connections.
+/// The most pooled connections with a key, and separately the most without. Spaces choose the hosts, and must not fill
+/// the gateway with idle connections.
 const MOST_IN_ALL: usize = 2048;
 
 /// Open connections by route. The route says whether a private address was allowed, so a
@@ -24,7 +25,7 @@ const MOST_IN_ALL: usize = 2048;
 #[derive(Default)]
 pub(super) struct Pool {
     routes: DashMap<Route, Vec<Entry>, foldhash::fast::RandomState>,
-    /// Each entry holds a clone of one, by whether it has a key.
+    /// Reference counts of the entries without a key and with one. Each entry holds a clone of its counter.
     counts: [Arc<()>; 2],
 }
 
@@ -43,7 +44,7 @@ impl Pool {
 
     pub(super) fn take(&self, route: &Route) -> Option<Connection> {
         let mut entries = self.routes.get_mut(route)?;
-        // The most recently used first, so that spare connections age out.
+        // The most recently used connection is tried first, so that spare connections age out.
         for index in (0..entries.len()).rev() {
             let entry = &mut entries[index];
             if entry.connection.is_closed() {

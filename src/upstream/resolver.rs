@@ -23,7 +23,7 @@ use crate::model::{Endpoint, Host};
 const SYSTEM_FILES: [&str; 2] = ["/etc/resolv.conf", "/etc/hosts"];
 /// Each look-up holds sockets until it is answered.
 const MOST_LOOKUPS_PER_SPACE: usize = 16;
-/// A name that was just created should start to work soon.
+/// A failed look-up is cached only briefly, so that a name that was just created starts to work soon.
 const LONGEST_NEGATIVE_CACHING: Duration = Duration::from_secs(5);
 
 /// Bounds one space's look-ups in progress, so that its slow names do not hold up other spaces.
@@ -71,7 +71,7 @@ impl Resolver {
 
 struct NameService {
     hosts: Hosts,
-    /// A machine with no name server can still use its hosts file.
+    /// The DNS resolver, or why there is none. A machine with no name server can still use its hosts file.
     dns: Result<TokioResolver, String>,
 }
 

@@ -23,6 +23,6 @@ impl Route {
 #[derive(Clone, Copy)]
 pub(crate) enum UpstreamAddress {
     Known(SocketAddr),
-    /// Only the parent proxy can resolve it.
+    /// Only the parent proxy can resolve the server's name.
     ByName,
 }

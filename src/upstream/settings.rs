@@ -1,4 +1,4 @@
-//! What the config says about the way out.
+//! What the config says about connections to upstreams.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -20,7 +20,7 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    /// With no exception to the guard, and the default time-outs.
+    /// Settings with no exception to the guard, and the default time-outs.
     pub(crate) fn direct(roots: Roots) -> Self {
         let (connect_timeout, response_timeout) = (Duration::from_secs(15), Duration::from_secs(15 * 60));
         Self {

@@ -1,3 +1,5 @@
+//! A stream wrapper that keeps a failed write from hiding an upstream's answer.
+
 use std::{
     io::{self, ErrorKind, IoSlice},
     pin::Pin,

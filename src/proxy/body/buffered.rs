@@ -93,7 +93,7 @@ impl http_body::Body for Buffered {
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Aborted>>> {
         if !self.data.is_empty() {
             let data = std::mem::take(&mut self.data);
-            // The data may wait for a slow upstream after this body is dropped.
+            // The reservation goes with the data, which may wait for a slow upstream after this body is dropped.
             return Poll::Ready(Some(Ok(Frame::data(self.memory.split_off(usize::MAX).attach_to(data)))));
         }
         match self.trailers.take() {

@@ -27,7 +27,7 @@ use crate::{
 pub(crate) const UPLOAD_WINDOW: u32 = 512 << 10;
 /// What the wrappers around a body, and its connection's TLS, hold beside the window.
 const WRAPPERS: usize = 128 << 10;
-/// What it takes to queue a chunk, however short.
+/// The bytes that it takes to queue a chunk, however short the chunk is.
 const PER_CHUNK: usize = 256;
 
 /// The most that may arrive while a body is not being read.
@@ -82,7 +82,7 @@ impl http_body::Body for Charged {
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Aborted>>> {
         let frame = match Pin::new(&mut self.source).poll_frame(context) {
             Poll::Ready(Some(Ok(frame))) => frame,
-            // Nothing is waiting, and the reader will ask again as soon as something is.
+            // The reader has caught up and will read new data at once, so the window need not be counted.
             caught_up => {
                 self.unread.shrink_to(0);
                 return caught_up;
@@ -125,7 +125,7 @@ pub(crate) fn charge_headers(memory: &Reservation, headers: &mut HeaderMap) -> R
         let reserved = memory.another(size)?.attach_to(Bytes::copy_from_slice(value.as_bytes()));
         if let Ok(same) = http::HeaderValue::from_maybe_shared(reserved) {
             *value = same;
-            // HTTP/2's table of headers would otherwise keep the value, and so the reservation.
+            // Sensitive values stay out of HTTP/2's header table, which would keep the value and its reservation.
             value.set_sensitive(true);
         }
     }

@@ -57,7 +57,7 @@ pub(super) fn decoded(in_flight: &InFlight, headers: &mut HeaderMap, body: Body)
     let noted = seen.clone();
     let data = BodyStream::new(body.map_err(io::Error::other)).map_ok(move |frame| noted.lock().take_data(frame));
     let source = StreamReader::new(data);
-    // With several members, a decoder also reads on to the end, and so reaches the trailers.
+    // `multiple_members` also makes a decoder read to the body's end, and so reach the trailers.
     macro_rules! to_the_end {
         ($decoder:expr) => {{
             let mut decoder = $decoder;

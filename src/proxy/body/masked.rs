@@ -53,7 +53,7 @@ pub(crate) fn masked(
 }
 
 struct Masked {
-    /// `None` once it has ended.
+    /// The upstream's body. `None` once it has ended.
     source: Option<Body>,
     masker: Masker,
     field: Option<Field>,

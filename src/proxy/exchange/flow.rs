@@ -98,7 +98,7 @@ impl Flow {
         self.take();
     }
 
-    /// The sender waits for 100 Continue, which the first read sends.
+    /// Notes that the sender waits for 100 Continue, which the first read sends.
     pub(crate) fn note_expects_continue(&self) {
         self.0.lock().awaits_continue = true;
     }

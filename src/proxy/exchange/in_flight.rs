@@ -35,7 +35,7 @@ pub(crate) struct InFlight {
     progress: Mutex<Progress>,
     cut: SetOnce<Refusal>,
     open_request: Reservation,
-    /// The request's head.
+    /// The memory reserved for the request's head.
     memory: Reservation,
     _watch: Watch,
 }
@@ -100,7 +100,7 @@ impl InFlight {
         Ok(space)
     }
 
-    /// From here on, a change that refuses the request whatever its body holds cuts it.
+    /// Notes that the body is awaited. From here on, a change cuts the request if no body could make it allowed.
     pub(crate) fn await_body(&self, head: Arc<Parts>) -> Result<(), Refusal> {
         *self.progress.lock() = Progress::AwaitingBody(head);
         self.check(&self.proxy().live.current())
@@ -120,7 +120,7 @@ impl InFlight {
         Ok(newest)
     }
 
-    /// A WebSocket has sent a key that is not its placeholder, which the rules may not allow.
+    /// Notes that a WebSocket has sent a key other than its placeholder, and checks that the rules allow it.
     pub(crate) fn note_own_key(&self) -> Result<(), Refusal> {
         if let Progress::Permitted { permit, .. } = &mut *self.progress.lock() {
             *permit = Arc::new(permit.with_own_key());
@@ -163,7 +163,8 @@ impl InFlight {
         self.record.note_cut(reason);
         up.discard();
         down.abort();
-        // A client that has stopped reading must not delay the line. One still waiting gets a refusal first.
+        // An answered request is logged here, so that a client that has stopped reading cannot delay the audit line. An
+        // unanswered request is logged after its refusal.
         if self.record.is_answered() {
             self.record.write();
         }

@@ -43,7 +43,7 @@ pub(crate) struct Record {
 pub(crate) struct Subject {
     pub(crate) space: Option<Arc<Space>>,
     pub(crate) target: Option<Target>,
-    /// A tunnel has none.
+    /// The request's path. A tunnel has none.
     pub(crate) path: Option<PathAndQuery>,
     pub(crate) permit: Option<Arc<Permit>>,
     /// The form of error that the client reads, where the request and not its host says so.
@@ -110,7 +110,7 @@ impl Record {
     /// `status` is `None` where there is no HTTP to refuse in.
     pub(crate) fn note_refusal(&self, reason: Reason, status: Option<StatusCode>) {
         let mut outcome = self.outcome.lock();
-        // Once a key may have left, the audit log keeps saying so.
+        // Once a key may have been sent, the decision stays `Injected`, so that the audit log shows it.
         if !(outcome.was_sent && outcome.decision == Decision::Injected) {
             outcome.decision = Decision::Refused;
         }

@@ -71,7 +71,7 @@ async fn look_inside(interception: Interception, upgrade: OnUpgrade, expects_htt
     let deadline = proxy.live.current().limits.handshake_timeout.0;
     match proxy.draining.run_until_cancelled(timeout(deadline, socket.protocol(expects_http))).await {
         Some(Ok(Ok(protocol))) => interception.serve(socket, protocol).await,
-        // Clients open connections ahead of need, and an unused one is not worth a line.
+        // Clients open connections ahead of need, and an unused connection is not worth an audit line.
         _ => interception.record.leave_out_of_audit(),
     }
 }

@@ -22,7 +22,8 @@ use crate::{
     },
 };
 
-/// Each request inside gets an audit line of its own, so `record` is written only if there can be none.
+/// A connection that the gateway inspects. Each request inside gets its own audit line, so `record` is written only if
+/// the connection never carries requests.
 pub(super) struct Interception {
     pub(super) record: Arc<Record>,
     pub(super) caller: Caller,

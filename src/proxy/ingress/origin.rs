@@ -33,7 +33,7 @@ pub(super) async fn read_proxy_header(stream: &mut TcpStream) -> io::Result<Opti
     })
 }
 
-/// `None` if the client dialled the gateway itself, as it does when DNS points there.
+/// Where the client was connecting to. `None` if it dialled the gateway itself, as it does when DNS points there.
 pub(super) fn original_destination(stream: &TcpStream, listener_port: u16) -> Option<SocketAddr> {
     let local = stream.local_addr().ok()?;
     let local = SocketAddr::new(local.ip().to_canonical(), local.port());

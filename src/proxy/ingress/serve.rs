@@ -68,7 +68,7 @@ pub(super) async fn http2(client: &ClientConnection, socket: impl Socket, handle
         return;
     }
     connection.as_mut().graceful_shutdown();
-    // A request that crossed with the notice is still served.
+    // A request that was sent before the client saw the GOAWAY is still served.
     select(connection, pin!(idle(client, FAREWELL))).await;
 }
 
@@ -83,7 +83,8 @@ async fn idle(client: &ClientConnection, period: Duration) {
     }
 }
 
-/// hyper refuses without saying why, so it gets room for more than the pipeline allows.
+/// The idle time-out and header limit for hyper. hyper refuses without saying why, so its header
+/// limit is higher than the pipeline's.
 fn limits(proxy: &Proxy) -> (Duration, usize) {
     let Limits { idle_timeout, request_headers, .. } = proxy.live.current().limits;
     (idle_timeout.0, 2 * request_headers.0 + 4096)

@@ -28,7 +28,7 @@ pub(crate) enum Protocol {
     Other,
 }
 
-/// `None` if it is too early to say.
+/// The protocol that a connection's first bytes show. `None` if it is too early to say.
 pub(crate) fn protocol(start: &[u8]) -> Option<Protocol> {
     let start = &start[..start.len().min(LONGEST_LINE)];
     if *start.first()? == TLS_HANDSHAKE_RECORD {
@@ -96,7 +96,7 @@ impl<S: AsyncRead + Unpin> Peeked<S> {
     }
 
     async fn read_more(&mut self) -> io::Result<()> {
-        // Room for a ClientHello with post-quantum keys.
+        // The buffer has room for a ClientHello with post-quantum keys.
         let mut more = Vec::with_capacity(2048);
         if self.stream.read_buf(&mut more).await? == 0 {
             return Err(io::ErrorKind::UnexpectedEof.into());
@@ -120,7 +120,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Peeked<S> {
         let length = self.start.len().min(buffer.remaining());
         buffer.put_slice(&self.start.split_to(length));
         if self.start.is_empty() {
-            // Even empty, it would keep its buffer.
+            // An empty `Bytes` still holds its allocation, so it is replaced.
             self.start = Bytes::new();
         }
         Poll::Ready(Ok(()))

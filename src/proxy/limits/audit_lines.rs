@@ -1,4 +1,4 @@
-//! How many audit lines peers that are no space may cause. Without a bound, anybody could fill the log's disk.
+//! How many audit lines unidentified peers may cause. Without a bound, anybody could fill the log's disk.
 
 use std::{collections::HashMap, net::IpAddr, num::NonZeroU32, time::Duration};
 

@@ -1,4 +1,4 @@
-//! What a space, or a peer that is no space, may make the gateway hold.
+//! What a space, or an unidentified peer, may make the gateway hold.
 
 mod audit_lines;
 mod blocking;

@@ -91,7 +91,8 @@ impl Quota {
         Ok(())
     }
 
-    /// Some of these calls write to the store, which all spaces share.
+    /// Counts a call to the gateway itself. Such calls are limited because some write to the store,
+    /// which all spaces share.
     pub(crate) fn ask_gateway(&self) -> Result<(), Refusal> {
         const PER_MINUTE: NonZeroU32 = NonZeroU32::new(300).expect("it is not zero");
         let why = || format!("the space has called the gateway over {PER_MINUTE} times in a minute. Wait a moment");
@@ -101,7 +102,7 @@ impl Quota {
             .ok_or_else(|| Refusal::new(Reason::LimitExceeded, why()))
     }
 
-    /// Whether a new quota would be the same.
+    /// Whether the quota is the same as a new one, and so can be forgotten.
     pub(crate) fn is_fresh(&self) -> bool {
         self.requests.is_rested()
             && self.certificates.is_rested()
@@ -111,7 +112,7 @@ impl Quota {
 }
 
 impl Reservation {
-    /// Leaves the reservation as it was if the space has no room.
+    /// Changes the amount reserved. If the space has no room, the reservation stays as it was.
     pub(crate) fn resize(&mut self, amount: usize) -> Result<(), Refusal> {
         if amount <= self.amount {
             self.shrink_to(amount);
@@ -131,7 +132,7 @@ impl Reservation {
         }
     }
 
-    /// More of the same resource, to be given back on its own.
+    /// Reserves more of the same resource, as a separate reservation.
     pub(crate) fn another(&self, amount: usize) -> Result<Self, Refusal> {
         let mut another = Self { quota: self.quota.clone(), amount: 0, ..*self };
         another.resize(amount)?;
@@ -153,7 +154,8 @@ impl Reservation {
         Ok(())
     }
 
-    /// The same bytes. The reservation lasts until they are dropped, whichever library's buffer they wait in.
+    /// Ties the reservation to the bytes, so that it lasts until they are dropped, whichever
+    /// library's buffer holds them.
     pub(crate) fn attach_to(self, bytes: Bytes) -> Bytes {
         Bytes::from_owner(Reserved { bytes, _reservation: self })
     }

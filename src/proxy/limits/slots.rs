@@ -56,7 +56,7 @@ impl ConnectionSlots {
         self.taken.load(Relaxed)
     }
 
-    /// Closes the connections that are still unidentified past their deadline, and forgets the quotas that nothing uses.
+    /// Closes the connections still unidentified past their deadline, and forgets the quotas that nothing uses.
     pub(crate) fn sweep(&self, limits: &Limits) {
         self.unidentified.lock().close_older_than(limits.handshake_timeout.0);
         self.quotas.retain(|_, quota| Arc::strong_count(quota) > 1 || !quota.is_fresh());
@@ -78,7 +78,7 @@ impl ConnectionSlot {
         Ok(quota)
     }
 
-    /// A load balancer has said who is behind it.
+    /// Counts an unidentified connection against the real peer, once a load balancer has named it.
     pub(crate) fn comes_from(&self, peer: IpAddr) {
         let mut unidentified = self.slots.unidentified.lock();
         let mut id = self.id.lock();

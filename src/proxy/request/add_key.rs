@@ -90,7 +90,7 @@ fn put(request: Permitted, key: Arc<dyn Key>, search: ReplySearch) -> Result<Key
 
 fn without_key(Permitted { in_flight, space, permit, head, body }: Permitted, not_covered: Option<Refusal>) -> Keyed {
     in_flight.record.note_decision(Decision::Passed);
-    // No other space may have a connection that this one has logged in.
+    // A connection that this space has authenticated gets its own pool, so that no other space can reuse it.
     let own_pool = || (space.identity.name.clone(), space.identity.credentials.fingerprint().into());
     let key = headers::logs_connection_in(&head.headers).then(own_pool);
     let route = Route { key, ..route(&space, &in_flight.target, &permit) };
@@ -98,7 +98,7 @@ fn without_key(Permitted { in_flight, space, permit, head, body }: Permitted, no
     Keyed { in_flight, permit, key: KeyUse::Keyless { not_covered }, route, request }
 }
 
-/// A pack is a repository's stored data, which must arrive as it was stored. LFS's replies are ordinary JSON.
+/// Skips masking for git packs, which must arrive as they were stored. LFS's replies are JSON, and are still masked.
 fn sparing_git_packs(search: ReplySearch, permit: &Permit, path: &str) -> ReplySearch {
     if permit.repository().is_some() && !path.contains("/info/lfs/") {
         return ReplySearch { on_success: Search::Skipped, ..search };

@@ -39,7 +39,7 @@ pub(super) async fn admit(Received { record, mut head }: Received) -> Result<Adm
     Ok(Admitted { in_flight, space, head, body })
 }
 
-/// Leaves the request with a `Host` header and a bare path.
+/// Finds the caller and the target, and leaves the request with a `Host` header and a bare path.
 fn identify_and_aim(record: &Record, snapshot: &Snapshot, head: &mut Parts) -> Result<(Identified, Target), Refusal> {
     if head.method == Method::CONNECT {
         return Err(Refusal::new(Reason::BadRequest, "CONNECT does not work inside a tunnel"));

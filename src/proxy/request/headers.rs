@@ -26,17 +26,17 @@ pub(super) fn size_within(request: &request::Parts, limit: usize) -> Result<usiz
     Err(Refusal::new(Reason::LimitExceeded, why).with_status(http::StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE))
 }
 
-/// Leaves what the upstream will get, so that policy decides on exactly that.
+/// Reduces the headers to what the upstream will get, so that policy decides on exactly that.
 pub(super) fn prepare_request(request: &mut request::Parts) -> Result<(), Refusal> {
     let headers = &mut request.headers;
-    // Any other upgrade, such as h2c, would carry requests that policy never sees.
+    // WebSocket is the only upgrade kept. Any other, such as h2c, would carry requests that policy never sees.
     let is_websocket =
         request.version == Version::HTTP_11 && request.method == Method::GET && lists(headers, UPGRADE, "websocket");
     let takes_trailers = lists(headers, TE, "trailers");
     if !strip_hop(headers) {
         return Err(Refusal::new(Reason::BadRequest, "only `Transfer-Encoding: chunked` is supported"));
     }
-    // hyper answers it here, when the body is first read.
+    // `Expect` is not forwarded, because hyper sends 100 Continue itself when the body is first read.
     headers.remove(EXPECT);
     if is_websocket {
         headers.insert(UPGRADE, HeaderValue::from_static("websocket"));
@@ -71,7 +71,7 @@ fn is_cheap_to_decode(offer: &str) -> bool {
 }
 
 pub(super) fn prepare_response(response: &mut response::Parts, has_body: bool) -> Result<(), Failure> {
-    // hyper lowers it again for a client that spoke HTTP/1.0.
+    // hyper lowers the version again for a client that spoke HTTP/1.0.
     response.version = Version::HTTP_11;
     let headers = &mut response.headers;
     if !strip_hop(headers) {
@@ -81,7 +81,7 @@ pub(super) fn prepare_response(response: &mut response::Parts, has_body: bool) -
         headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));
         headers.insert(UPGRADE, HeaderValue::from_static("websocket"));
     }
-    // HTTP/1.1 carries trailers only after chunks.
+    // HTTP/1.1 carries trailers only in a chunked body, which has no `Content-Length`.
     if has_body && headers.contains_key(TRAILER) {
         headers.remove(CONTENT_LENGTH);
     }
@@ -109,7 +109,7 @@ pub(super) fn lists(headers: &HeaderMap, name: HeaderName, token: &str) -> bool 
     tokens(headers, name).any(|listed| listed.eq_ignore_ascii_case(token))
 }
 
-/// False if the body has a transfer coding that the next hop would not know to undo.
+/// Removes the hop-by-hop headers. False if the body has a transfer coding that the next hop would not know to undo.
 fn strip_hop(headers: &mut HeaderMap) -> bool {
     if headers.contains_key(TRANSFER_ENCODING) {
         let mut codings = headers.get_all(TRANSFER_ENCODING).iter();

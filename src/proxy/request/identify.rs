@@ -20,7 +20,8 @@ pub(in crate::proxy) struct Identified {
     pub(in crate::proxy) space: Arc<Space>,
 }
 
-/// By the proxy credentials, or by address if there are none. Wrong ones never fall back to the address.
+/// Identifies the space by its proxy credentials, or by its address if the request has none. Wrong credentials never
+/// fall back to the address.
 pub(in crate::proxy) fn on_listener(
     record: &Record,
     snapshot: &Snapshot,
@@ -43,7 +44,7 @@ pub(in crate::proxy) fn on_listener(
     space.and_then(|space| with_secret(record, space)).ok_or_else(unknown)
 }
 
-/// By address, on the transparent listener.
+/// Identifies the space by its address, on the transparent listener.
 pub(in crate::proxy) fn redirected(record: &Record, snapshot: &Snapshot) -> Result<Identified, Refusal> {
     let Ingress::Transparent { at_address: Some(identity), .. } = &record.client.ingress else {
         let peer = record.client.peer.ip().to_canonical();
@@ -69,7 +70,7 @@ fn with_address(record: &Record, snapshot: &Snapshot, identity: &Identity) -> Re
     again(record, snapshot, Caller { identity: identity.clone(), identified_by: IdentifiedBy::Address, peer })
 }
 
-/// `None` if the space's secrets do not work from the peer's address.
+/// Accepts a space that has shown a valid secret. `None` if its secrets do not work from the peer's address.
 fn with_secret(record: &Record, space: Arc<Space>) -> Option<Identified> {
     let peer = record.client.peer.ip();
     if !space.may_call_from(peer) {

@@ -54,7 +54,7 @@ pub(super) fn respond(replied: Replied) -> Result<Response<Body>, Refusal> {
     Ok(Response::from_parts(head, body))
 }
 
-/// Has a rejected token renewed. A 401 would make git ask for a password, so git gets a refusal that says why.
+/// Marks a rejected token for renewal. A 401 would make git ask for a password, so git gets a refusal that says why.
 fn handle_unauthorized(permit: &Permit, key: &KeyUse) -> Result<(), Refusal> {
     let not_covered = match key {
         KeyUse::Added(applied, _) => {

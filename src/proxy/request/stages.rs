@@ -32,7 +32,7 @@ pub(super) struct Admitted {
     pub(super) body: Body,
 }
 
-/// Policy allows it.
+/// Policy allows the request.
 pub(super) struct Permitted {
     pub(super) in_flight: Arc<InFlight>,
     pub(super) space: Arc<Space>,
@@ -41,7 +41,7 @@ pub(super) struct Permitted {
     pub(super) body: Upload,
 }
 
-/// It has the real key, if its permit names one, and is ready to send.
+/// The request has the real key, if its permit names one, and is ready to send.
 pub(super) struct Keyed {
     pub(super) in_flight: Arc<InFlight>,
     pub(super) permit: Arc<Permit>,
@@ -62,7 +62,7 @@ pub(super) struct Replied {
 
 pub(super) enum Upload {
     Streamed(Body),
-    /// Policy needed to see it.
+    /// The body was read ahead, because policy needed to see it.
     Buffered(Box<Buffered>),
 }
 

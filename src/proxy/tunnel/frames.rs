@@ -12,7 +12,7 @@ pub(crate) const CLOSE: u8 = 8;
 /// A control frame, a whole message, or a part of a long one.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Piece {
-    /// 0 continues a message.
+    /// The frame's opcode, which is 0 for the continuation of a message.
     pub(crate) opcode: u8,
     pub(crate) is_last: bool,
     pub(crate) payload: Vec<u8>,
@@ -23,7 +23,7 @@ impl Piece {
         self.opcode >= CLOSE
     }
 
-    /// Frames to a server need a key.
+    /// Writes the piece as one frame. Frames to a server need a masking key.
     pub(crate) fn write(&self, key: Option<[u8; 4]>, output: &mut Vec<u8>) {
         let masked = u8::from(key.is_some()) << 7;
         output.push(u8::from(self.is_last) << 7 | self.opcode);
@@ -47,7 +47,7 @@ pub(crate) struct Reader {
     frame: Option<Frame>,
     control: Vec<u8>,
     message: Vec<u8>,
-    /// Of the message in progress; 0 once a part of it has been passed on.
+    /// The opcode of the message in progress; 0 once a part of it has been passed on.
     opcode: Option<u8>,
 }
 
@@ -97,7 +97,7 @@ impl Reader {
         self.message.len()
     }
 
-    /// `None` while the header is incomplete.
+    /// Parses a frame's header. `None` while the header is incomplete.
     fn begin_frame(&mut self) -> io::Result<Option<Frame>> {
         let [first, second, ref rest @ ..] = self.header[..] else { return Ok(None) };
         let extended = match second & 0x7f {
@@ -114,7 +114,7 @@ impl Reader {
         } else {
             length.iter().fold(0, |sum, byte| sum << 8 | u64::from(*byte))
         };
-        // The reserved bits count as part of the opcode, which no valid one then equals.
+        // The reserved bits are read as part of the opcode, so a frame that sets any is rejected as invalid.
         let frame = Frame { opcode: first & 0x7f, is_last: first >> 7 == 1, remaining, key: key.try_into().ok() };
         match (frame.opcode, self.opcode) {
             (1 | 2, None) => self.opcode = Some(frame.opcode),

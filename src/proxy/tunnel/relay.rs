@@ -23,7 +23,7 @@ const LARGEST_BUFFER: usize = 64 << 10;
 /// Rewrites one direction.
 pub(super) trait Filter: Send {
     fn pass(&mut self, input: &[u8], output: &mut Vec<u8>) -> io::Result<()>;
-    /// How many bytes it is holding back.
+    /// How many bytes the filter is holding back.
     fn held(&self) -> usize;
 }
 

@@ -114,7 +114,7 @@ struct KeySwap<'a> {
 }
 
 impl<'a> KeySwap<'a> {
-    /// `None` if the key went in the handshake.
+    /// The key swap that a permit calls for. `None` if the key went in the handshake.
     fn under(in_flight: &'a InFlight, permit: &'a Permit, token: Arc<Token>) -> Option<Self> {
         let service = permit.service().filter(|_| permit.is_for_frames())?;
         Some(Self { in_flight, service, protocol: vendors::of(service).frame_protocol()?, token })
