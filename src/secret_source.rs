@@ -150,7 +150,7 @@ impl SecretSource {
         }
     }
 
-    /// Never a command's arguments, and no name that could be a key pasted in its place.
+    /// Names the source for messages. It leaves out a command's arguments, and any name that could be a pasted key.
     fn describe(&self, base: &Path) -> String {
         match &self.place {
             Place::Env(name) if reads_as_words(name) => format!("the variable {name}"),
@@ -174,7 +174,7 @@ async fn run(program: &str, arguments: &[String], base: &Path) -> io::Result<Sec
         .current_dir(base)
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
-        // What a secret manager prints there is not known to be free of secrets.
+        // Standard error is discarded, because a secret manager might print secrets there.
         .stderr(Stdio::null())
         .kill_on_drop(true)
         .spawn()?;

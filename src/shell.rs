@@ -7,7 +7,7 @@ pub(crate) fn quote(text: &str) -> Cow<'_, str> {
     if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")).into() }
 }
 
-/// The name must be a valid one.
+/// An `export` line. The name is not quoted, so it must be a valid variable name.
 pub(crate) fn export(name: &str, value: &str) -> String {
     format!("export {name}={}", quote(value))
 }

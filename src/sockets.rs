@@ -20,7 +20,7 @@ pub(crate) fn tune(stream: &TcpStream) {
     let _ = SockRef::from(stream).set_tcp_keepalive(&keepalive);
 }
 
-/// One buffer goes by `send`, which skips the file layer that `writev` passes through.
+/// Writes the buffers. A single buffer goes by `send`, which skips the file layer that `writev` passes through.
 pub(crate) fn write_parts<S: AsyncWrite + Unpin>(
     stream: &mut S,
     context: &mut Context<'_>,

@@ -17,7 +17,7 @@ pub(crate) struct Workers {
 }
 
 impl Workers {
-    /// One per core, unless a count is given.
+    /// Starts the workers: one per core, unless a count is given.
     pub(crate) fn start(count: Option<NonZeroUsize>) -> io::Result<Self> {
         let count = count.or_else(|| thread::available_parallelism().ok());
         let mut builder = match count.map_or(1, NonZeroUsize::get) {

@@ -29,7 +29,7 @@ pub fn decide_and_swap() -> anyhow::Result<impl FnMut()> {
     })
 }
 
-/// The same for a request to S3, which is signed again.
+/// Decides on a request to S3, and signs it again with the real key.
 pub fn decide_and_sign() -> anyhow::Result<impl FnMut()> {
     decide_and_apply("aws", |placeholder| {
         let scope = "20260101/eu-west-1/s3/aws4_request";

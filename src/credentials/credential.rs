@@ -78,7 +78,7 @@ pub(crate) trait BodyFilter: Send + Sync {
     /// Returns as much of the body as is ready by now.
     fn push(&mut self, bytes: &[u8]) -> Result<Bytes, &'static str>;
 
-    /// How many bytes it is holding back.
+    /// How many bytes the filter is holding back.
     fn pending(&self) -> usize;
 
     /// Checks that the body may end here.

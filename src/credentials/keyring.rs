@@ -29,7 +29,7 @@ impl SharedCredential {
     }
 }
 
-/// A reload makes a new keyring, so no minted token outlives one.
+/// A team's credentials by ID. A reload makes a new keyring, so no minted token outlives a reload.
 #[derive(Clone, Default)]
 pub(crate) struct Keyring(BTreeMap<KeyId, SharedCredential>);
 

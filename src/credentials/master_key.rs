@@ -1,3 +1,5 @@
+//! The master key, and the per-space credentials that are derived from it.
+
 use anyhow::{Result, anyhow};
 use aws_lc_rs::{
     aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey},
@@ -24,7 +26,7 @@ impl MasterKey {
         SpaceCredentials(derive(&self.0, "space", seed))
     }
 
-    /// Tells values apart without telling anything about them.
+    /// A keyed hash, which tells values apart without revealing anything about them.
     pub(crate) fn fingerprint(&self, purpose: &str, subject: &str) -> String {
         hex::encode(&derive(&self.0, "fingerprint", &format!("{purpose}\0{subject}"))[..12])
     }
@@ -33,7 +35,7 @@ impl MasterKey {
         self.fingerprint("legacy key", key.expose())
     }
 
-    /// Base64 of a nonce and the AES-256-GCM ciphertext. It opens only for the same `place`.
+    /// Encrypts text, as Base64 of a nonce and the AES-256-GCM ciphertext. It decrypts only with the same `place`.
     pub(crate) fn seal(&self, place: &str, text: &Secret) -> Result<String> {
         let mut bytes = text.expose().as_bytes().to_vec();
         let nonce = self.cipher().and_then(|key| key.seal_in_place_append_tag(Aad::from(place), &mut bytes).ok());
@@ -62,7 +64,7 @@ impl SpaceCredentials {
         self.token("proxy password")
     }
 
-    /// Separate from the password, because URLs end up in clients' logs.
+    /// The token in base URLs. It differs from the proxy password, because URLs end up in clients' logs.
     pub(crate) fn base_url_token(&self) -> Secret {
         self.token("base URL")
     }

@@ -1,11 +1,11 @@
-//! A value that a vendor issues for a while: fetched on first use, renewed early, and once however many wait.
+//! A value that a vendor issues for a while: fetched on first use and renewed early, with one fetch for all waiters.
 
 use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::{sync::SetOnce, time::Instant};
 
-/// Spares the vendor a call for each request while something is wrong.
+/// The shortest pause after a failed fetch, so that the vendor does not get a call for each request.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(5);
 
 pub(crate) struct RenewalFailure {
@@ -19,7 +19,7 @@ impl<S: Into<String>> From<S> for RenewalFailure {
     }
 }
 
-/// With how long it lasts.
+/// A fetched value and how long it lasts, or why the fetch failed.
 pub(crate) type Issued<T> = Result<(T, Duration), RenewalFailure>;
 
 type PendingFetch<T> = Arc<SetOnce<Result<T, Arc<str>>>>;
@@ -29,7 +29,7 @@ pub(crate) struct Renewing<T>(Arc<Mutex<State<T>>>);
 
 struct State<T> {
     good: Option<Current<T>>,
-    /// With the time to try again.
+    /// The last fetch's error, and the time to try again.
     failed: Option<(Arc<str>, Instant)>,
     pending: Option<PendingFetch<T>>,
 }
@@ -75,7 +75,7 @@ impl<T: Clone + Send + Sync + 'static> Renewing<T> {
         pending.wait().await.clone()
     }
 
-    /// In a task of its own, so that a client which hangs up does not cause another fetch.
+    /// Runs the fetch in a task of its own, so that a client which hangs up does not cause another fetch.
     fn start(&self, fetching: impl Future<Output = Issued<T>> + Send + 'static) -> PendingFetch<T> {
         let (state, pending, since) = (self.0.clone(), Arc::new(SetOnce::new()), Instant::now());
         let result = pending.clone();

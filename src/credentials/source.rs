@@ -26,7 +26,7 @@ pub(crate) trait CredentialSource: Send + Sync {
     fn load<'a>(&'a self, folder: &'a Path) -> Loading<'a>;
 }
 
-/// Gives `None` if a part that the credential needs is optional and missing.
+/// A load in progress. It gives `None` if a part that the credential needs is optional and missing.
 pub(crate) type Loading<'a> = BoxFuture<'a, Result<Option<Arc<dyn Credential>>, Invalid>>;
 
 /// A plain key has one part.

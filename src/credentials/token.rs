@@ -25,7 +25,7 @@ impl Token {
         self.secret.expose()
     }
 
-    /// A minted token is then replaced early.
+    /// Notes that the service rejected this token, so that a minted one is replaced early.
     pub(crate) fn note_rejection(&self) {
         self.was_rejected.store(true, Relaxed);
     }

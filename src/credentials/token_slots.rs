@@ -11,7 +11,7 @@ use percent_encoding::utf8_percent_encode;
 use crate::mask::ESCAPED_IN_QUERY;
 use crate::services::KeySlot;
 
-/// `None` if the request cannot hold the key.
+/// Writes the key into each slot. `None` if the request cannot hold the key.
 pub(super) fn fill(key: &str, slots: &[KeySlot], request: &mut Parts, body: Option<&mut Bytes>) -> Option<()> {
     let mut in_query = Vec::new();
     for slot in slots {
@@ -25,7 +25,7 @@ pub(super) fn fill(key: &str, slots: &[KeySlot], request: &mut Parts, body: Opti
             KeySlot::Signature => return None,
         }
     }
-    // Backwards, so that a longer key does not move the ranges still to come.
+    // The ranges are replaced from last to first, so that a key of another length does not shift the rest.
     in_query.sort_by_key(|range| std::cmp::Reverse(range.start));
     for range in in_query {
         let query = request.uri.query()?;

@@ -35,7 +35,7 @@ pub(crate) fn find(kind: Kind, name: &str) -> Result<&'static Arc<Service>, Stri
 }
 
 impl Service {
-    /// Its name if it is built in. Operators choose the other names, so metrics do not use them.
+    /// The service's label in metrics: its name if built in, or else `custom`, so that operators' names add no series.
     pub(crate) fn label(&self) -> &'static str {
         catalogue().iter().find(|service| std::ptr::eq(&***service, self)).map_or("custom", |service| &service.name)
     }

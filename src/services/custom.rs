@@ -122,7 +122,7 @@ fn header_places(name: &str, prefix: &str) -> Result<Vec<KeyPlace>, Invalid> {
     }
     let mut prefix = prefix.trim_start().to_owned();
     let is_authorization = name == header::AUTHORIZATION;
-    // "Bearer" can only mean "Bearer ".
+    // A scheme such as "Bearer" needs a space before the key, so a missing one is added.
     if is_authorization && prefix.ends_with(|c: char| c.is_ascii_alphabetic()) {
         prefix.push(' ');
     }

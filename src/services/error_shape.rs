@@ -1,3 +1,5 @@
+//! Writing a refusal in the error format that a vendor's clients understand.
+
 use http::StatusCode;
 use serde::Deserialize;
 use serde_json::json;
@@ -23,7 +25,7 @@ pub(crate) enum ErrorShape {
     Notion,
     Slack,
     Stripe,
-    /// For people, and for git, which prints nothing else.
+    /// Plain text, for people and for git, which prints nothing else.
     Text,
 }
 
@@ -79,7 +81,7 @@ impl ErrorShape {
         ErrorReply {
             // Slack's SDK for Node shows the error only on a 200.
             status: if self == Self::Slack { StatusCode::OK } else { status },
-            // No charset: discord.py compares the whole value.
+            // The type has no charset, because discord.py compares the whole value.
             content_type: if self == Self::GitLfs { "application/vnd.git-lfs+json" } else { "application/json" },
             body: body.to_string(),
         }

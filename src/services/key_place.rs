@@ -1,3 +1,5 @@
+//! Where a request can carry a key, and finding the values in those places.
+
 use std::{borrow::Cow, ops::Range};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -14,7 +16,7 @@ use serde::{Deserialize, Deserializer, de::Error};
 pub(crate) struct KeyFields<'a> {
     pub(crate) headers: &'a HeaderMap,
     pub(crate) query: &'a str,
-    /// Empty unless the service takes keys there.
+    /// The body, which is empty unless the service takes keys there.
     pub(crate) body: &'a [u8],
 }
 

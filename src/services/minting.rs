@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct MintingCall {
-    /// What `allow_minting` calls it. For AWS, the signing name and the operation.
+    /// The call's name in `allow_minting`. For AWS, that is the signing name and the operation.
     pub(crate) name: String,
     pub(crate) routes: Vec<Route>,
     /// GraphQL fields. `*` stands for any text.
@@ -13,7 +13,7 @@ pub(crate) struct MintingCall {
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Route {
-    /// `*` for any.
+    /// The HTTP method, or `*` for any.
     pub(crate) method: String,
     /// `*` stands for any text within a segment, and `**` for any number of segments.
     pub(crate) segments: Vec<String>,

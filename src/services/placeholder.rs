@@ -1,7 +1,9 @@
+//! The shape of the placeholders that spaces hold in place of keys.
+
 use serde::Deserialize;
 
 const MARKER: &str = "moatgate";
-/// Fewer digits than this after the marker, and the text is somebody's own key.
+/// Text with fewer digits than this after the marker counts as somebody's own key.
 const FEWEST_DIGITS: usize = 16;
 
 /// The vendor's prefix, the marker, then hex digits up to the vendor's length.

@@ -41,7 +41,7 @@ pub(crate) struct Service {
     pub(crate) base_url: Option<BaseUrl>,
     pub(crate) placeholder: PlaceholderShape,
     pub(crate) error_shape: ErrorShape,
-    /// From `minting.toml`.
+    /// The calls that hand out a real credential, from `minting.toml`.
     #[serde(skip)]
     pub(crate) minting: Vec<MintingCall>,
 }
@@ -51,7 +51,7 @@ pub(crate) struct Service {
 #[serde(deny_unknown_fields)]
 pub(crate) struct GitHost {
     pub(crate) host: Host,
-    /// How messages name it.
+    /// How messages name the host.
     pub(crate) title: String,
     /// The Basic user that goes with the team's token.
     pub(crate) user: String,
@@ -110,7 +110,7 @@ impl Service {
         self.key_in_frames_at.as_ref().is_some_and(|pattern| pattern.matches(host))
     }
 
-    /// `None` unless the target is where the service hosts git repositories.
+    /// The service's git host. `None` unless the target is that host.
     pub(crate) fn git_at(&self, target: &Target) -> Option<&GitHost> {
         self.git.as_ref().filter(|git| git.host == *target.host() && self.is_at(target))
     }
@@ -120,7 +120,7 @@ impl Service {
         self.has_host(target.host()) && (!target.tls || target.endpoint.port == self.port)
     }
 
-    /// `None` where the whole host gets the key.
+    /// The only paths on a host that get the key. `None` where the whole host gets it.
     pub(crate) fn paths_on(&self, host: &Host) -> Option<&[String]> {
         self.only_under.get(host).map(Vec::as_slice)
     }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-/// Each is also set in lower case, which is the only spelling that some clients read.
+/// The proxy variables. Each is also set in lower case, which is the only spelling that some clients read.
 pub(crate) const PROXY_VARIABLES: [&str; 2] = ["HTTPS_PROXY", "HTTP_PROXY"];
 
-/// Each client family reads its own.
+/// The variables that name the CA bundle. Each family of clients reads its own.
 pub(crate) const CA_VARIABLES: [&str; 8] = [
     "SSL_CERT_FILE",
     "REQUESTS_CA_BUNDLE",
@@ -17,17 +17,17 @@ pub(crate) const CA_VARIABLES: [&str; 8] = [
     "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
 ];
 
-/// For an https proxy, git reads only this one.
+/// For an https proxy's certificate, git reads only this variable.
 pub(crate) const PROXY_CA_VARIABLE: &str = "GIT_PROXY_SSL_CAINFO";
 
 pub(crate) const CLIENT_VARIABLES: [(&str, &str); 2] = [
     // Node's fetch ignores the proxy variables without this.
     ("NODE_USE_ENV_PROXY", "1"),
-    // Saves git a 407 on every connection.
+    // This saves git a 407 on every connection.
     ("GIT_HTTP_PROXY_AUTHMETHOD", "basic"),
 ];
 
-/// For a space that has the bundle at another path than the gateway does.
+/// Points the CA variables at `bundle`, for a space that has the bundle at another path than the gateway does.
 pub(crate) fn repoint_ca_variables(variables: &mut BTreeMap<String, String>, bundle: &str) {
     let is_one = |name: &str| name == PROXY_CA_VARIABLE || CA_VARIABLES.contains(&name);
     for (_, path) in variables.iter_mut().filter(|(name, _)| is_one(name)) {

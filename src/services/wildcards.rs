@@ -7,11 +7,11 @@ use serde::{Deserialize, Deserializer, de::Error};
 #[derive(Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Wildcards {
-    /// What this matches is taken out of the labels first.
+    /// Text that matches this is removed from the labels before `only` is applied.
     ignore: Option<Expression>,
-    /// What is left must match this.
+    /// The rest of the labels must match this.
     only: Expression,
-    /// A label that is admitted wherever any is.
+    /// A label that these rules admit, for building an example host.
     pub(super) example: String,
 }
 

@@ -57,8 +57,8 @@ pub(crate) enum Search {
     ForKeyAnd(Field),
 }
 
-/// Judges the credential in a message, or `None` for one that cannot be read. For the space's placeholder, it
-/// returns the real key.
+/// A callback that judges the credential in a message, and gets `None` if the message cannot be read. For the space's
+/// placeholder, it returns the real key.
 pub(crate) type RealKeyFor<'a> = &'a dyn Fn(Option<&str>) -> Result<Option<&'a str>, Refusal>;
 
 pub(crate) trait FrameProtocol: Sync {

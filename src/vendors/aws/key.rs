@@ -155,7 +155,7 @@ fn set_query(request: &mut Parts, signature: &[(&str, &str)]) -> Option<()> {
     Some(())
 }
 
-/// Signing again would otherwise revive the URL.
+/// Refuses an expired presigned URL, which signing again would otherwise revive.
 fn check_not_expired(query: &str, now: SystemTime) -> Result<(), Refusal> {
     let parameter =
         |wanted| form_urlencoded::parse(query.as_bytes()).find(|(name, _)| name == wanted).map(|(_, value)| value);
@@ -178,7 +178,8 @@ fn check_not_expired(query: &str, now: SystemTime) -> Result<(), Refusal> {
 mod tests {
     use super::*;
 
-    /// The example in S3's API reference, "Signature Calculations for the Authorization Header: Transferring Payload in Multiple Chunks".
+    /// The example in S3's API reference, "Signature Calculations for the Authorization Header:
+    /// Transferring Payload in Multiple Chunks".
     #[test]
     fn amazons_example_of_signed_chunks_gets_its_signatures() {
         let signed = "content-encoding;content-length;host;x-amz-content-sha256;x-amz-date;x-amz-decoded-content-length;x-amz-storage-class";

@@ -8,7 +8,7 @@ use crate::{
     services::{KeyFields, KeySlot, Service},
 };
 
-/// Escaped, and with the real signature, it still fits the 64 KiB past which the signer panics.
+/// The signer panics past 64 KiB. A URL of this length stays below that, even escaped and with the real signature.
 const LONGEST_URL: usize = 6 << 10;
 const NO_SIGV2: &str = "the gateway signs with SigV4 only, and this is SigV2. Make the client use SigV4: \
     in boto3, pass Config(signature_version=\"s3v4\")";

@@ -18,7 +18,7 @@ pub(crate) struct Signature {
     pub(crate) is_presigned: bool,
     pub(crate) region: String,
     pub(crate) service: String,
-    /// Joined by `;`.
+    /// The names of the signed headers, joined by `;`.
     pub(crate) signed_headers: String,
 }
 
@@ -87,7 +87,7 @@ impl Signature {
         !(headers.contains_key(PAYLOAD_HASH) || self.is_presigned && self.is_for_s3())
     }
 
-    /// These sign the path as it is, and say in a header what the body's hash is.
+    /// Whether the service is S3 or a variant. Those sign the path as it is, and state the body's hash in a header.
     pub(crate) fn is_for_s3(&self) -> bool {
         matches!(&*self.service, "s3" | "s3express" | "s3-outposts" | "s3-object-lambda")
     }

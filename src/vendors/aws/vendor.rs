@@ -18,7 +18,7 @@ use crate::{
     vendors::{KeyEntry, ReplySearch, Search, Vendor},
 };
 
-/// S3's errors quote the request in hex there, session token included.
+/// S3's errors quote the request in hex in this element, session token included.
 const CANONICAL_REQUEST_BYTES: Field = Field::new(b"<CanonicalRequestBytes", b'>', b'<');
 
 impl Vendor for Aws {

@@ -21,7 +21,7 @@ use crate::upstream::Upstream;
 /// Spaces choose the repositories, so both caches have a bound.
 const MOST_CACHED: u64 = 4096;
 const INSTALLED_FOR: Duration = Duration::from_secs(900);
-/// Short, so that installing the App takes effect soon.
+/// "Not installed" is cached only briefly, so that installing the App takes effect soon.
 const NOT_INSTALLED_FOR: Duration = Duration::from_secs(60);
 const LONGEST_TOKEN_LIFE: Duration = Duration::from_secs(3600);
 
@@ -36,9 +36,9 @@ pub(super) struct GithubApp {
     ids: Ids,
     private_key: Secret,
     signer: RsaKeyPair,
-    /// By the API path that looks one up.
+    /// Installation IDs, by the API path that looks each one up.
     installations: Cache<String, Renewing<Option<u64>>>,
-    /// By installation, and by the one repository that the token may read.
+    /// Tokens, by installation and by the one repository that the token may read.
     tokens: Cache<(u64, Option<String>), Renewing<Arc<Token>>>,
 }
 
@@ -58,7 +58,7 @@ impl Credential for GithubApp {
 
 impl GithubApp {
     pub(super) fn new(ids: Ids, private_key: Secret) -> Result<Arc<Self>, String> {
-        // Variables often hold a key on one line.
+        // Variables often hold a PEM key on one line, with `\n` written for each line break.
         let signer = match PrivateKeyDer::from_pem_slice(private_key.expose().replace("\\n", "\n").as_bytes()) {
             Ok(PrivateKeyDer::Pkcs1(der)) => RsaKeyPair::from_der(der.secret_pkcs1_der()).ok(),
             Ok(PrivateKeyDer::Pkcs8(der)) => RsaKeyPair::from_pkcs8(der.secret_pkcs8_der()).ok(),
@@ -208,7 +208,7 @@ impl Subject {
     fn lookup(&self) -> String {
         match self {
             Self::Repository(repository) => format!("/repos/{repository}/installation"),
-            // It finds organizations too.
+            // The `/users` route finds organizations too.
             Self::Owner(owner) => format!("/users/{owner}/installation"),
         }
         .to_ascii_lowercase()
