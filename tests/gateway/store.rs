@@ -128,16 +128,23 @@ mod sqlite {
 
     /// Each release that changes the format adds a fixture, and none is ever edited.
     #[tokio::test]
-    async fn the_first_releases_store_opens_whole() {
+    async fn each_released_store_opens_whole() {
+        assert_opens_whole(include_str!("../fixtures/store-1.sql"), include_str!("../fixtures/store-1.json")).await;
+        assert_opens_whole(include_str!("../fixtures/store-3.sql"), include_str!("../fixtures/store-3.json")).await;
+    }
+
+    /// `replies` holds what the release that wrote the store answered, by route and JSON pointer.
+    async fn assert_opens_whole(store: &str, replies: &str) {
         let mut lab = Lab::prepare().await;
         lab.set("spaces", json!({"pinned": {"team": "acme", "environment": "old", "version": 1}}));
         lab.set("teams/acme/environments", json!({"old": {}}));
         fs::create_dir(lab.path("state")).unwrap();
         fs::write(lab.path("state/master.key"), "0".repeat(64)).unwrap();
-        lab.execute(include_str!("../fixtures/store-1.sql")).await;
+        lab.execute(store).await;
         lab.serve(&[]).await;
 
-        let expected: Value = serde_json::from_str(include_str!("../fixtures/store-1.json")).unwrap();
+        let proxy = lab.space("pinned").await.proxy;
+        let expected: Value = serde_json::from_str(&replies.replace("127.0.0.1:39129", &proxy)).unwrap();
         for (path, fields) in expected.as_object().unwrap() {
             let reply = lab.read(path).await;
             for (pointer, value) in fields.as_object().unwrap() {
