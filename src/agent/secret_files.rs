@@ -15,11 +15,11 @@ type Written = BTreeMap<WorkspacePath, BTreeSet<String>>;
 
 /// Goes on past a file that fails, and returns the first error.
 pub(super) fn write(workspace: &Workspace, manifest: &Manifest) -> Result<()> {
-    let mut written: Written = workspace.recall(RECORD).unwrap_or_default();
+    let mut written: Written = workspace.read_record(RECORD).unwrap_or_default();
     for (path, file) in &manifest.secret_files {
         written.entry(path.clone()).or_default().insert(hash(file.contents.as_bytes()));
     }
-    workspace.remember(RECORD, &written)?;
+    workspace.write_record(RECORD, &written)?;
 
     let mut errors = Vec::new();
     written.retain(|path, hashes| match workspace.read(path) {
@@ -39,13 +39,13 @@ pub(super) fn write(workspace: &Workspace, manifest: &Manifest) -> Result<()> {
             Err(error) => errors.push(error),
         }
     }
-    errors.extend(workspace.remember(RECORD, &written).err());
+    errors.extend(workspace.write_record(RECORD, &written).err());
     errors.into_iter().next().map_or(Ok(()), Err)
 }
 
 /// Deletes a folder that holds nothing but unedited secret files, so that it does not pass for a clone.
-pub(super) fn clear_way(workspace: &Workspace, folder: &str) -> Result<()> {
-    let written: Written = workspace.recall(RECORD).unwrap_or_default();
+pub(super) fn remove_if_only_secret_files(workspace: &Workspace, folder: &str) -> Result<()> {
+    let written: Written = workspace.read_record(RECORD).unwrap_or_default();
     if written.keys().any(|path| path.is_inside(folder)) && is_ours(workspace, &written, folder) {
         std::fs::remove_dir_all(workspace.path.join(folder))?;
     }

@@ -44,7 +44,7 @@ struct Record {
 /// Runs the set-up unless it has run before. The secret files are written after any clone, even if the set-up fails.
 pub(super) async fn run_once(agent: &Agent, manifest: &Manifest) -> Result<SetupResult> {
     let has_work = !manifest.repositories.is_empty() || manifest.setup_script.is_some();
-    let result = if has_work || agent.workspace.recall::<Record>(RECORD).is_some() {
+    let result = if has_work || agent.workspace.read_record::<Record>(RECORD).is_some() {
         claim_and_run(agent, manifest).await
     } else {
         Ok((SetupResult { state: None, exit_code: None }, false))
@@ -61,7 +61,7 @@ pub(super) async fn run_once(agent: &Agent, manifest: &Manifest) -> Result<Setup
 /// Claims the set-up and, if the claim wins, runs it. Returns the result, and whether this call ran it.
 async fn claim_and_run(agent: &Agent, manifest: &Manifest) -> Result<(SetupResult, bool)> {
     let workspace = &agent.workspace;
-    let mut record = workspace.recall::<Record>(RECORD);
+    let mut record = workspace.read_record::<Record>(RECORD);
     if let Some(Record { attempt, outcome: Some(outcome) }) = &record {
         let interrupted = SetupResult { state: Some(SetupState::Interrupted), exit_code: None };
         let log = workspace.open_own(LOG, OFlags::RDONLY | OFlags::CREATE)?;
@@ -75,7 +75,7 @@ async fn claim_and_run(agent: &Agent, manifest: &Manifest) -> Result<(SetupResul
         Some(record) => record.attempt,
         None => random_hex::<12>().parse().map_err(anyhow::Error::msg)?,
     };
-    let save = |outcome| workspace.remember(RECORD, &Record { attempt: attempt.clone(), outcome });
+    let save = |outcome| workspace.write_record(RECORD, &Record { attempt: attempt.clone(), outcome });
     save(None)?;
     let receipt =
         agent.gateway.report(&Progress { is_claim: true, ..progress(&attempt, SetupResult::RUNNING) }).await?;
@@ -104,8 +104,10 @@ async fn claim_and_run(agent: &Agent, manifest: &Manifest) -> Result<(SetupResul
         };
         ended.cancel();
         let saved = save(Some(outcome)).and(log.unlock().map_err(Into::into));
-        let reported =
-            reporter.insist(outcome).await.context("the set-up has ended, and the next apply will report it");
+        let reported = reporter
+            .send_with_retries(outcome)
+            .await
+            .context("the set-up has ended, and the next apply will report it");
         agent.stop.run_until_cancelled(showing).await;
         reported.and(saved)?;
     } else if outcome == SetupResult::RUNNING {
@@ -168,7 +170,7 @@ impl Reporter<'_> {
         self.send(outcome).await.map(drop)
     }
 
-    async fn insist(&mut self, outcome: SetupResult) -> Result<()> {
+    async fn send_with_retries(&mut self, outcome: SetupResult) -> Result<()> {
         let start = Instant::now();
         loop {
             match self.send_all(outcome).await {

@@ -35,7 +35,7 @@ impl Steps<'_> {
         let workspace = &self.agent.workspace;
         for checkout in &self.manifest.repositories {
             let folder = checkout.name.name();
-            secret_files::clear_way(workspace, folder)?;
+            secret_files::remove_if_only_secret_files(workspace, folder)?;
             if workspace.has(folder) {
                 self.note(&format!("{folder} exists, so {} is not cloned", checkout.name));
                 continue;

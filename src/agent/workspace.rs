@@ -19,7 +19,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::say::say;
 use crate::{credentials::random_hex, files, model::OWN_FOLDER};
 
-const SAFELY: OFlags = OFlags::NOFOLLOW.union(OFlags::CLOEXEC).union(OFlags::NONBLOCK);
+const SAFE_OPEN_FLAGS: OFlags = OFlags::NOFOLLOW.union(OFlags::CLOEXEC).union(OFlags::NONBLOCK);
 /// The most bytes read from one file, which is more than the agent ever writes to one.
 const MOST_READ: u64 = 1 << 20;
 
@@ -58,7 +58,8 @@ impl Workspace {
     pub(super) fn open_own(&self, name: &str, flags: OFlags) -> Result<File> {
         let open = || {
             io::Result::Ok(
-                openat(self.folder_of(&own(name), true)?.0, name, flags | SAFELY, Mode::from(files::PRIVATE))?.into(),
+                openat(self.folder_of(&own(name), true)?.0, name, flags | SAFE_OPEN_FLAGS, Mode::from(files::PRIVATE))?
+                    .into(),
             )
         };
         open().with_context(|| format!("cannot open {}", self.own_path(name)))
@@ -69,11 +70,11 @@ impl Workspace {
     }
 
     /// Reads a record that `remember` saved. `None` if the record is missing or damaged.
-    pub(super) fn recall<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+    pub(super) fn read_record<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         serde_json::from_slice(&self.read(&own(name))?).ok()
     }
 
-    pub(super) fn remember(&self, name: &str, value: &impl Serialize) -> Result<()> {
+    pub(super) fn write_record(&self, name: &str, value: &impl Serialize) -> Result<()> {
         self.write_own(name, &serde_json::to_string(value)?, files::PRIVATE)
     }
 
@@ -85,7 +86,7 @@ impl Workspace {
     pub(super) fn write(&self, path: &str, contents: &str, mode: u32) -> Result<()> {
         let attempt = || {
             let ((folder, name), partial) = (self.folder_of(path, true)?, format!(".moatgate-{}", random_hex::<8>()));
-            let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | SAFELY;
+            let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | SAFE_OPEN_FLAGS;
             let mut file = File::from(openat(&folder, &partial, flags, Mode::from(files::PRIVATE))?);
             let mut finish = || {
                 file.write_all(contents.as_bytes())?;
@@ -105,7 +106,7 @@ impl Workspace {
     pub(super) fn read(&self, path: &str) -> Option<Vec<u8>> {
         let (folder, name) = self.folder_of(path, false).ok()?;
         let (file, mut bytes) =
-            (File::from(openat(folder, name, OFlags::RDONLY | SAFELY, Mode::empty()).ok()?), Vec::new());
+            (File::from(openat(folder, name, OFlags::RDONLY | SAFE_OPEN_FLAGS, Mode::empty()).ok()?), Vec::new());
         file.metadata().ok().filter(std::fs::Metadata::is_file)?;
         file.take(MOST_READ).read_to_end(&mut bytes).ok().map(|_| bytes)
     }
@@ -131,7 +132,7 @@ impl Workspace {
                 },
                 _ => {}
             }
-            folder = openat(&folder, step, OFlags::RDONLY | OFlags::DIRECTORY | SAFELY, Mode::empty())?;
+            folder = openat(&folder, step, OFlags::RDONLY | OFlags::DIRECTORY | SAFE_OPEN_FLAGS, Mode::empty())?;
         }
         Ok((folder, name))
     }

@@ -34,7 +34,7 @@ pub(super) struct Args {
 
 pub(super) async fn execute(args: Args, origin: &Origin) -> Result<()> {
     let path =
-        origin.places()?.audit_file.context("the audit log goes to the gateway's standard output; set audit.file")?;
+        origin.paths()?.audit_file.context("the audit log goes to the gateway's standard output; set audit.file")?;
     match follow(&args, &path).await {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(error).with_context(|| format!("cannot read {}", path.display()))

@@ -14,7 +14,7 @@ pub(super) enum Command {
 }
 
 pub(super) fn execute(command: &Command, origin: &Origin) -> Result<()> {
-    let folder = origin.places()?.ca_dir;
+    let folder = origin.paths()?.ca_dir;
     let done = match command {
         Command::Rotate => rotation::rotate(&folder).map(|()| "Made a new CA"),
         Command::Retire => rotation::retire(&folder).map(|()| "Dropped the old CAs"),

@@ -27,7 +27,7 @@ pub(super) struct Client {
 
 impl Client {
     pub(super) fn find(origin: &Origin) -> Result<Self> {
-        let (mut address, token) = StateDir::find_gateway(&origin.places()?.state_dir)?;
+        let (mut address, token) = StateDir::find_gateway(&origin.paths()?.state_dir)?;
         if address.ip().is_unspecified() {
             address.set_ip(Ipv4Addr::LOCALHOST.into());
         }

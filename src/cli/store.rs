@@ -27,7 +27,7 @@ pub(super) async fn execute(command: Command, origin: &Origin) -> Result<()> {
         let rows = StateDir::copy_store(&Config::load(&origin.read()?).await?.fixed).await?;
         return print(format!("Copied {rows} rows. The SQLite store is unchanged, and no longer used."));
     };
-    let ConfigPaths { state_dir, has_shared_store, .. } = origin.places()?;
+    let ConfigPaths { state_dir, has_shared_store, .. } = origin.paths()?;
     ensure!(!has_shared_store, "the store is in PostgreSQL; back it up with pg_dump");
     store::back_up(&StateDir::store_in(&state_dir), &std::path::absolute(&file)?).await?;
     print(format!("Wrote {}. It opens only with the master key: back that up too.", file.display()))

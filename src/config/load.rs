@@ -30,11 +30,11 @@ pub(crate) struct Config {
 
 impl Config {
     pub(crate) async fn load(document: &Document) -> anyhow::Result<Self> {
-        Self::load_noting(document, &mut Sources::default()).await
+        Self::load_recording_sources(document, &mut Sources::default()).await
     }
 
     /// Adds each source to `tried` before reading it, so that a caller can wait for a missing one.
-    pub(crate) async fn load_noting(document: &Document, tried: &mut Sources) -> anyhow::Result<Self> {
+    pub(crate) async fn load_recording_sources(document: &Document, tried: &mut Sources) -> anyhow::Result<Self> {
         Self::build(document.parse()?, document, tried).await.map_err(|invalid| document.locate(&invalid))
     }
 

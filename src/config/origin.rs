@@ -45,7 +45,7 @@ impl Origin {
     }
 
     /// Reads only the config's paths, so that commands work without the gateway's secrets.
-    pub(crate) fn places(&self) -> Result<ConfigPaths> {
+    pub(crate) fn paths(&self) -> Result<ConfigPaths> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
         struct File {

@@ -36,7 +36,7 @@ impl Token {
 
     pub(super) fn mask(&self, slots: &[KeySlot]) -> Mask {
         if slots.iter().any(|slot| matches!(slot, KeySlot::Basic { .. })) {
-            return self.basic_mask.get_or_init(|| Mask::in_basic_too(self.expose())).clone();
+            return self.basic_mask.get_or_init(|| Mask::including_base64(self.expose())).clone();
         }
         self.mask.get_or_init(|| Mask::of(&[self.expose()])).clone()
     }

@@ -30,7 +30,7 @@ impl Mask {
 
     /// Like [`Self::of`], but also finds the key inside Base64. A needle has only the characters that the key alone
     /// decides: with a space's own text in a needle, the space could test guesses at the rest.
-    pub(crate) fn in_basic_too(key: &str) -> Self {
+    pub(crate) fn including_base64(key: &str) -> Self {
         let encoded = (0..3).map(|shift| {
             let text = STANDARD_NO_PAD.encode([&[0; 2][..shift], key.as_bytes()].concat());
             text.get((shift * 8).div_ceil(6)..(shift + key.len()) * 8 / 6).unwrap_or_default().to_owned()
@@ -116,7 +116,7 @@ mod tests {
 
     #[test]
     fn a_key_is_found_in_urls_json_and_basic_credentials() {
-        let mask = Mask::in_basic_too("ab/cd+ef=gh");
+        let mask = Mask::including_base64("ab/cd+ef=gh");
         assert_eq!(blanked(&mask, r"1 ab/cd+ef=gh 2 ab%2Fcd%2Bef%3Dgh 3 ab\/cd+ef=gh").replace('*', ""), "1  2  3 ");
         for user in ["", "a", "ab", "abc"] {
             let encoded = STANDARD.encode(format!("{user}:ab/cd+ef=gh"));
@@ -126,6 +126,6 @@ mod tests {
 
     #[test]
     fn a_word_used_as_a_key_is_left_alone() {
-        assert_eq!(blanked(&Mask::in_basic_too("none"), "none of it"), "none of it");
+        assert_eq!(blanked(&Mask::including_base64("none"), "none of it"), "none of it");
     }
 }

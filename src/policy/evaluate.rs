@@ -11,7 +11,7 @@ use crate::model::{Endpoint, Host, INTERNAL_HOST};
 pub(super) struct Verdict {
     pub(super) key: Option<ServiceKey>,
     /// `network.allow` would refuse the request, but is not enforced.
-    pub(super) is_only_tolerated: bool,
+    pub(super) is_off_unenforced_allowlist: bool,
 }
 
 pub(super) fn evaluate(grant: &Grant, intent: &Intent) -> Result<Verdict, Halt> {
@@ -25,11 +25,11 @@ pub(super) fn evaluate(grant: &Grant, intent: &Intent) -> Result<Verdict, Halt> 
             check_operation(key, operation)?;
         }
     }
-    let is_only_tolerated = check_network(grant, intent, key.is_some())?;
+    let is_off_unenforced_allowlist = check_network(grant, intent, key.is_some())?;
     if matches!(intent.handling, Handling::OtherProtocol) && grant.expects_http(&intent.endpoint) {
         return Err(now_inspected(&intent.endpoint).into());
     }
-    Ok(Verdict { key: key.cloned(), is_only_tolerated })
+    Ok(Verdict { key: key.cloned(), is_off_unenforced_allowlist })
 }
 
 /// The team's key that goes on the request, if any does.

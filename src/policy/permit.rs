@@ -111,7 +111,7 @@ impl Permit {
 
     /// The refusal that enforcing the allowlist would bring.
     pub(crate) fn would_be_refused_for(&self) -> Option<Reason> {
-        self.verdict.is_only_tolerated.then_some(Reason::HostNotAllowed)
+        self.verdict.is_off_unenforced_allowlist.then_some(Reason::HostNotAllowed)
     }
 
     /// Whether the upstream may have a private address. A custom API may, because the operator chose its address.
@@ -160,7 +160,7 @@ impl Permit {
             (Handling::AnswerInternally, None) => "the gateway answers it, for this space alone".into(),
             (_, None) => "no key applies, so the request goes on unchanged".into(),
         };
-        if self.verdict.is_only_tolerated {
+        if self.verdict.is_off_unenforced_allowlist {
             return reason + ". network.allow would refuse it, but is not enforced";
         }
         reason

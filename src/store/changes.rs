@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use sqlx::{query, query_as};
 
-use super::{Store, Transaction, columns::parse, postgres, transaction::plain};
+use super::{Store, Transaction, columns::parse, postgres, transaction::without_cause_chain};
 use crate::{credentials::random_hex, model::Name};
 
 /// How many changes the log keeps. A gateway that is further behind reads everything again.
@@ -26,7 +26,7 @@ pub(crate) type ChangedSpaces = Option<BTreeSet<Name>>;
 
 impl Store {
     pub(crate) async fn cursor(&self) -> Result<Cursor> {
-        let (generation, mark) = query_as(NEWEST).fetch_one(&self.readers).await.map_err(plain)?;
+        let (generation, mark) = query_as(NEWEST).fetch_one(&self.readers).await.map_err(without_cause_chain)?;
         Ok(Cursor { generation, mark })
     }
 }

@@ -10,7 +10,7 @@ use sqlx::{
 };
 use tokio::{sync::Notify, time::timeout};
 
-use super::{Store, transaction::plain};
+use super::{Store, transaction::without_cause_chain};
 use crate::{credentials::MasterKey, model::Secret};
 
 pub(super) const CHANNEL: &str = "moatgate";
@@ -23,7 +23,7 @@ impl Store {
         // The first connection bypasses the pool, which would retry until its time-out and then hide the cause.
         let first = timeout(CONNECT_TIMEOUT, options.connect()).await.map_err(|_| anyhow!("connecting timed out"));
         first
-            .and_then(|first| first.map_err(plain))
+            .and_then(|first| first.map_err(without_cause_chain))
             .with_context(|| format!("cannot open the store {label}"))?
             .close()
             .await?;
@@ -31,12 +31,12 @@ impl Store {
         let pool = |size| {
             AnyPoolOptions::new().max_connections(size).acquire_timeout(CONNECT_TIMEOUT).connect_lazy(url.expose())
         };
-        Ok(Self { writers: pool(2)?, readers: pool(6)?, master, label, shared: Some(url) })
+        Ok(Self { writers: pool(2)?, readers: pool(6)?, master, label, postgres_url: Some(url) })
     }
 
     /// Notifies whenever any gateway has committed a change, as long as the connection holds. It never returns.
     pub(crate) async fn listen(&self, changed: &Notify) {
-        let Some(url) = &self.shared else { return std::future::pending().await };
+        let Some(url) = &self.postgres_url else { return std::future::pending().await };
         loop {
             let listening = async {
                 let mut listener = PgListener::connect(url.expose()).await?;

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use sqlx::{AssertSqlSafe, query, query_as, raw_sql};
 
-use super::{Store, Transaction, transaction::plain};
+use super::{Store, Transaction, transaction::without_cause_chain};
 
 /// This list is only ever appended to. A store's format is the number of migrations that it has had.
 const MIGRATIONS: &[&str] = &[
@@ -30,8 +30,11 @@ impl Transaction {
         let sql = &mut *self.sql;
         let key_check = self.master.fingerprint("store", "");
         let create = "CREATE TABLE IF NOT EXISTS gateway (format BIGINT NOT NULL, key_check TEXT NOT NULL)";
-        query(create).execute(&mut *sql).await.map_err(plain)?;
-        let found = query_as("SELECT format, key_check FROM gateway").fetch_optional(&mut *sql).await.map_err(plain)?;
+        query(create).execute(&mut *sql).await.map_err(without_cause_chain)?;
+        let found = query_as("SELECT format, key_check FROM gateway")
+            .fetch_optional(&mut *sql)
+            .await
+            .map_err(without_cause_chain)?;
         let (format, stored_check): (i64, String) = match found {
             Some(found) => found,
             None => {
@@ -52,7 +55,7 @@ impl Transaction {
             } else {
                 (*migration).to_owned()
             };
-            raw_sql(AssertSqlSafe(migration)).execute(&mut *sql).await.map_err(plain)?;
+            raw_sql(AssertSqlSafe(migration)).execute(&mut *sql).await.map_err(without_cause_chain)?;
             query("UPDATE gateway SET format = format + 1").execute(&mut *sql).await?;
         }
         Ok(format == 0)

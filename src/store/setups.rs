@@ -72,7 +72,7 @@ impl Transaction {
     }
 
     pub(crate) async fn add_output(&mut self, space: &str, start: usize, bytes: &[u8]) -> Result<()> {
-        let sealed = self.master.seal(&place(space), &Secret::new(STANDARD.encode(bytes)))?;
+        let sealed = self.master.seal(&associated_data(space), &Secret::new(STANDARD.encode(bytes)))?;
         let insert = query("INSERT INTO setup_output (space, start, bytes) VALUES ($1, $2, $3)");
         insert.bind(space).bind(i64::try_from(start)?).bind(sealed).execute(&mut *self.sql).await?;
         Ok(())
@@ -82,13 +82,16 @@ impl Transaction {
         let select = query_scalar::<_, String>("SELECT bytes FROM setup_output WHERE space = $1 ORDER BY start");
         let mut output = Vec::new();
         for sealed in select.bind(space).fetch_all(&mut *self.sql).await? {
-            let text = self.master.open(&place(space), &sealed).context("a set-up's output is damaged in the store")?;
+            let text = self
+                .master
+                .open(&associated_data(space), &sealed)
+                .context("a set-up's output is damaged in the store")?;
             STANDARD.decode_vec(text.expose(), &mut output)?;
         }
         Ok(output)
     }
 }
 
-fn place(space: &str) -> String {
+fn associated_data(space: &str) -> String {
     format!("output of {space}")
 }

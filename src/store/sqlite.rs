@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use sqlx::{AnyPool, any::AnyPoolOptions};
 
-use super::{Store, transaction::plain};
+use super::{Store, transaction::without_cause_chain};
 use crate::{credentials::MasterKey, files};
 
 const PRAGMAS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON";
@@ -25,13 +25,13 @@ impl Store {
             anyhow::Ok((connect(&url(path)).await?, connect(&url(path)).await?))
         };
         let (writers, readers) = opening.await.with_context(|| format!("cannot open the store {label}"))?;
-        Ok(Self { writers, readers, master, label, shared: None })
+        Ok(Self { writers, readers, master, label, postgres_url: None })
     }
 
     pub(crate) async fn in_memory(master: Arc<MasterKey>) -> Result<Self> {
         // Readers and writers share one pool, because a second connection would get a database of its own.
         let pool = connect("sqlite::memory:").await?;
-        Ok(Self { writers: pool.clone(), readers: pool, master, label: "in memory".to_owned(), shared: None })
+        Ok(Self { writers: pool.clone(), readers: pool, master, label: "in memory".to_owned(), postgres_url: None })
     }
 }
 
@@ -61,8 +61,8 @@ async fn connect(url: &str) -> Result<AnyPool> {
     sqlx::any::install_default_drivers();
     let options = AnyPoolOptions::new().max_connections(1).idle_timeout(None).max_lifetime(None);
     let options = options.test_before_acquire(false);
-    let pool = options.connect(url).await.map_err(plain)?;
+    let pool = options.connect(url).await.map_err(without_cause_chain)?;
     // The pragmas run here rather than in `after_connect`, whose errors the pool hides behind a time-out.
-    sqlx::raw_sql(PRAGMAS).execute(&pool).await.map_err(plain)?;
+    sqlx::raw_sql(PRAGMAS).execute(&pool).await.map_err(without_cause_chain)?;
     Ok(pool)
 }

@@ -23,7 +23,7 @@ pub(crate) struct Store {
     /// How messages name the store.
     pub(super) label: String,
     /// The store's URL, if it is in PostgreSQL.
-    pub(super) shared: Option<Secret>,
+    pub(super) postgres_url: Option<Secret>,
 }
 
 /// An open transaction. Dropping it without a commit undoes what it wrote.
@@ -35,7 +35,7 @@ pub(crate) struct Transaction {
 
 impl Store {
     pub(crate) fn is_shared(&self) -> bool {
-        self.shared.is_some()
+        self.postgres_url.is_some()
     }
 
     pub(crate) async fn read(&self) -> Result<Transaction> {
@@ -53,7 +53,7 @@ impl Store {
     }
 
     async fn begin(&self, pool: &AnyPool, statement: &'static str) -> Result<Transaction> {
-        let sql = pool.begin_with(statement).await.map_err(plain)?;
+        let sql = pool.begin_with(statement).await.map_err(without_cause_chain)?;
         Ok(Transaction { sql, master: self.master.clone(), is_shared: self.is_shared() })
     }
 
@@ -83,6 +83,6 @@ impl Transaction {
 }
 
 /// Keeps only an error's message. sqlx's errors print their cause and also chain it, which would say it twice.
-pub(super) fn plain(error: sqlx::Error) -> anyhow::Error {
+pub(super) fn without_cause_chain(error: sqlx::Error) -> anyhow::Error {
     error.as_database_error().map_or_else(|| anyhow!("{error}"), |error| anyhow!("{}", error.message()))
 }

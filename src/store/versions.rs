@@ -44,7 +44,7 @@ impl Transaction {
             "INSERT INTO versions (environment, number, settings, saved_by, saved_at) VALUES ($1, $2, $3, $4, $5)",
         );
         let insert = insert.bind(&row.id).bind(i64::from(row.version));
-        let insert = insert.bind(self.master.seal(&place(row, row.version), &text)?).bind(saved_by);
+        let insert = insert.bind(self.master.seal(&associated_data(row, row.version), &text)?).bind(saved_by);
         insert.bind(humantime::format_rfc3339_seconds(SystemTime::now()).to_string()).execute(&mut *self.sql).await?;
         Ok(())
     }
@@ -54,7 +54,7 @@ impl Transaction {
         let select = query_scalar("SELECT settings FROM versions WHERE environment = $1 AND number = $2");
         let sealed: String = select.bind(&row.id).bind(i64::from(number)).fetch_one(&mut *self.sql).await?;
         let damaged = || format!("version {number} of {}/{} is damaged in the store", row.team, row.name);
-        let text = self.master.open(&place(row, number), &sealed).with_context(damaged)?;
+        let text = self.master.open(&associated_data(row, number), &sealed).with_context(damaged)?;
         match Settings::from_stored(&text) {
             Ok(settings) => self.without_revoked(settings).await.map(Ok),
             Err(key) => Ok(Err(Unreadable { environment: row.name.clone(), number, key })),
@@ -92,6 +92,6 @@ impl Transaction {
 }
 
 /// The associated data for encrypting a version's settings, so that they cannot be moved to another row or team.
-fn place(row: &EnvironmentRow, number: u32) -> String {
+fn associated_data(row: &EnvironmentRow, number: u32) -> String {
     format!("{}/{}/{number}", row.team, row.id)
 }

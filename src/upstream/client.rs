@@ -79,10 +79,12 @@ impl Upstream {
         let has_body = !request.body().is_end_stream();
         // A connection is not reused after an upgrade, or after a GET or the like with a body. A server that ignores
         // such a body would read it as the start of another space's request.
-        let leaves_it_clean = !(upgrades || has_body && request.method().is_safe());
-        let home = leaves_it_clean.then(|| (self.pool.clone(), route.clone()));
-        let reply =
-            |response, connection: Connection| Reply { response, lease: Lease { connection: Some(connection), home } };
+        let is_reusable = !(upgrades || has_body && request.method().is_safe());
+        let return_to = is_reusable.then(|| (self.pool.clone(), route.clone()));
+        let reply = |response, connection: Connection| Reply {
+            response,
+            lease: Lease { connection: Some(connection), return_to },
+        };
 
         if !upgrades && let Some(mut connection) = self.pool.take(route) {
             check(&connection)?;

@@ -121,7 +121,7 @@ impl Connection {
             Sender::Http1(sender, parent) => {
                 wire::for_http1(&mut request);
                 if let Some((parent, server)) = parent.as_deref() {
-                    parent.address(server, &mut request);
+                    parent.to_absolute_form(server, &mut request);
                 }
                 Either::Left(sender.try_send_request(request))
             }

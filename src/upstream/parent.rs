@@ -55,7 +55,7 @@ impl Parent {
     }
 
     /// Plain HTTP goes as a request with a whole URL: most proxies refuse to tunnel to port 80.
-    pub(super) fn address(&self, host: &str, request: &mut Request<Body>) {
+    pub(super) fn to_absolute_form(&self, host: &str, request: &mut Request<Body>) {
         *request.uri_mut() = format!("http://{host}{}", request.uri()).parse::<Uri>().unwrap_or_default();
         // With `Max-Forwards`, a TRACE could make the parent proxy echo the login.
         request.headers_mut().remove(MAX_FORWARDS);

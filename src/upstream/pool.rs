@@ -86,12 +86,12 @@ async fn close_idle(pool: Weak<Pool>) {
 /// A connection in use. Dropping it hands the connection back.
 pub(crate) struct Lease {
     pub(super) connection: Option<Connection>,
-    pub(super) home: Option<(Arc<Pool>, Route)>,
+    pub(super) return_to: Option<(Arc<Pool>, Route)>,
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if let (Some(connection), Some((pool, route))) = (self.connection.take(), &self.home)
+        if let (Some(connection), Some((pool, route))) = (self.connection.take(), &self.return_to)
             && !connection.is_shared()
             && !connection.is_closed()
         {

@@ -106,7 +106,7 @@ impl Draft {
             return Ok(());
         }
         claim(row)?;
-        self.check_no_space_names(row).await?;
+        self.check_not_named_by_declared_space(row).await?;
         self.check_name_is_free(&row.team, &name).await?;
         let old = std::mem::replace(&mut row.name, name);
         self.store.put_environment(row).await?;
@@ -143,7 +143,7 @@ impl Draft {
                 format!("{} is the default environment; make another the default first", row.name),
             ));
         }
-        self.check_no_space_names(&row).await?;
+        self.check_not_named_by_declared_space(&row).await?;
         (row.is_deleted, row.is_default) = (true, false);
         self.store.put_environment(&row).await?;
         self.record("environment.deleted", &row).detail = Some(row.id.clone());
@@ -225,7 +225,7 @@ impl Draft {
 
     /// Refuses if the config file puts a space on this environment by name, because the file would
     /// then be rejected at the next start.
-    async fn check_no_space_names(&mut self, row: &EnvironmentRow) -> Result<(), Rejection> {
+    async fn check_not_named_by_declared_space(&mut self, row: &EnvironmentRow) -> Result<(), Rejection> {
         match self.store.space_that_names(&row.id).await? {
             Some(space) => Err(Rejection::conflict(
                 &[],

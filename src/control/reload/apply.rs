@@ -46,7 +46,7 @@ impl Control {
         let mut sources = self.sources.lock().await;
         let document = self.origin.read()?;
         *sources = Sources::default();
-        let config = Arc::new(Config::load_noting(&document, &mut sources).await?);
+        let config = Arc::new(Config::load_recording_sources(&document, &mut sources).await?);
         let at = |key: &[&str], error| document.locate(&Invalid::at(key, format!("{error:#}")));
         self.config().fixed.check_unchanged_in(&config.fixed).map_err(|error| document.locate(&error))?;
         let authority = Authority::load(&config.ca_dir).map_err(|error| at(&["ca", "dir"], error))?;

@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// How long an idle HTTP/2 client has to acknowledge that the connection is closing.
-const FAREWELL: Duration = Duration::from_secs(5);
+const GOAWAY_GRACE: Duration = Duration::from_secs(5);
 
 pub(super) trait Socket: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 impl<S: AsyncRead + AsyncWrite + Send + Unpin + 'static> Socket for S {}
@@ -69,7 +69,7 @@ pub(super) async fn http2(client: &ClientConnection, socket: impl Socket, handle
     }
     connection.as_mut().graceful_shutdown();
     // A request that was sent before the client saw the GOAWAY is still served.
-    select(connection, pin!(idle(client, FAREWELL))).await;
+    select(connection, pin!(idle(client, GOAWAY_GRACE))).await;
 }
 
 /// Waits for a whole period with no request open.

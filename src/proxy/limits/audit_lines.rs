@@ -38,7 +38,7 @@ impl UnidentifiedLines {
     /// Forgets the peers that have gone quiet, and returns how many lines were left out since the last call.
     pub(crate) fn sweep(&self) -> usize {
         let mut rates = self.0.lock();
-        rates.by_network.retain(|_, rate| !rate.is_rested());
+        rates.by_network.retain(|_, rate| !rate.is_refilled());
         std::mem::take(&mut rates.suppressed)
     }
 }

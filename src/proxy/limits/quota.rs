@@ -23,7 +23,7 @@ pub(crate) struct Quota {
     counts: [AtomicUsize; 4],
     requests: RateLimiter,
     certificates: RateLimiter,
-    questions: RateLimiter,
+    internal_calls: RateLimiter,
     pub(crate) blocking: BlockingJobs,
     pub(crate) lookups: LookupLimit,
 }
@@ -93,20 +93,20 @@ impl Quota {
 
     /// Counts a call to the gateway itself. Such calls are limited because some write to the store,
     /// which all spaces share.
-    pub(crate) fn ask_gateway(&self) -> Result<(), Refusal> {
+    pub(crate) fn count_internal_call(&self) -> Result<(), Refusal> {
         const PER_MINUTE: NonZeroU32 = NonZeroU32::new(300).expect("it is not zero");
         let why = || format!("the space has called the gateway over {PER_MINUTE} times in a minute. Wait a moment");
-        self.questions
+        self.internal_calls
             .admits(PER_MINUTE, Duration::from_secs(60))
             .then_some(())
             .ok_or_else(|| Refusal::new(Reason::LimitExceeded, why()))
     }
 
     /// Whether the quota is the same as a new one, and so can be forgotten.
-    pub(crate) fn is_fresh(&self) -> bool {
-        self.requests.is_rested()
-            && self.certificates.is_rested()
-            && self.questions.is_rested()
+    pub(crate) fn is_unused(&self) -> bool {
+        self.requests.is_refilled()
+            && self.certificates.is_refilled()
+            && self.internal_calls.is_refilled()
             && self.blocking.is_idle()
     }
 }

@@ -21,7 +21,7 @@ impl RateLimiter {
     }
 
     /// Whether a new limiter would behave the same.
-    pub(super) fn is_rested(&self) -> bool {
+    pub(super) fn is_refilled(&self) -> bool {
         self.0.lock().is_none_or(|time| time <= Instant::now())
     }
 }

@@ -59,7 +59,7 @@ impl ConnectionSlots {
     /// Closes the connections still unidentified past their deadline, and forgets the quotas that nothing uses.
     pub(crate) fn sweep(&self, limits: &Limits) {
         self.unidentified.lock().close_older_than(limits.handshake_timeout.0);
-        self.quotas.retain(|_, quota| Arc::strong_count(quota) > 1 || !quota.is_fresh());
+        self.quotas.retain(|_, quota| Arc::strong_count(quota) > 1 || !quota.is_unused());
     }
 }
 

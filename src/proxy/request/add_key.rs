@@ -92,7 +92,7 @@ fn without_key(Permitted { in_flight, space, permit, head, body }: Permitted, no
     in_flight.record.note_decision(Decision::Passed);
     // A connection that this space has authenticated gets its own pool, so that no other space can reuse it.
     let own_pool = || (space.identity.name.clone(), space.identity.credentials.fingerprint().into());
-    let key = headers::logs_connection_in(&head.headers).then(own_pool);
+    let key = headers::authenticates_connection(&head.headers).then(own_pool);
     let route = Route { key, ..route(&space, &in_flight.target, &permit) };
     let request = Box::new(Request::from_parts(*head, body.into_body()));
     Keyed { in_flight, permit, key: KeyUse::Keyless { not_covered }, route, request }

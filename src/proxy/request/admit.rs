@@ -27,7 +27,7 @@ const HEADROOM: usize = 4 << 20;
 
 pub(super) async fn admit(Received { record, mut head }: Received) -> Result<Admitted, Refusal> {
     let snapshot = record.client.proxy.live.current();
-    let (Identified { caller, space }, target) = identify_and_aim(&record, &snapshot, &mut head)?;
+    let (Identified { caller, space }, target) = identify_caller_and_target(&record, &snapshot, &mut head)?;
     let span = tracing::Span::current();
     span.record("space", &*space.identity.name).record("host", tracing::field::display(target.host()));
 
@@ -40,7 +40,11 @@ pub(super) async fn admit(Received { record, mut head }: Received) -> Result<Adm
 }
 
 /// Finds the caller and the target, and leaves the request with a `Host` header and a bare path.
-fn identify_and_aim(record: &Record, snapshot: &Snapshot, head: &mut Parts) -> Result<(Identified, Target), Refusal> {
+fn identify_caller_and_target(
+    record: &Record,
+    snapshot: &Snapshot,
+    head: &mut Parts,
+) -> Result<(Identified, Target), Refusal> {
     if head.method == Method::CONNECT {
         return Err(Refusal::new(Reason::BadRequest, "CONNECT does not work inside a tunnel"));
     }
@@ -61,7 +65,7 @@ fn identify_and_aim(record: &Record, snapshot: &Snapshot, head: &mut Parts) -> R
     let identified = match ingress {
         Ingress::Listener { .. } => identify::on_listener(record, snapshot, &head.headers)?,
         Ingress::Transparent { .. } => identify::redirected(record, snapshot)?,
-        Ingress::Intercepted { caller, .. } => identify::again(record, snapshot, caller.clone())?,
+        Ingress::Intercepted { caller, .. } => identify::recheck(record, snapshot, caller.clone())?,
     };
     let target = target?;
     if let Ingress::Intercepted { server_name: Some(name), .. } = ingress

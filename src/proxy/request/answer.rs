@@ -64,7 +64,7 @@ fn renewal(placeholder: &str) -> Response<Bytes> {
 async fn ask_internal_routes(
     Permitted { in_flight, space, head, body, .. }: Permitted,
 ) -> Result<Response<Bytes>, Refusal> {
-    in_flight.quota().ask_gateway()?;
+    in_flight.quota().count_internal_call()?;
     let mut request = Request::from_parts(*head, body.into_body());
     request.extensions_mut().insert(space);
     let proxy = in_flight.proxy();

@@ -96,7 +96,7 @@ pub(super) fn set_host(headers: &mut HeaderMap, authority: &str) -> Result<(), R
 }
 
 /// Whether the request uses a scheme that authenticates the whole connection.
-pub(super) fn logs_connection_in(headers: &HeaderMap) -> bool {
+pub(super) fn authenticates_connection(headers: &HeaderMap) -> bool {
     let mut schemes = headers
         .get_all(http::header::AUTHORIZATION)
         .iter()

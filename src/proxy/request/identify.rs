@@ -59,7 +59,7 @@ pub(super) fn by_base_url(record: &Record, snapshot: &Snapshot, url: &BaseUrl<'_
 }
 
 /// A caller that identified itself earlier on the connection, if its proof still holds.
-pub(in crate::proxy) fn again(record: &Record, snapshot: &Snapshot, caller: Caller) -> Result<Identified, Refusal> {
+pub(in crate::proxy) fn recheck(record: &Record, snapshot: &Snapshot, caller: Caller) -> Result<Identified, Refusal> {
     let space = caller.space_in(snapshot)?;
     record.subject().space = Some(space.clone());
     Ok(Identified { caller, space })
@@ -67,7 +67,7 @@ pub(in crate::proxy) fn again(record: &Record, snapshot: &Snapshot, caller: Call
 
 fn with_address(record: &Record, snapshot: &Snapshot, identity: &Identity) -> Result<Identified, Refusal> {
     let peer = record.client.peer.ip();
-    again(record, snapshot, Caller { identity: identity.clone(), identified_by: IdentifiedBy::Address, peer })
+    recheck(record, snapshot, Caller { identity: identity.clone(), identified_by: IdentifiedBy::Address, peer })
 }
 
 /// Accepts a space that has shown a valid secret. `None` if its secrets do not work from the peer's address.

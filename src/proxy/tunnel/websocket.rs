@@ -34,7 +34,7 @@ pub(crate) async fn relay(
     let (mut space, upstream) = (TokioIo::new(space), TokioIo::new(upstream));
     let Some(AppliedKey { mask, token, .. }) = key else { return relay::run(&in_flight, space, upstream).await };
     let mut masking = Masking { reader: Reader::default(), masker: Masker::new(mask) };
-    let Some(swap) = token.and_then(|token| KeySwap::under(&in_flight, &permit, token)) else {
+    let Some(swap) = token.and_then(|token| KeySwap::for_permit(&in_flight, &permit, token)) else {
         return relay::run_filtered(&in_flight, space, upstream, None, Some(&mut masking)).await;
     };
     let mut swapping = Swapping { reader: Reader::default(), swap, refusal: None };
@@ -115,7 +115,7 @@ struct KeySwap<'a> {
 
 impl<'a> KeySwap<'a> {
     /// The key swap that a permit calls for. `None` if the key went in the handshake.
-    fn under(in_flight: &'a InFlight, permit: &'a Permit, token: Arc<Token>) -> Option<Self> {
+    fn for_permit(in_flight: &'a InFlight, permit: &'a Permit, token: Arc<Token>) -> Option<Self> {
         let service = permit.service().filter(|_| permit.is_for_frames())?;
         Some(Self { in_flight, service, protocol: vendors::of(service).frame_protocol()?, token })
     }
