@@ -1,11 +1,17 @@
 //! Dials in progress. A burst of requests to a cold HTTP/2 upstream waits for one connection and shares it.
 
-use std::{collections::HashMap, pin::pin, sync::Arc};
+use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::{
+    sync::Notify,
+    time::{Instant, timeout_at},
+};
 
 use super::{Route, connection::MOST_STREAMS};
+
+/// After this long another request dials too, so that one stalled handshake does not fail the whole burst.
+const HEAD_START: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub(super) struct PendingDials(Mutex<HashMap<Route, Arc<Burst>>>);
@@ -21,6 +27,8 @@ struct Burst {
 struct Counts {
     requests: usize,
     dials: usize,
+    /// When the newest dial has had its head start.
+    overdue_at: Option<Instant>,
     /// How many requests one connection carries. `None` until a dial ends.
     streams_per_connection: Option<usize>,
 }
@@ -47,15 +55,20 @@ impl PendingRequest<'_> {
     pub(super) async fn wait_for<T>(&mut self, take_from_pool: impl Fn() -> Option<T>) -> Option<T> {
         loop {
             let dial_ended = pin!(self.burst.dial_ended.notified());
-            {
-                let mut counts = self.burst.counts.lock();
-                if counts.requests > counts.dials * counts.streams_per_connection.unwrap_or(MOST_STREAMS) {
-                    counts.dials += 1;
-                    self.is_dialling = true;
-                    return None;
+            let overdue_at = {
+                let (mut counts, now) = (self.burst.counts.lock(), Instant::now());
+                let room = counts.dials * counts.streams_per_connection.unwrap_or(MOST_STREAMS);
+                match counts.overdue_at {
+                    Some(overdue_at) if overdue_at > now && counts.requests <= room => overdue_at,
+                    _ => {
+                        counts.dials += 1;
+                        counts.overdue_at = Some(now + HEAD_START);
+                        self.is_dialling = true;
+                        return None;
+                    }
                 }
-            }
-            dial_ended.await;
+            };
+            let _ = timeout_at(overdue_at, dial_ended).await;
             if let Some(connection) = take_from_pool() {
                 return Some(connection);
             }
@@ -91,8 +104,19 @@ mod tests {
     use super::*;
     use crate::model::Target;
 
-    #[test]
-    fn a_waiting_request_takes_over_from_a_cancelled_dial() {
+    #[tokio::test(start_paused = true)]
+    async fn a_stalled_dial_is_joined_by_one_more_at_a_time() {
+        let route = Route::keyless(Target { endpoint: "a.test:443".parse().unwrap(), tls: true });
+        let (all, start) = (PendingDials::default(), Instant::now());
+        let mut requests = [(); 3].map(|()| all.join(&route));
+        let waits = requests.iter_mut().map(async |request| (request.wait_for(|| None::<()>).await, start.elapsed()).1);
+        let mut waits = futures_util::future::join_all(waits).await;
+        waits.sort();
+        assert_eq!(waits, [Duration::ZERO, HEAD_START, 2 * HEAD_START]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_waiting_request_takes_over_from_a_cancelled_dial() {
         let route = Route::keyless(Target { endpoint: "a.test:443".parse().unwrap(), tls: true });
         let all = PendingDials::default();
         let (mut first, mut second) = (all.join(&route), all.join(&route));

@@ -9,7 +9,7 @@ use std::{
 
 use hickory_resolver::{
     Hosts, TokioResolver,
-    config::{LookupIpStrategy, ResolveHosts},
+    config::{LookupIpStrategy, NameServerConfig, ResolveHosts, ResolverConfig},
     proto::{
         op::Query,
         rr::{Name, RecordType},
@@ -71,20 +71,27 @@ impl Resolver {
 
 struct NameService {
     hosts: Hosts,
-    /// The DNS resolver, or why there is none. A machine with no name server can still use its hosts file.
+    /// The DNS resolver, or why there is none.
     dns: Result<TokioResolver, String>,
 }
 
 impl NameService {
     fn of_system() -> Self {
-        let dns = TokioResolver::builder_tokio().and_then(|mut builder| {
-            let options = builder.options_mut();
-            options.ip_strategy = LookupIpStrategy::Ipv4AndIpv6;
-            options.use_hosts_file = ResolveHosts::Never;
-            options.negative_max_ttl = Some(LONGEST_NEGATIVE_CACHING);
-            options.max_active_requests = 64 * MOST_LOOKUPS_PER_SPACE;
-            builder.build()
+        let mut builder = TokioResolver::builder_tokio().unwrap_or_else(|error| {
+            // The C library does the same.
+            tracing::warn!(%error, "cannot use /etc/resolv.conf, so names are looked up at 127.0.0.1");
+            let local = NameServerConfig::udp_and_tcp([127, 0, 0, 1].into());
+            TokioResolver::builder_with_config(
+                ResolverConfig::from_parts(None, Vec::new(), vec![local]),
+                Default::default(),
+            )
         });
+        let options = builder.options_mut();
+        options.ip_strategy = LookupIpStrategy::Ipv4AndIpv6;
+        options.use_hosts_file = ResolveHosts::Never;
+        options.negative_max_ttl = Some(LONGEST_NEGATIVE_CACHING);
+        options.max_active_requests = 64 * MOST_LOOKUPS_PER_SPACE;
+        let dns = builder.build();
         Self { hosts: Hosts::from_system().unwrap_or_default(), dns: dns.map_err(|error| error.to_string()) }
     }
 
@@ -99,7 +106,7 @@ impl NameService {
         if !listed.is_empty() {
             return Ok(listed);
         }
-        let dns = self.dns.as_ref().map_err(|why| io::Error::other(format!("cannot use /etc/resolv.conf: {why}")))?;
+        let dns = self.dns.as_ref().map_err(|why| io::Error::other(format!("there is no resolver: {why}")))?;
         match dns.lookup_ip(name).await {
             Ok(found) => Ok(found.iter().collect()),
             Err(error) if error.is_no_records_found() => Err(io::Error::other("the name has no address")),
@@ -123,7 +130,7 @@ mod tests {
     use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
     use hickory_resolver::{
-        config::{ConnectionConfig, NameServerConfig, ResolverConfig},
+        config::ConnectionConfig,
         net::runtime::TokioRuntimeProvider,
         proto::{
             op::Message,
