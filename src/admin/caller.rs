@@ -58,7 +58,7 @@ impl FromRequestParts<Arc<Control>> for Caller {
                 return Err(Problem::new(StatusCode::UNAUTHORIZED, why));
             }
         };
-        // A space is untrusted, so its key neither keeps a connection open nor makes the gateway ask the store.
+        // A space is untrusted, so its key neither keeps a connection open nor makes the gateway catch up.
         if !matches!(principal, Principal::Space(_)) {
             if let Some(connection) = request.extensions.get::<Arc<Connection>>() {
                 connection.note_identified();
@@ -68,7 +68,9 @@ impl FromRequestParts<Arc<Control>> for Caller {
         if control.live.is_stale() {
             return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the store has been out of reach for too long"));
         }
-        Ok(Self { control: control.clone(), principal, token: Secret::new(token) })
+        let caller = Self { control: control.clone(), principal, token: Secret::new(token) };
+        caller.check_rights_still_hold()?;
+        Ok(caller)
     }
 }
 

@@ -50,9 +50,14 @@ impl Routers {
     /// What the admin port serves. A space key gets the spaces' table here too.
     pub(crate) fn admin_port(self, proxy: Arc<Proxy>) -> Router {
         let Self { control, for_people, for_space_keys, .. } = self;
-        health::routes(control.clone(), proxy).fallback(move |request: Request| {
-            let is_space = control.live.snapshot().spaces.with_key(bearer_token(request.headers())).is_some();
-            if is_space { for_space_keys.oneshot(request) } else { for_people.oneshot(request) }
+        health::routes(control.clone(), proxy.clone()).fallback(async move |request: Request| {
+            let space = control.live.snapshot().spaces.with_key(bearer_token(request.headers()));
+            let router = match space.map(|space| proxy.count_internal_call(&space.identity)) {
+                None => for_people,
+                Some(Ok(())) => for_space_keys,
+                Some(Err(refusal)) => return Problem::new(refusal.status, refusal.message).into_response(),
+            };
+            router.oneshot(request).await.into_response()
         })
     }
 }

@@ -27,7 +27,6 @@ pub(crate) struct Environment {
     pub(crate) declared: bool,
     pub(crate) settings: Form,
     /// Why this gateway cannot read the newest version. `settings` then shows what it grants here: nothing.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) unreadable: Option<String>,
     /// The newest 100.
     pub(crate) versions: Vec<Version>,

@@ -14,7 +14,8 @@ use super::limits::{ConnectionSlots, UnidentifiedLines};
 use crate::{
     audit::{Audit, Event},
     metrics::Metrics,
-    snapshot::Live,
+    policy::Refusal,
+    snapshot::{Identity, Live},
 };
 
 pub(crate) struct Proxy {
@@ -45,6 +46,11 @@ impl Proxy {
             unidentified_lines: UnidentifiedLines::default(),
             overloaded_for: AtomicU8::new(0),
         })
+    }
+
+    /// Counts a space's call on the admin port as one to `moatgate.internal`.
+    pub(crate) fn count_internal_call(&self, space: &Identity) -> Result<(), Refusal> {
+        self.slots.quota_of(space).count_internal_call()
     }
 
     pub(crate) fn open_connections(&self) -> usize {

@@ -65,3 +65,13 @@ async fn an_unknown_token_costs_no_query() {
     // The gateway's own polling makes a few.
     assert!((1..200).contains(&(queries().await - before)));
 }
+
+#[tokio::test]
+async fn a_space_key_has_the_same_rate_here_as_inside() {
+    let lab = Lab::with_web().await;
+    lab.save(json!({"space_key": {"enabled": true}})).await;
+    let space = lab.api_with(&lab.new_space("one", "web").await["MOATBOX_SPACE_KEY"]);
+    let calls = futures_util::future::join_all((0..400).map(|_| space.call("GET", "/teams", Value::Null))).await;
+    assert!((300..400).contains(&calls.iter().filter(|reply| reply.status == 200).count()));
+    calls.into_iter().find(|reply| reply.status != 200).unwrap().problem(429, "times in a minute");
+}

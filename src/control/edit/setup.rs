@@ -62,11 +62,11 @@ impl Control {
         caller: &Identity,
         progress: Progress,
     ) -> Result<Option<Receipt>, Rejection> {
-        let _turn = self.reporting.lock().await;
         if progress.is_claim {
             // The space may have got its manifest from a gateway that is ahead of this one.
             self.sync_if_reachable().await;
         }
+        let _turn = self.reporting.lock().await;
         let Some(space) = self.live.snapshot().spaces.with_identity(caller) else { return Ok(None) };
         let stored = self.read().await?.store.setup(&caller.name).await?;
         if !progress.is_news(&space, stored.as_ref()) {

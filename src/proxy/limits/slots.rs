@@ -52,6 +52,10 @@ impl ConnectionSlots {
         Some(Arc::new(ConnectionSlot { slots: self.clone(), id: id.into(), owner: OnceLock::new() }))
     }
 
+    pub(crate) fn quota_of(&self, space: &Identity) -> Arc<Quota> {
+        self.quotas.entry(space.clone()).or_default().clone()
+    }
+
     pub(crate) fn taken(&self) -> usize {
         self.taken.load(Relaxed)
     }
@@ -70,7 +74,7 @@ impl ConnectionSlot {
         if let Some((_, share)) = owner.filter(|(identity, _)| identity == space) {
             return Ok(share.quota.clone());
         }
-        let quota = self.slots.quotas.entry(space.clone()).or_default().clone();
+        let quota = self.slots.quota_of(space);
         if owner.is_none() {
             let _ = self.owner.set((space.clone(), quota.take(Resource::Connections, 1, limits)?));
             self.slots.unidentified.lock().remove(*self.id.lock());
