@@ -15,6 +15,9 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use super::{Body, Failure, Parent, UpstreamAddress, dial::Tls, socket::Socket, wire};
 
 pub(super) const MOST_STREAMS: usize = 100;
+/// A space chooses where its keyless requests go. Such a server gets a smaller window, because h2 lets a peer fill
+/// half a window's worth of memory with the overhead of tiny frames, which no quota sees.
+const MOST_KEYLESS_STREAMS: usize = 16;
 /// How far an upstream may send ahead of us on one stream. HTTP/1.1 reads less than this ahead.
 pub(crate) const STREAM_WINDOW: u32 = 1 << 20;
 
@@ -23,6 +26,7 @@ type Http2Driver = http2::Connection<TokioIo<Socket<Tls>>, Body, TokioExecutor>;
 pub(super) struct Connection {
     pub(super) address: UpstreamAddress,
     sender: Sender,
+    stream_limit: usize,
 }
 
 enum Sender {
@@ -41,10 +45,11 @@ impl Connection {
         builder.preserve_header_case(keep_case).max_headers(256);
         let (sender, driver) = builder.handshake(TokioIo::new(Socket::new(stream).0)).await.map_err(Failure::Http)?;
         tokio::spawn(driver.with_upgrades());
-        Ok(Self { address, sender: Sender::Http1(sender, None) })
+        Ok(Self { address, sender: Sender::Http1(sender, None), stream_limit: 1 })
     }
 
-    pub(super) async fn http2(stream: Tls, address: UpstreamAddress) -> Result<Self, Failure> {
+    pub(super) async fn http2(stream: Tls, address: UpstreamAddress, has_key: bool) -> Result<Self, Failure> {
+        let stream_limit = if has_key { MOST_STREAMS } else { MOST_KEYLESS_STREAMS };
         let mut builder = http2::Builder::new(TokioExecutor::new());
         builder
             .timer(TokioTimer::new())
@@ -52,7 +57,7 @@ impl Connection {
             .keep_alive_interval(Duration::from_secs(30))
             .initial_stream_window_size(STREAM_WINDOW)
             // The window has room for every stream to stall, so that no space can block another's streams.
-            .initial_connection_window_size(STREAM_WINDOW * 2 * MOST_STREAMS as u32)
+            .initial_connection_window_size(STREAM_WINDOW * 2 * stream_limit as u32)
             .max_header_list_size(256 << 10);
         let (stream, heard) = Socket::new(stream);
         let (sender, driver) = builder.handshake(TokioIo::new(stream)).await.map_err(Failure::Http)?;
@@ -62,7 +67,7 @@ impl Connection {
         tokio::spawn(poll_fn(move |context| Pin::new(&mut *driven.lock()).poll(context)));
         // hyper's handshake does not wait for the server's settings.
         let _ = heard.await;
-        Ok(Self { address, sender: Sender::Http2(sender, driver, Arc::new(())) })
+        Ok(Self { address, sender: Sender::Http2(sender, driver, Arc::new(())), stream_limit })
     }
 
     pub(super) fn through(mut self, proxy: Arc<Parent>, server: String) -> Self {
@@ -93,7 +98,7 @@ impl Connection {
             Sender::Http1(sender, _) => sender.is_ready(),
             Sender::Http2(_, driver, streams) => {
                 let in_use = Arc::strong_count(streams) - 1;
-                in_use == 0 || in_use < MOST_STREAMS && in_use < driver.lock().current_max_send_streams()
+                in_use == 0 || in_use < self.stream_limit && in_use < driver.lock().current_max_send_streams()
             }
         }
     }
@@ -102,14 +107,14 @@ impl Connection {
     pub(super) fn most_streams(&self) -> usize {
         match &self.sender {
             Sender::Http1(..) => 1,
-            Sender::Http2(_, driver, _) => driver.lock().current_max_send_streams().clamp(1, MOST_STREAMS),
+            Sender::Http2(_, driver, _) => driver.lock().current_max_send_streams().clamp(1, self.stream_limit),
         }
     }
 
     /// A handle for one more stream, if this is HTTP/2.
     pub(super) fn share(&self) -> Option<Self> {
         let Sender::Http2(sender, driver, streams) = &self.sender else { return None };
-        Some(Self { address: self.address, sender: Sender::Http2(sender.clone(), driver.clone(), streams.clone()) })
+        Some(Self { sender: Sender::Http2(sender.clone(), driver.clone(), streams.clone()), ..*self })
     }
 
     /// Sends a request. The function is not `async`, so that its future does not keep room for the request.

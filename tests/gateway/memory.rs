@@ -126,3 +126,57 @@ fn streamed_without_end() -> Body {
     std::mem::forget(feed);
     body
 }
+
+#[tokio::test]
+async fn many_short_headers_count_for_more_than_their_text() {
+    let (lab, dev) = start().await;
+    lab.upstream.route("/held", async |_| Response::new(streamed_without_end()));
+    let mut open = tokio::task::JoinSet::new();
+    for _ in 0..40 {
+        let call = request("POST", "https://api.github.com/graphql", streamed_without_end()).bearer(&dev["GH_TOKEN"]);
+        let call = (0..5000).fold(call, |call, _| call.with("a", ""));
+        let mut connection = dev.connect("api.github.com", Version::HTTP_2).await;
+        open.spawn(async move { connection.call(call).await });
+    }
+    soon(open.join_next()).await.unwrap().unwrap().refused(429, "limit_exceeded");
+}
+
+#[tokio::test]
+async fn downloads_past_the_bound_are_refused_at_their_start_and_cut_nothing() {
+    const LENGTH: usize = 4 << 20;
+    let (lab, dev) = start().await;
+    let mut inbox = lab.upstream.inbox("/held");
+    let (mut events, feed) = tokio::join!(dev.send(get(HELD)), inbox.stream());
+    lab.upstream.route("/file", async |_| Response::new(full(vec![b' '; LENGTH])));
+    let downloads = futures_util::future::join_all((0..40).map(async |_| {
+        let mut connection = dev.connect("api.stripe.com", Version::HTTP_2).await;
+        (connection.send(get("https://api.stripe.com/file")).await, connection)
+    }));
+    let (accepted, refused): (Vec<_>, Vec<_>) = downloads.await.into_iter().partition(|(head, _)| head.status() == 200);
+    assert!(accepted.len() >= 8 && !refused.is_empty() && refused.iter().all(|(head, _)| head.status() == 429));
+    feed.send("event\n").await;
+    assert_eq!(next_chunk(events.body_mut()).await.unwrap().unwrap(), "event\n");
+    for (response, _connection) in accepted {
+        assert_eq!(Reply::read(response).await.body.len(), LENGTH);
+    }
+}
+
+#[tokio::test]
+async fn a_stream_that_is_read_outlives_others_that_use_the_memory_up() {
+    let (lab, dev) = start().await;
+    let (mut inbox, mut not_reading) =
+        (lab.upstream.inbox("/held"), dev.connect_without_reading("api.stripe.com").await);
+    let (mut events, feed) = tokio::join!(dev.send(get(HELD)), inbox.stream());
+    let mut stalled = Vec::new();
+    for _ in 0..MOST_STALLED {
+        stalled.push(tokio::join!(not_reading.send(get(HELD)), inbox.stream()));
+    }
+    for (_, feed) in &stalled {
+        feed.send("event\n").await;
+    }
+    lab.audited(json!({"path": "/held", "reason": "limit_exceeded"})).await;
+    for _ in 0..3 {
+        feed.send("event\n").await;
+        assert_eq!(next_chunk(events.body_mut()).await.unwrap().unwrap(), "event\n");
+    }
+}

@@ -7,10 +7,11 @@ use std::{
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
+    time::Duration,
 };
 
 use bytes::Bytes;
-use http::{HeaderMap, header::CONTENT_LENGTH};
+use http::{HeaderMap, Version, header::CONTENT_LENGTH};
 use http_body::{Body as _, Frame};
 use http_body_util::BodyExt;
 
@@ -23,55 +24,95 @@ use crate::{
     upstream::{Aborted, Body, STREAM_WINDOW},
 };
 
-/// How far an HTTP/2 client may send ahead of us on one stream. HTTP/1.1 reads less than this ahead.
+/// How far an HTTP/2 client may send ahead of us on one stream.
 pub(crate) const UPLOAD_WINDOW: u32 = 512 << 10;
-/// What the wrappers around a body, and its connection's TLS, hold beside the window.
-const WRAPPERS: usize = 128 << 10;
-/// The bytes that it takes to queue a chunk, however short the chunk is.
-const PER_CHUNK: usize = 256;
+/// hyper's read buffer for HTTP/1, and what the wrappers around a body and its connection's TLS hold.
+const HTTP1_READ_AHEAD: usize = 640 << 10;
+/// The bytes that it takes to queue a chunk or to keep a header, however short it is.
+const PER_ITEM: usize = 256;
+/// A body that declares more than this is a transfer of a file, and anything else may be a stream of events.
+const LARGEST_MESSAGE: usize = 64 << 10;
+/// A shorter chunk suggests that the reader is keeping up.
+const FULL_CHUNK: usize = 8 << 10;
+/// A reader that keeps up asks for the next chunk well within this time.
+const CATCH_UP_TIME: Duration = Duration::from_millis(100);
 
-/// The most that may arrive while a body is not being read.
-fn read_ahead(direction: Direction, declared_length: Option<usize>) -> usize {
+/// The most memory that a body may fill while it is not being read.
+fn read_ahead(direction: Direction, version: Version) -> usize {
     let window = match direction {
+        _ if version != Version::HTTP_2 => return HTTP1_READ_AHEAD,
         Direction::Up => UPLOAD_WINDOW,
         Direction::Down => STREAM_WINDOW,
     };
-    (window as usize + WRAPPERS).min(declared_length.unwrap_or(usize::MAX))
+    // h2 keeps frames in buffers that they do not fill. A full window was measured at 1.6 times its size.
+    window as usize * 7 / 4
 }
 
 pub(crate) fn declared_length(headers: &HeaderMap) -> Option<usize> {
     headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
 }
 
+/// `version` and `headers` are those that the body arrives with.
 pub(crate) fn charged(
     in_flight: &Arc<InFlight>,
     direction: Direction,
+    version: Version,
     headers: &HeaderMap,
     source: Body,
 ) -> Result<Body, Refusal> {
     if source.is_end_stream() {
         return Ok(source);
     }
-    let remaining = declared_length(headers);
-    let unread = in_flight.memory().another(read_ahead(direction, remaining) + PER_CHUNK)?;
-    Ok(Charged { in_flight: in_flight.clone(), direction, source, remaining, unread }.boxed())
+    let (remaining, read_ahead) = (declared_length(headers).unwrap_or(usize::MAX), read_ahead(direction, version));
+    let is_transfer = declared_length(headers).is_some_and(|length| length > LARGEST_MESSAGE);
+    let unread = in_flight.memory().another(read_ahead.min(remaining) + PER_ITEM)?;
+    if is_transfer {
+        // A transfer is better refused at its start than cut, so it leaves room for the chunks of those under way.
+        unread.check_room_for(unread.limit() / 4)?;
+    }
+    let in_flight = in_flight.clone();
+    Ok(Charged { in_flight, direction, source, remaining, read_ahead, is_transfer, unread, uncounted: None }.boxed())
 }
 
 struct Charged {
     in_flight: Arc<InFlight>,
     direction: Direction,
     source: Body,
-    remaining: Option<usize>,
+    remaining: usize,
+    read_ahead: usize,
+    /// A transfer keeps its reservation to the end. A stream of events has one only while its reader is behind.
+    is_transfer: bool,
     unread: Reservation,
+    /// Set until the next poll, if there was no room to count the read-ahead.
+    uncounted: Option<Arc<()>>,
 }
 
 impl Charged {
     fn charge(&mut self, chunk: Bytes) -> Result<Bytes, Refusal> {
-        self.remaining = self.remaining.map(|remaining| remaining.saturating_sub(chunk.len()));
-        let ahead = if self.source.is_end_stream() { 0 } else { read_ahead(self.direction, self.remaining) };
-        let cost = chunk.len() + PER_CHUNK;
-        self.unread.resize(ahead + cost)?;
+        self.remaining = self.remaining.saturating_sub(chunk.len());
+        let ahead = if self.source.is_end_stream() { 0 } else { self.read_ahead.min(self.remaining) };
+        let cost = chunk.len() + PER_ITEM;
+        match self.unread.resize(ahead + cost) {
+            Ok(()) => {}
+            Err(refusal) if self.is_transfer || chunk.len() >= FULL_CHUNK => return Err(refusal),
+            Err(refusal) => {
+                self.unread.resize(cost)?;
+                self.cut_unless_it_catches_up(refusal);
+            }
+        }
         Ok(self.unread.split_off(cost).attach_to(chunk))
+    }
+
+    /// Spares a stream whose reader keeps up, when others have used up the space's memory.
+    fn cut_unless_it_catches_up(&mut self, refusal: Refusal) {
+        let uncounted = Arc::downgrade(self.uncounted.insert(Arc::new(())));
+        let in_flight = Arc::downgrade(&self.in_flight);
+        tokio::spawn(async move {
+            tokio::time::sleep(CATCH_UP_TIME).await;
+            if let (Some(_), Some(in_flight)) = (uncounted.upgrade(), in_flight.upgrade()) {
+                in_flight.cut(refusal);
+            }
+        });
     }
 }
 
@@ -80,11 +121,14 @@ impl http_body::Body for Charged {
     type Error = Aborted;
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Aborted>>> {
+        self.uncounted = None;
         let frame = match Pin::new(&mut self.source).poll_frame(context) {
             Poll::Ready(Some(Ok(frame))) => frame,
             // The reader has caught up and will read new data at once, so the window need not be counted.
             caught_up => {
-                self.unread.shrink_to(0);
+                if !(self.is_transfer && caught_up.is_pending()) {
+                    self.unread.shrink_to(0);
+                }
                 return caught_up;
             }
         };
@@ -117,8 +161,8 @@ fn charge_trailers(memory: &Reservation, mut frame: Frame<Bytes>) -> Result<Fram
 
 /// Counts unusually large headers until they have been written out, which may be long after their request has ended.
 pub(crate) fn charge_headers(memory: &Reservation, headers: &mut HeaderMap) -> Result<(), Refusal> {
-    const USUAL: usize = 8 << 10;
-    let size = size_of_headers(headers);
+    const USUAL: usize = 32 << 10;
+    let size = memory_of_headers(headers);
     if size > USUAL
         && let Some(value) = headers.values_mut().last()
     {
@@ -130,6 +174,11 @@ pub(crate) fn charge_headers(memory: &Reservation, headers: &mut HeaderMap) -> R
         }
     }
     Ok(())
+}
+
+/// Many short headers take far more than their text.
+pub(crate) fn memory_of_headers(headers: &HeaderMap) -> usize {
+    size_of_headers(headers) + headers.len() * PER_ITEM
 }
 
 pub(crate) fn size_of_headers(headers: &HeaderMap) -> usize {

@@ -8,7 +8,7 @@ mod masked;
 mod relayed;
 
 pub(super) use buffered::Buffered;
-pub(super) use charged::{UPLOAD_WINDOW, charge_headers, charged, size_of_headers};
+pub(super) use charged::{UPLOAD_WINDOW, charge_headers, charged, memory_of_headers, size_of_headers};
 pub(super) use filtered::filtered;
 pub(super) use masked::masked;
 pub(super) use relayed::relayed;

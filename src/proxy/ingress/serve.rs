@@ -59,7 +59,7 @@ pub(super) async fn http2(client: &ClientConnection, socket: impl Socket, handle
         .max_concurrent_streams(256)
         // Uploads to a slow upstream must not use up the window that their neighbours share.
         .initial_stream_window_size(UPLOAD_WINDOW)
-        .initial_connection_window_size(16 << 20)
+        .initial_connection_window_size(16 * UPLOAD_WINDOW)
         .auto_date_header(false)
         .serve_connection(TokioIo::new(socket), service_fn(handler));
     let mut connection = pin!(connection);

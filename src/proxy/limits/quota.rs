@@ -160,6 +160,10 @@ impl Reservation {
         Bytes::from_owner(Reserved { bytes, _reservation: self })
     }
 
+    pub(crate) fn limit(&self) -> usize {
+        self.limit
+    }
+
     fn count(&self) -> &AtomicUsize {
         &self.quota.counts[self.resource as usize]
     }

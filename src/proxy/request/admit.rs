@@ -35,7 +35,8 @@ pub(super) async fn admit(Received { record, mut head }: Received) -> Result<Adm
     let in_flight = InFlight::begin(record, caller, target, head_size, &snapshot.limits)?;
     headers::prepare_request(&mut head)?;
     in_flight.memory().check_room_for(HEADROOM)?;
-    let body = body::charged(&in_flight, Direction::Up, &head.headers, body::relayed(&in_flight, Direction::Up))?;
+    let body = body::relayed(&in_flight, Direction::Up);
+    let body = body::charged(&in_flight, Direction::Up, head.version, &head.headers, body)?;
     Ok(Admitted { in_flight, space, head, body })
 }
 

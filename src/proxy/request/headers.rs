@@ -10,15 +10,16 @@ use http::{
 
 use crate::{
     policy::{Reason, Refusal},
-    proxy::body::size_of_headers,
+    proxy::body::{memory_of_headers, size_of_headers},
     upstream::Failure,
 };
 
+/// Refuses a head that is too large, and returns the memory that it takes.
 pub(super) fn size_within(request: &request::Parts, limit: usize) -> Result<usize, Refusal> {
     let url = request.uri.path_and_query().map_or(0, |path| path.as_str().len());
     let size = url + size_of_headers(&request.headers);
     if size <= limit {
-        return Ok(size);
+        return Ok(url + memory_of_headers(&request.headers));
     }
     let why = format!(
         "the URL and headers are over {limit} bytes. Send less; the gateway's operator can raise limits.request_headers"

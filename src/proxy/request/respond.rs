@@ -26,6 +26,7 @@ pub(super) fn respond(replied: Replied) -> Result<Response<Body>, Refusal> {
         applied.mask.blank_headers(&mut head.headers);
         head.extensions.remove::<ReasonPhrase>();
     }
+    let version = head.version;
     let is_websocket = headers::lists(&head.headers, UPGRADE, "websocket");
     headers::prepare_response(&mut head, !incoming.is_end_stream()).map_err(failed)?;
     body::charge_headers(in_flight.memory(), &mut head.headers)?;
@@ -50,7 +51,7 @@ pub(super) fn respond(replied: Replied) -> Result<Response<Body>, Refusal> {
     if let KeyUse::Added(applied, search) = key {
         body = body::masked(&in_flight, applied.mask, search, &mut head, body)?;
     }
-    let body = body::charged(&in_flight, Direction::Down, &head.headers, body)?;
+    let body = body::charged(&in_flight, Direction::Down, version, &head.headers, body)?;
     Ok(Response::from_parts(head, body))
 }
 
