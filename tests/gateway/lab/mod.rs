@@ -192,7 +192,11 @@ impl Lab {
         let starts = |log: String| log.matches("moatgate is ready").count();
         let before = starts(self.log());
         let log = fs::File::options().create(true).append(true).open(self.path("serve.log")).unwrap();
-        command.env("RUST_LOG", "trace").stdout(log.try_clone().unwrap()).stderr(log);
+        // Tests search the fullest log for keys. Benchmarks, which are release builds, measure the usual level.
+        command
+            .env("RUST_LOG", if cfg!(debug_assertions) { "trace" } else { "info" })
+            .stdout(log.try_clone().unwrap())
+            .stderr(log);
         let mut process = command.spawn().unwrap();
         eventually("the gateway is ready", async || {
             assert!(process.try_wait().unwrap().is_none(), "the gateway did not start:\n{}", self.log());
