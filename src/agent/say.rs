@@ -2,6 +2,8 @@
 
 use std::io::Write;
 
+use crate::model::printable;
+
 pub(super) fn say(text: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stderr(), "moatgate: {text:#}");
+    let _ = writeln!(std::io::stderr(), "moatgate: {}", printable(&format!("{text:#}")));
 }

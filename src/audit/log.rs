@@ -4,6 +4,7 @@
 //! by bytes, and does not count the lines that a failed write loses.
 
 use std::{
+    borrow::Cow,
     fs::File,
     io::{self, Write},
     os::unix::fs::OpenOptionsExt,
@@ -17,7 +18,7 @@ use parking_lot::{Condvar, Mutex};
 use serde::Serialize;
 
 use super::Line;
-use crate::files;
+use crate::{files, model::printable_json};
 
 /// Lines are collected for this long before a write, so that a busy gateway makes few writes.
 const BATCH_INTERVAL: Duration = Duration::from_millis(50);
@@ -75,6 +76,9 @@ impl Audit {
     fn enqueue(&self, write: impl FnOnce(&mut Vec<u8>) -> serde_json::Result<()>) {
         let mut text = Vec::with_capacity(512);
         let is_whole = write(&mut text).is_ok();
+        if let Ok(Cow::Owned(escaped)) = str::from_utf8(&text).map(printable_json) {
+            text = escaped.into_bytes();
+        }
         text.push(b'\n');
         let mut queue = self.0.queue.lock();
         if !is_whole || queue.lines.len() >= MOST_QUEUED_BYTES {

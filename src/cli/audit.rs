@@ -12,8 +12,7 @@ use std::{
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::output::printable;
-use crate::{audit::Decision, config::Origin};
+use crate::{audit::Decision, config::Origin, model::printable};
 
 /// Follow the audit log as a table
 #[derive(clap::Args)]

@@ -36,7 +36,7 @@ pub(super) async fn execute(args: Args, client: &Client) -> Result<()> {
         format!("/spaces/{}/explain?method={}&url={}", escape(&args.space), escape(&args.method), escape(&args.url));
     let answer: Explanation = client.get(&path).await?;
     if args.json {
-        return print(serde_json::to_string_pretty(&answer)?);
+        return super::output::print_json(&answer);
     }
     let decision = format!("{:?}", answer.decision).to_lowercase();
     let reason = answer.reason.map(|code| format!(" ({code})")).unwrap_or_default();

@@ -12,7 +12,7 @@ use tracing_subscriber::{
     util::SubscriberInitExt,
 };
 
-use crate::workers::WORKER_THREAD;
+use crate::{model::printable, workers::WORKER_THREAD};
 
 /// Sends diagnostics to standard error, at the levels that `RUST_LOG` asks for.
 pub(super) fn start(default: LevelFilter) {
@@ -23,11 +23,25 @@ pub(super) fn start(default: LevelFilter) {
     // Traffic workers only queue their lines, and lose them if standard error has stalled, so that traffic goes on.
     let (queue, guard) = NonBlockingBuilder::default().lossy(true).buffered_lines_limit(1024).finish(io::stderr());
     let writer = move || match thread::current().name() {
-        Some(WORKER_THREAD) => EitherWriter::A(queue.clone()),
-        _ => EitherWriter::B(io::stderr()),
+        Some(WORKER_THREAD) => Escaping(EitherWriter::A(queue.clone())),
+        _ => Escaping(EitherWriter::B(io::stderr())),
     };
     let output = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false).log_internal_errors(false);
     tracing_subscriber::registry().with(output.with_filter(levels.and(only_ours))).init();
     // With a full queue, dropping the guard would print to standard output, which may be the audit log.
     std::mem::forget(guard);
+}
+
+/// A diagnostic may quote what a team or a space wrote.
+struct Escaping<W>(W);
+
+impl<W: io::Write> io::Write for Escaping<W> {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        self.0.write_all(printable(&String::from_utf8_lossy(line)).as_bytes())?;
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }

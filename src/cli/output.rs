@@ -1,10 +1,15 @@
 //! Results for people, or with `--json` for scripts.
 
-use std::io::Write;
+use std::{
+    fmt::Display,
+    io::{self, IsTerminal, Write},
+};
 
 use anyhow::Result;
 use comfy_table::{Table, presets};
 use serde::Serialize;
+
+use crate::model::{printable, printable_json};
 
 #[derive(Clone, Copy, clap::Args)]
 pub(super) struct Output {
@@ -15,7 +20,7 @@ pub(super) struct Output {
 
 impl Output {
     pub(super) fn show<T: Serialize>(self, value: &T, for_people: impl FnOnce(&T) -> String) -> Result<()> {
-        print(if self.json { serde_json::to_string_pretty(value)? } else { printable(&for_people(value)) })
+        if self.json { print_json(value) } else { print(for_people(value)) }
     }
 
     /// Reports success for a command whose reply is empty.
@@ -38,21 +43,29 @@ pub(super) fn listed<T: ToString>(items: impl IntoIterator<Item = T>) -> String 
     if text.is_empty() { "none".to_owned() } else { text }
 }
 
-/// Escapes control characters, so that whoever saves a version cannot drive the operator's terminal.
-pub(super) fn printable(text: &str) -> String {
-    let is_hidden = |c: char| c.is_control() && c != '\n' && c != '\t';
-    text.chars().map(|c| if is_hidden(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+/// Writes a command's result for a person. It may hold what a team or a space wrote, so it is escaped.
+pub(super) fn print(text: impl Display) -> Result<()> {
+    print_exactly(&printable(&text.to_string()))
 }
 
-/// Writes a command's result. A reader that has seen enough, such as `head`, is no error.
-pub(super) fn print(text: impl std::fmt::Display) -> Result<()> {
-    match writeln!(std::io::stdout(), "{text}") {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+pub(super) fn print_json(value: &impl Serialize) -> Result<()> {
+    print_exactly(&printable_json(&serde_json::to_string_pretty(value)?))
+}
+
+/// Writes text for a program to read back. It is escaped only if it goes to a terminal.
+pub(super) fn print_for_program(text: &str) -> Result<()> {
+    if io::stdout().is_terminal() { print(text) } else { print_exactly(text) }
+}
+
+/// A reader that has seen enough, such as `head`, is no error.
+fn print_exactly(text: &str) -> Result<()> {
+    match writeln!(io::stdout(), "{text}") {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
 }
 
 /// Writes to the person, on standard error.
-pub(super) fn tell(text: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stderr(), "{text}");
+pub(super) fn tell(text: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
 }

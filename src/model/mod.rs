@@ -10,6 +10,7 @@ mod secret;
 mod size;
 mod span;
 mod text_or_table;
+mod visible;
 mod workspace_path;
 
 pub(crate) use as_text::{schema_as, serde_as_text};
@@ -22,4 +23,5 @@ pub(crate) use secret::Secret;
 pub(crate) use size::Size;
 pub(crate) use span::Span;
 pub(crate) use text_or_table::{only_table, text_or_table};
+pub(crate) use visible::{is_visible, printable, printable_json};
 pub(crate) use workspace_path::{OWN_FOLDER, WorkspacePath};

@@ -76,3 +76,27 @@ async fn an_unknown_callers_lines_are_bounded_and_the_rest_are_counted() {
     dev.call_stripe().await.ok();
     lab.audited(json!({"space": "dev", "decision": "injected"})).await;
 }
+
+#[tokio::test]
+async fn control_and_direction_characters_reach_neither_the_file_nor_the_terminal() {
+    const HIDDEN: [char; 4] = ['\u{9b}', '\u{202e}', '\u{2028}', '\u{e0041}'];
+    let (lab, text) = (Lab::with_web().await, String::from_iter(HIDDEN));
+    lab.space("dev").await.call(get(&format!("{STRIPE}/{text}"))).await.ok();
+    lab.audited(json!({"path": format!("/v1/charges/{text}")})).await;
+    lab.save(json!({"variables": {"A": text}})).await;
+    lab.new_space("one", "web").await;
+
+    let mut outputs = vec![std::fs::read_to_string(lab.path("audit.jsonl")).unwrap()];
+    for command in [
+        "audit --no-follow",
+        "environment show web --team acme",
+        "environment show web --team acme --json",
+        "space manifest one",
+    ] {
+        outputs.push(lab.cli(&command.split(' ').collect::<Vec<_>>()).await.success());
+    }
+    outputs.push(lab.cli(&["environment", "show", &text, "--team", "acme"]).await.failure());
+    for output in outputs {
+        assert!(output.contains("202e") && !output.contains(HIDDEN), "{output}");
+    }
+}
