@@ -71,7 +71,10 @@ impl Agent {
         repoint_ca_variables(variables, &self.workspace.own_path(BUNDLE));
         self.workspace.write_own(".gitignore", "*\n", files::PUBLIC)?;
         self.workspace.write_own(BUNDLE, &manifest.ca_bundle, files::PUBLIC)?;
-        let exports: String = variables.iter().map(|(name, value)| shell::export(name, value) + "\n").collect();
-        self.workspace.write_own("env", &exports, files::PRIVATE)
+        let exports = shell::Assignments::exports(variables);
+        if let Some(warning) = exports.warning() {
+            say(warning);
+        }
+        self.workspace.write_own("env", &(exports.lines.join("\n") + "\n"), files::PRIVATE)
     }
 }

@@ -1,13 +1,18 @@
 //! The clones, the secret files and the script, in that order.
 
-use std::{fs::File, io::Write, os::unix::process::ExitStatusExt, process::Stdio, time::Duration};
+use std::{env, fs::File, io::Write, os::unix::process::ExitStatusExt, process::Stdio, time::Duration};
 
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::{process::Command, time::Instant};
 
 use super::{Agent, say::say, secret_files, setup_result::SetupResult};
-use crate::{files, snapshot::Manifest, store::SetupState};
+use crate::{
+    files,
+    services::{PROXY_CA_VARIABLE, is_system_variable},
+    snapshot::Manifest,
+    store::SetupState,
+};
 
 /// How long a step has to exit before it is killed, which is enough for git to remove a partial clone.
 const GRACE: Duration = Duration::from_secs(3);
@@ -40,7 +45,7 @@ impl Steps<'_> {
                 self.note(&format!("{folder} exists, so {} is not cloned", checkout.name));
                 continue;
             }
-            let mut git = Command::new("git");
+            let mut git = self.git();
             git.args(["clone", "--progress"]).args(checkout.branch.as_ref().map(|branch| format!("--branch={branch}")));
             git.arg("--").arg(format!("https://github.com/{}.git", checkout.name)).arg(workspace.path.join(folder));
             let outcome = self.finish(git.env("GIT_TERMINAL_PROMPT", "0")).await?;
@@ -52,11 +57,21 @@ impl Steps<'_> {
         secret_files::write(workspace, self.manifest)?;
         let Some(script) = &self.manifest.setup_script else { return Ok(SetupResult::OK) };
         workspace.write_own("setup.sh", script, files::PRIVATE)?;
-        self.finish(Command::new("bash").arg(workspace.own_path("setup.sh"))).await
+        self.finish(Command::new("bash").arg(workspace.own_path("setup.sh")).envs(&self.manifest.variables)).await
+    }
+
+    /// git gets only the variables that no team can set. Even inherited ones may be the team's, from an env file.
+    fn git(&self) -> Command {
+        let inherited = env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_system_variable));
+        let of_gateway = self.manifest.variables.iter().filter(|(name, _)| is_system_variable(name));
+        let mut git = Command::new("git");
+        git.env_clear().envs(inherited).envs(of_gateway);
+        git.envs(self.manifest.variables.get("GIT_SSL_CAINFO").map(|bundle| (PROXY_CA_VARIABLE, bundle)));
+        git
     }
 
     async fn finish(&self, command: &mut Command) -> Result<SetupResult> {
-        command.current_dir(&self.agent.workspace.path).envs(&self.manifest.variables).process_group(0);
+        command.current_dir(&self.agent.workspace.path).process_group(0);
         command.stdin(Stdio::null()).stdout(self.log.try_clone()?).stderr(self.log.try_clone()?);
         let mut child =
             command.spawn().with_context(|| format!("cannot run {}", command.as_std().get_program().display()))?;

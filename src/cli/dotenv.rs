@@ -85,13 +85,21 @@ fn take_quoted(rest: &mut &str, quote: char) -> Result<String, &'static str> {
     Ok(value)
 }
 
-/// Single quotes are literal in every dialect; only a value that holds one, or a carriage return, needs escapes.
-pub(super) fn quote(value: &str) -> String {
-    if !value.contains(['\'', '\r']) {
-        return shell::quote(value).into_owned();
+/// A value on one line, so that a reader that goes by lines finds no other variable in it. `None` if it holds a
+/// character that some readers take for a line's end, and that has no escape.
+pub(super) fn quote(value: &str) -> Option<String> {
+    if value.contains(|c: char| c.is_control() && !"\t\n\r".contains(c) || ['\u{2028}', '\u{2029}'].contains(&c)) {
+        return None;
+    }
+    // Single quotes are literal in every dialect, except that some read `\'` as an escape.
+    if !value.contains(['\'', '\n', '\r']) && !value.ends_with('\\') {
+        return Some(shell::quote(value).into_owned());
     }
     let escape = |c: char| "\\\"$`".contains(c).then_some('\\').into_iter().chain([c]);
-    format!("\"{}\"", value.chars().flat_map(escape).collect::<String>().replace('\r', "\\r"))
+    Some(format!(
+        "\"{}\"",
+        value.chars().flat_map(escape).collect::<String>().replace('\n', "\\n").replace('\r', "\\r")
+    ))
 }
 
 #[cfg(test)]
@@ -143,9 +151,15 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
+        fn no_value_spans_lines(text in r"[a='\\\n\r\x0b\x0c\x1c\x{85}\x{2028}]{0,4}") {
+            let ends_a_line = ['\n', '\r', '\x0b', '\x0c', '\x1c', '\u{85}', '\u{2028}'];
+            prop_assert!(quote(&text).is_none_or(|quoted| !quoted.contains(ends_a_line)));
+        }
+
+        #[test]
         fn what_is_printed_reads_back(text in "[a é'\"`$#=\\\\n\n]{0,12}") {
-            prop_assert_eq!(value(&format!("A={}\nB=1", quote(&text))), &*text);
-            prop_assert_eq!(value(&format!("A={}", quote(&format!("{text}\r")))), format!("{text}\r"));
+            prop_assert_eq!(value(&format!("A={}\nB=1", quote(&text).unwrap())), &*text);
+            prop_assert_eq!(value(&format!("A={}", quote(&format!("{text}\r")).unwrap())), format!("{text}\r"));
             prop_assert_eq!(value(&format!("export A={}\nB=1", shell::quote(&text))), text);
         }
     }

@@ -2,24 +2,23 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use http::Method;
 use serde_json::{Value, json};
 
 use super::{
     client::{Client, escape},
     dotenv,
-    output::print,
     output::{Output, listed, table},
+    output::{print_for_program, print_json, tell},
 };
-use crate::shell;
+use crate::shell::Assignments;
 use crate::{
     admin::{
         keys::Key,
         views::{Space, Upgraded},
     },
     control::Setup,
-    model::VariableName,
     services::repoint_ca_variables,
     snapshot::Manifest,
 };
@@ -132,9 +131,9 @@ pub(super) async fn execute(Args { output, command }: Args, client: &Client) -> 
             if let Some(path) = ca_bundle {
                 repoint_ca_variables(&mut variables, &path);
             }
-            print(render(&variables, if output.json { Format::Json } else { format })?)
+            print_variables(&variables, if output.json { Format::Json } else { format })
         }
-        Command::Manifest { name } => print(format!("{:#}", client.get::<Value>(&at(&name, "/manifest")).await?)),
+        Command::Manifest { name } => print_json(&client.get::<Value>(&at(&name, "/manifest")).await?),
         Command::Upgrade { name } => {
             let space: Space = client.get(&at(&name, "")).await?;
             let path = format!("/teams/{}/environments/{}/upgrade", space.team, space.environment);
@@ -203,17 +202,14 @@ fn describe_setup(Setup { state, exit_code, output }: &Setup) -> String {
     [&*(state + &code)].into_iter().chain(lines).collect::<Vec<_>>().join("\n")
 }
 
-fn render(variables: &BTreeMap<String, String>, format: Format) -> Result<String> {
-    ensure!(
-        variables.keys().all(|name| name.parse::<VariableName>().is_ok()),
-        "the reply holds an invalid variable name"
-    );
-    let lines = |line: fn(&str, &str) -> String| {
-        variables.iter().map(|(name, value)| line(name, value)).collect::<Vec<_>>().join("\n")
+fn print_variables(variables: &BTreeMap<String, String>, format: Format) -> Result<()> {
+    let assignments = match format {
+        Format::Shell => Assignments::exports(variables),
+        Format::Dotenv => Assignments::of(variables, |name, value| Some(format!("{name}={}", dotenv::quote(value)?))),
+        Format::Json => return print_json(variables),
     };
-    Ok(match format {
-        Format::Shell => lines(shell::export),
-        Format::Dotenv => lines(|name, value| format!("{name}={}", dotenv::quote(value))),
-        Format::Json => serde_json::to_string_pretty(variables)?,
-    })
+    if let Some(warning) = assignments.warning() {
+        tell(format!("moatgate: {warning}"));
+    }
+    print_for_program(&assignments.lines.join("\n"))
 }

@@ -114,7 +114,11 @@ async fn every_format_of_space_env_reads_back_the_same_and_stays_text() {
         let read = run(clean_command("sh", &lab.path("")).args(["-ac", ". ./variables; env -0"])).await.success();
         let read: BTreeMap<_, _> = read.split('\0').filter_map(|pair| pair.split_once('=')).collect();
         for (name, value) in &expected {
-            assert_eq!(read[name.as_str()], value);
+            // A dotenv file has each value on one line.
+            assert_eq!(
+                read[name.as_str()],
+                if format == "dotenv" { value.replace('\n', "\\n") } else { value.clone() }
+            );
         }
     }
     assert!(!lab.path("ran").exists());
