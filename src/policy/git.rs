@@ -38,7 +38,12 @@ pub(super) fn read<'a>(services: &[&'a Arc<Service>], view: &RequestView<'_>) ->
     }
     let is_read = match (view.method, endpoint, view.query) {
         (&Method::GET, "info/refs", Some("service=git-upload-pack")) | (&Method::POST, "git-upload-pack", None) => true,
-        (&Method::POST, "info/lfs/objects/batch", None) => view.text_if_legible()?.is_some_and(is_download),
+        (&Method::POST, "info/lfs/objects/batch", None) => {
+            // A server may read a body with no label as a form, and a form has no fields without `=`.
+            let is_json =
+                |body: &&[u8]| view.is_labelled_json() || view.media_type().is_empty() && !body.contains(&b'=');
+            view.text_if_legible()?.filter(is_json).is_some_and(is_download)
+        }
         _ => false,
     };
     let token_slot = KeySlot::Basic { before: format!("{}:", host.user), after: String::new() };

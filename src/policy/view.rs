@@ -37,6 +37,18 @@ impl<'a> RequestView<'a> {
         KeyFields { headers: self.headers, query: self.query.unwrap_or_default(), body: &[] }
     }
 
+    /// The body's label in lower case, without its parameters. A label that lists several types is returned whole.
+    pub(crate) fn media_type(&self) -> String {
+        let labels = self.headers.get_all(CONTENT_TYPE).iter().map(|label| String::from_utf8_lossy(label.as_bytes()));
+        let label = labels.collect::<Vec<_>>().join(",").to_ascii_lowercase();
+        if label.contains(',') { label } else { label.split(';').next().unwrap_or_default().trim().to_owned() }
+    }
+
+    /// Whether every server takes the body for JSON.
+    pub(crate) fn is_labelled_json(&self) -> bool {
+        matches!(&*self.media_type(), "application/json" | "application/vnd.git-lfs+json")
+    }
+
     pub(crate) fn body(&self) -> Result<&'a [u8], Halt> {
         match self.content {
             Content::Unread => Err(Halt::NeedsContent),
