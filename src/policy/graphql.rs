@@ -1,15 +1,14 @@
 //! The fields in a GraphQL request. A field cannot be selected without its name, whatever aliases and fragments do.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use apollo_parser::{
     Parser,
     cst::{CstNode, Field, StringValue},
 };
-use http::header::CONTENT_TYPE;
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
-use super::{Halt, Refusal, RequestView};
+use super::{Halt, Refusal, RequestView, form};
 
 /// These bound the parser's memory and stack. Real documents have a few thousand tokens at most.
 const LONGEST_DOCUMENT: usize = 1 << 20;
@@ -21,8 +20,14 @@ pub(super) fn documents<'a>(view: &RequestView<'a>) -> Result<Vec<Cow<'a, str>>,
     #[derive(Deserialize)]
     struct Call {
         query: String,
+        #[serde(flatten)]
+        others: BTreeMap<String, IgnoredAny>,
     }
-    let in_form = |form| form_urlencoded::parse(form).filter(|(name, _)| name == "query").map(|(_, value)| value);
+    let in_form = |form| {
+        // Servers differ on whether `;` and `?` end a value.
+        let whole = form_urlencoded::parse(form).map(|(name, value)| (name.into_owned(), value));
+        whole.chain(form::pairs(form)).filter(|(name, _)| form::is_same_name(name, "query")).map(|(_, value)| value)
+    };
     let mut documents: Vec<_> = in_form(view.query.unwrap_or_default().as_bytes()).collect();
     let body = view.text()?;
     let calls = match body.trim_ascii_start().first() {
@@ -30,12 +35,18 @@ pub(super) fn documents<'a>(view: &RequestView<'a>) -> Result<Vec<Cow<'a, str>>,
         Some(b'[') => serde_json::from_slice(body),
         Some(_) => serde_json::from_slice(body).map(|call: Call| vec![call]),
     };
-    documents.extend(calls.map_err(|_| Refusal::unreadable_body())?.into_iter().map(|call| call.query.into()));
+    let calls = calls.map_err(|_| Refusal::unreadable_body())?;
+    // Some JSON parsers ignore the case of keys.
+    if calls.iter().flat_map(|call| call.others.keys()).any(|key| form::is_same_name(key, "query")) {
+        return Err(Refusal::unreadable_body().into());
+    }
+    documents.extend(calls.into_iter().map(|call| call.query.into()));
     // `curl -d` labels JSON as a form, and a server may take the label's word for it.
-    match view.headers.get(CONTENT_TYPE).map(|value| value.as_bytes().to_ascii_lowercase()) {
-        Some(label) if label.starts_with(b"multipart/") => return Err(Refusal::unreadable_body().into()),
-        Some(label) if label.starts_with(b"application/json") => {}
-        _ => documents.extend(in_form(body)),
+    if view.media_type().contains("multipart/") {
+        return Err(Refusal::unreadable_body().into());
+    }
+    if !view.is_labelled_json() {
+        documents.extend(in_form(body));
     }
     // Lexers differ on whether a lone carriage return ends a comment.
     if documents.iter().any(|document| document.split('\r').skip(1).any(|rest| !rest.starts_with('\n'))) {

@@ -1,12 +1,14 @@
 //! Finding the calls that would hand a space a real credential, in any spelling that a server could accept.
 
-use http::Method;
+use http::header::UPGRADE;
 
-use super::{Halt, Operation, Refusal, RequestView, graphql, path};
-use crate::services::{MintingCall, Route, Service};
-
-pub(crate) const METHOD_HEADERS: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
-pub(crate) const METHOD_PARAMETERS: [&str; 3] = ["_method", "$httpmethod", "$httpheaders"];
+use super::{
+    Halt, Operation, Reason, Refusal, RequestView,
+    form::{self, is_same_name},
+    graphql, path,
+    route::{Readings, could_climb_to, matches_text},
+};
+use crate::services::{MintingCall, Service};
 
 /// The minting calls that a request is or may be, by its route and by its GraphQL fields.
 pub(crate) fn operations(service: &Service, view: &RequestView<'_>) -> Vec<Operation> {
@@ -15,7 +17,7 @@ pub(crate) fn operations(service: &Service, view: &RequestView<'_>) -> Vec<Opera
         return operations;
     }
     if !path::is_plain(view.path) && path::may_climb(view.path) {
-        let reachable = calls.iter().filter(|call| could_climb_to(call, view.path));
+        let reachable = calls.iter().filter(|call| could_climb_to(&call.routes, view.path));
         operations.push(may_mint(reachable, Refusal::ambiguous_path().into()));
     }
     let with_fields = || calls.iter().filter(|call| !call.fields.is_empty());
@@ -25,8 +27,7 @@ pub(crate) fn operations(service: &Service, view: &RequestView<'_>) -> Vec<Opera
             Err(halt) => operations.push(may_mint(with_fields(), halt)),
         }
     }
-    let method = Some(view.method.as_str()).filter(|_| !may_override_method(view));
-    operations.extend(at_route(calls.iter(), method, view.path).into_iter().map(mint));
+    operations.extend(at_route(calls.iter(), certain_method(view), view.path).into_iter().map(mint));
     operations
 }
 
@@ -42,6 +43,11 @@ fn in_graphql<'a>(
     calls: impl Iterator<Item = &'a MintingCall>,
     view: &RequestView<'_>,
 ) -> Result<Vec<&'a MintingCall>, Halt> {
+    if view.headers.contains_key(UPGRADE) {
+        let why =
+            "the gateway cannot check GraphQL inside a WebSocket for calls that mint a credential. Send it by POST";
+        return Err(Refusal::new(Reason::MintsCredential, why).into());
+    }
     if !is_mounted_at(view.path, "graphql")? {
         return Ok(Vec::new());
     }
@@ -71,10 +77,12 @@ pub(crate) fn is_mounted_at(path: &str, name: &str) -> Result<bool, Refusal> {
         .is_some_and(is_it))
 }
 
-fn may_override_method(view: &RequestView<'_>) -> bool {
-    let mut parameters = form_urlencoded::parse(view.query.unwrap_or_default().as_bytes());
-    view.headers.keys().any(|name| METHOD_HEADERS.contains(&name.as_str()))
-        || parameters.any(|(name, _)| METHOD_PARAMETERS.iter().any(|known| name.eq_ignore_ascii_case(known)))
+/// The request's method, unless it names another that a server could take instead.
+pub(crate) fn certain_method<'a>(view: &RequestView<'a>) -> Option<&'a str> {
+    let names_a_method = |name: &str| name.contains("method") || is_same_name(name, "httpheaders");
+    let may_override = view.headers.keys().any(|name| names_a_method(name.as_str()))
+        || form::pairs(view.query.unwrap_or_default().as_bytes()).any(|(name, _)| names_a_method(&name));
+    (!may_override).then_some(view.method.as_str())
 }
 
 /// The calls that have this route. `method` is `None` if it could be any.
@@ -83,60 +91,6 @@ pub(crate) fn at_route<'a>(
     method: Option<&str>,
     path: &str,
 ) -> Vec<&'a MintingCall> {
-    let others =
-        (!path::is_plain(path)).then(|| (path::lenient(path).unwrap_or_default(), path::decoded_segments(path)));
-    let split = |path| str::split(path, '/').filter(|segment| !segment.is_empty()).collect::<Vec<_>>();
-    let mut readings = match &others {
-        Some((lenient, segments)) => vec![split(lenient), segments.iter().map(String::as_str).collect()],
-        None => vec![split(path)],
-    };
-    // Rails and others read `.json` as a format.
-    for index in 0..readings.len() {
-        if let Some((last, rest)) = readings[index].split_last()
-            && let Some((stem, _)) = last.rsplit_once('.')
-        {
-            readings.push([rest, &[stem]].concat());
-        }
-    }
-    let is_called = |route: &Route| {
-        // A POST can name another method in its body.
-        let may_be =
-            |method: &str| [&*route.method, Method::POST.as_str()].iter().any(|m| method.eq_ignore_ascii_case(m));
-        (route.method == "*" || method.is_none_or(may_be))
-            && readings.iter().any(|segments| {
-                matches(&route.segments, segments, |part| part == "**", |part, segment| matches_text(part, segment))
-            })
-    };
-    calls.filter(|call| call.routes.iter().any(is_called)).collect()
-}
-
-/// However a server resolves `..`, it only drops segments, so those of the route must be there in order.
-fn could_climb_to(call: &MintingCall, path: &str) -> bool {
-    let Some(segments) = path::every_segment(path) else { return true };
-    call.routes.iter().any(|route| {
-        let mut rest = segments.iter();
-        route
-            .segments
-            .iter()
-            .filter(|part| *part != "**")
-            .all(|part| rest.any(|segment| matches_text(&format!("{part}*"), segment)))
-    })
-}
-
-fn matches_text(pattern: &str, text: &str) -> bool {
-    matches(pattern.as_bytes(), text.as_bytes(), |byte| *byte == b'*', u8::eq_ignore_ascii_case)
-}
-
-/// Matches text against a wildcard pattern, in time at most proportional to the product of their lengths.
-fn matches<P, T>(pattern: &[P], text: &[T], is_wild: impl Fn(&P) -> bool, fits: impl Fn(&P, &T) -> bool) -> bool {
-    let (mut part, mut position, mut last_wildcard) = (0, 0, None);
-    while let Some(item) = text.get(position) {
-        match (pattern.get(part), last_wildcard) {
-            (Some(wanted), _) if is_wild(wanted) => (last_wildcard, part) = (Some((part + 1, position)), part + 1),
-            (Some(wanted), _) if fits(wanted, item) => (part, position) = (part + 1, position + 1),
-            (_, Some((after, from))) => (last_wildcard, part, position) = (Some((after, from + 1)), after, from + 1),
-            (_, None) => return false,
-        }
-    }
-    pattern[part..].iter().all(is_wild)
+    let readings = Readings::of(path);
+    calls.filter(|call| call.routes.iter().any(|route| readings.may_call(route, method))).collect()
 }

@@ -11,7 +11,8 @@ pub(crate) struct MintingCall {
     pub(crate) fields: Vec<String>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, serde::Deserialize)]
+#[serde(try_from = "String")]
 pub(crate) struct Route {
     /// The HTTP method, or `*` for any.
     pub(crate) method: String,
@@ -28,12 +29,20 @@ pub(super) fn by_service() -> BTreeMap<String, Vec<MintingCall>> {
 fn call((name, spellings): (String, Vec<String>)) -> MintingCall {
     let mut call = MintingCall { name, routes: Vec::new(), fields: Vec::new() };
     for spelling in spellings {
-        match spelling.split_once(" /") {
-            Some((method, path)) => call
-                .routes
-                .push(Route { method: method.to_owned(), segments: path.split('/').map(str::to_owned).collect() }),
-            None => call.fields.push(spelling),
+        match Route::try_from(spelling) {
+            Ok(route) => call.routes.push(route),
+            Err(field) => call.fields.push(field),
         }
     }
     call
+}
+
+impl TryFrom<String> for Route {
+    /// The text itself, if it is no route.
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let Some((method, path)) = text.split_once(" /") else { return Err(text) };
+        Ok(Self { method: method.to_owned(), segments: path.split('/').map(str::to_owned).collect() })
+    }
 }

@@ -2,7 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{KeyEntry, Vendor, aws::Aws, discord::Discord, github::Github, google::Gmail};
+use super::{
+    KeyEntry, Vendor,
+    aws::Aws,
+    discord::Discord,
+    github::Github,
+    google::{Gemini, Gmail},
+};
 use crate::{
     credentials::CredentialSource,
     model::Invalid,
@@ -22,6 +28,7 @@ pub(crate) fn of(service: &Service) -> &'static dyn Vendor {
         _ if service.kind == Kind::CustomApi => &Ordinary,
         "aws" => &Aws,
         "discord" => &Discord,
+        "gemini" => &Gemini,
         "github" => &Github,
         "gmail" => &Gmail,
         _ => &Ordinary,

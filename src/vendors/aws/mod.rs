@@ -2,6 +2,7 @@
 
 pub(crate) mod chunks;
 pub(crate) mod key;
+mod minting;
 mod rules;
 pub(crate) mod signature;
 mod source;

@@ -1,10 +1,13 @@
 //! Which of AWS's requests the gateway can, and may, sign again.
 
-use http::{StatusCode, header::CONTENT_TYPE};
+use http::StatusCode;
 
-use super::signature::{PAYLOAD_HASH, Signature, Version};
+use super::{
+    minting::minting_calls,
+    signature::{PAYLOAD_HASH, Signature, Version},
+};
 use crate::{
-    policy::{Halt, KeyVisitor, Operation, Reason, Refusal, RequestView, VendorRules, minting, path},
+    policy::{KeyVisitor, Operation, Reason, Refusal, RequestView, VendorRules},
     services::{KeyFields, KeySlot, Service},
 };
 
@@ -26,8 +29,19 @@ impl VendorRules for Aws {
         }
     }
 
-    fn key_in_authorization(&self, value: &str) -> Option<String> {
-        Signature::in_header(value).map(|signature| signature.key_id)
+    fn key_in(&self, value: &str) -> Option<String> {
+        if value.matches("Credential=").count() > 1 {
+            return None;
+        }
+        let in_scope = || value.strip_suffix("/aws4_request")?.split('/').next().map(str::to_owned);
+        Signature::in_header(value).map(|signature| signature.key_id).or_else(in_scope)
+    }
+
+    /// S3 takes a form that has a signature in its fields.
+    fn body_may_hold_key(&self, view: &RequestView<'_>) -> bool {
+        view.method == http::Method::POST
+            && view.query.is_none_or(|query| !query.starts_with("uploads"))
+            && view.media_type().contains("multipart/")
     }
 
     fn operations(&self, service: &Service, view: &RequestView<'_>) -> Vec<Operation> {
@@ -67,55 +81,4 @@ fn signable(view: &RequestView<'_>) -> Result<Signature, Refusal> {
         return Err(Refusal::new(Reason::LimitExceeded, why).with_status(StatusCode::PAYLOAD_TOO_LARGE));
     }
     Ok(signature)
-}
-
-/// AWS accepts a signature only at the service that its scope names, so the host need not be looked at.
-fn minting_calls(service: &Service, signature: &Signature, view: &RequestView<'_>) -> Vec<Operation> {
-    let in_scope = || {
-        service.minting.iter().filter_map(|call| {
-            let (scope, action) = call.name.split_once(':')?;
-            scope.eq_ignore_ascii_case(&signature.service).then_some((call, action))
-        })
-    };
-    let without_routes = || in_scope().map(|(call, _)| call).filter(|call| call.routes.is_empty());
-    let mut operations = Vec::new();
-    if without_routes().next().is_some() {
-        match actions_named(view, signature) {
-            Ok(names) => {
-                let is_named = |action: &str| names.iter().any(|name| name.trim().eq_ignore_ascii_case(action));
-                operations
-                    .extend(in_scope().filter(|(_, action)| is_named(action)).map(|(call, _)| minting::mint(call)));
-            }
-            Err(halt) => operations.push(minting::may_mint(without_routes(), halt)),
-        }
-    }
-    let at_route = minting::at_route(in_scope().map(|(call, _)| call), Some(view.method.as_str()), view.path);
-    operations.extend(at_route.into_iter().map(minting::mint));
-    operations
-}
-
-/// The action as each of AWS's protocols would read it: from the path, a header, the query or a form.
-fn actions_named(view: &RequestView<'_>, signature: &Signature) -> Result<Vec<String>, Halt> {
-    const MOST_NAMES: usize = 64;
-    let label = view.headers.get(CONTENT_TYPE).map(|value| value.as_bytes().to_ascii_lowercase()).unwrap_or_default();
-    let is_rpc = label.starts_with(b"application/x-amz-json") || label.starts_with(b"application/cbor");
-    // CloudWatch's clients compress large bodies, which name their operation elsewhere.
-    let body = if is_rpc && signature.service == "cloudwatch" {
-        view.text_if_legible()?.unwrap_or_default()
-    } else {
-        view.text()?
-    };
-    let forms =
-        [view.query.unwrap_or_default().as_bytes(), body].into_iter().flat_map(|form| form.split(|b| *b == b';'));
-    let is_action = |name: &str| ["action", "operation"].iter().any(|known| name.trim().eq_ignore_ascii_case(known));
-    let actions = forms.flat_map(form_urlencoded::parse).filter(|(name, _)| is_action(name));
-    let mut names: Vec<String> = actions.map(|(_, value)| value.into_owned()).take(MOST_NAMES).collect();
-    if names.len() == MOST_NAMES || label.starts_with(b"multipart/") {
-        return Err(Refusal::unreadable_body().into());
-    }
-    let targets = view.headers.get_all("x-amz-target").iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
-    for text in targets.chain(path::lenient(view.path).map(Into::into)) {
-        names.extend(text.split(|c: char| !c.is_ascii_alphanumeric()).map(str::to_owned));
-    }
-    Ok(names)
 }

@@ -1,7 +1,7 @@
-//! Gmail: OAuth tokens, and batches of requests.
+//! Gmail's OAuth tokens, and the ways of calling that Gmail and Gemini share.
 
-mod batch;
 mod oauth;
+mod rules;
 mod vendor;
 
-pub(super) use batch::Gmail;
+pub(super) use rules::{Gemini, Gmail};

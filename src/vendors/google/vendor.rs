@@ -2,7 +2,10 @@
 
 use std::{path::Path, sync::Arc};
 
-use super::{batch::Gmail, oauth::RefreshToken};
+use super::{
+    oauth::RefreshToken,
+    rules::{Gemini, Gmail},
+};
 use crate::{
     credentials::{CredentialSource, Loading, read_part},
     model::Invalid,
@@ -14,6 +17,8 @@ use crate::{
         entry::{KeyEntry, required, secret_from_variable, text_from_variable},
     },
 };
+
+impl Vendor for Gemini {}
 
 impl Vendor for Gmail {
     fn take_source(&self, entry: &mut KeyEntry, _: &mut KeyOptions) -> Result<Arc<dyn CredentialSource>, Invalid> {

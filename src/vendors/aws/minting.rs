@@ -1,0 +1,109 @@
+//! Finding AWS's minting calls, in whichever of its protocols a request names them.
+
+use std::fmt;
+
+use percent_encoding::{percent_decode, percent_decode_str};
+use serde::{
+    Deserializer,
+    de::{MapAccess, Visitor},
+};
+use serde_json::value::RawValue;
+
+use super::signature::Signature;
+use crate::{
+    policy::{Halt, Operation, Refusal, RequestView, form, minting, path},
+    services::Service,
+};
+
+/// AWS accepts a signature only at the service that its scope names, so the host need not be looked at.
+pub(super) fn minting_calls(service: &Service, signature: &Signature, view: &RequestView<'_>) -> Vec<Operation> {
+    let in_scope = || {
+        service.minting.iter().filter_map(|call| {
+            let (scope, action) = call.name.split_once(':')?;
+            scope.eq_ignore_ascii_case(&signature.service).then_some((call, action))
+        })
+    };
+    let without_routes = || in_scope().map(|(call, _)| call).filter(|call| call.routes.is_empty());
+    let mut operations = Vec::new();
+    if in_scope().next().is_none() {
+        return operations;
+    }
+    // Any of AWS's servers may understand any of its protocols, so a name counts also where the API has routes.
+    let mut named = named_in_head(view);
+    if without_routes().next().is_some() {
+        named.push(view.query.map(|query| percent_decode_str(query).decode_utf8_lossy().into()).unwrap_or_default());
+        named.push(path::every_segment(view.path).unwrap_or_default().join("/"));
+        match named_in_body(view, signature) {
+            Ok(names) => named.extend(names),
+            Err(halt) => operations.push(minting::may_mint(without_routes(), halt)),
+        }
+    }
+    let words = || named.iter().flat_map(|text| text.split(|c: char| !c.is_ascii_alphanumeric()));
+    let is_named = |action: &str| words().any(|word| word.eq_ignore_ascii_case(action));
+    operations.extend(in_scope().filter(|(_, action)| is_named(action)).map(|(call, _)| minting::mint(call)));
+
+    // An S3 object's key may hold anything, and S3 reads a path in one way only.
+    if !signature.is_for_s3() && path::lenient(view.path).is_none() {
+        operations.push(minting::may_mint(in_scope().map(|(call, _)| call), Refusal::ambiguous_path().into()));
+    }
+    let at_route = minting::at_route(in_scope().map(|(call, _)| call), minting::certain_method(view), view.path);
+    operations.extend(at_route.into_iter().map(minting::mint));
+    operations
+}
+
+/// Whether a header, a parameter or a JSON key of this name could choose the operation.
+fn chooses_operation(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    let name = name.trim_matches(|c: char| !c.is_ascii_alphabetic());
+    ["action", "operation", "operationname", "target"].iter().any(|ending| name.ends_with(ending))
+}
+
+fn named_in_form(form: &[u8]) -> impl Iterator<Item = String> {
+    form::pairs(form).filter(|(name, _)| chooses_operation(name)).map(|(_, value)| value.into_owned())
+}
+
+fn named_in_head(view: &RequestView<'_>) -> Vec<String> {
+    let headers = view.headers.iter().filter(|(name, _)| chooses_operation(name.as_str()));
+    let in_headers = headers.map(|(_, value)| percent_decode(value.as_bytes()).decode_utf8_lossy().into_owned());
+    in_headers.chain(named_in_form(view.query.unwrap_or_default().as_bytes())).collect()
+}
+
+/// What the body names as its operation, read as a form and as JSON.
+fn named_in_body(view: &RequestView<'_>, signature: &Signature) -> Result<Vec<String>, Halt> {
+    const MOST_NAMES: usize = 64;
+    let label = view.media_type();
+    let is_rpc = label.starts_with("application/x-amz-json") || label == "application/cbor";
+    // CloudWatch's clients compress large bodies, which name their operation elsewhere.
+    let body = if is_rpc && signature.service == "cloudwatch" {
+        view.text_if_legible()?.unwrap_or_default()
+    } else {
+        view.text()?
+    };
+    let mut names: Vec<String> = named_in_form(body).take(MOST_NAMES).collect();
+    if names.len() == MOST_NAMES || label.contains("multipart/") {
+        return Err(Refusal::unreadable_body().into());
+    }
+    let _ = serde_json::Deserializer::from_slice(body).deserialize_map(TopLevelNames(names.push_mut(String::new())));
+    Ok(names)
+}
+
+/// Collects the operations that a JSON object's own keys name, repeated ones too, and keeps nothing else of it.
+struct TopLevelNames<'a>(&'a mut String);
+
+impl<'de> Visitor<'de> for TopLevelNames<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<(), A::Error> {
+        while let Some((key, value)) = object.next_entry::<String, &RawValue>()? {
+            if chooses_operation(&key) {
+                self.0.push_str(&serde_json::from_str::<String>(value.get()).unwrap_or_default());
+                self.0.push(' ');
+            }
+        }
+        Ok(())
+    }
+}

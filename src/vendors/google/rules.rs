@@ -1,0 +1,99 @@
+//! Google's front end, which takes one call in several ways: alone, in a batch of whole requests, or by RPC.
+
+use percent_encoding::percent_decode_str;
+
+use crate::{
+    policy::{Halt, KeyVisitor, Operation, Reason, Refusal, RequestView, VendorRules, form, minting, path},
+    services::{KeyFields, KeySlot, MintingCall, Service, split_body},
+};
+
+const LONGEST_URL: usize = 16 << 10;
+
+pub(in crate::vendors) struct Gmail;
+
+impl VendorRules for Gmail {
+    fn visit_keys(&self, fields: &KeyFields<'_>, found: KeyVisitor<'_>) {
+        for (range, line) in split_body(fields.body, b"\n") {
+            if let Some((name, value)) = line.split_at_checked("authorization:".len())
+                && name.eq_ignore_ascii_case(b"authorization:")
+            {
+                let value = String::from_utf8_lossy(value);
+                found(value.split_whitespace().last().unwrap_or_default(), &|| KeySlot::Body(range.clone()));
+            }
+        }
+    }
+
+    fn operations(&self, service: &Service, view: &RequestView<'_>) -> Vec<Operation> {
+        operations(service, view)
+    }
+}
+
+pub(in crate::vendors) struct Gemini;
+
+impl VendorRules for Gemini {
+    fn operations(&self, service: &Service, view: &RequestView<'_>) -> Vec<Operation> {
+        operations(service, view)
+    }
+}
+
+fn operations(service: &Service, view: &RequestView<'_>) -> Vec<Operation> {
+    let mut operations = minting::operations(service, view);
+    match check_transport(view.path).map_err(Halt::from).and_then(|()| in_batch(&service.minting, view)) {
+        Ok(calls) => operations.extend(calls.into_iter().map(minting::mint)),
+        Err(halt) => operations.push(minting::may_mint(service.minting.iter(), halt)),
+    }
+    operations
+}
+
+/// Google's front end reaches every method in other ways too, under names that begin with `$`, and by the method's
+/// internal name. The lists of minting calls cover the REST routes, and the Gemini API's published methods.
+fn check_transport(path: &str) -> Result<(), Refusal> {
+    let lenient = path::lenient(path).ok_or_else(Refusal::ambiguous_path)?;
+    let first = lenient.split('/').nth(1).unwrap_or_default().trim();
+    let is_rest = first.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)) && first != "rpc";
+    if is_rest || first == "$discovery" || first.starts_with("google.ai.generativelanguage.") {
+        return Ok(());
+    }
+    let why = "the gateway cannot tell whether a call at this path mints a credential. Use the API's REST routes";
+    Err(Refusal::new(Reason::MintsCredential, why))
+}
+
+/// The minting calls in a batch. Any of its lines could be a request's first.
+fn in_batch<'a>(calls: &'a [MintingCall], view: &RequestView<'_>) -> Result<Vec<&'a MintingCall>, Halt> {
+    let mut found = Vec::new();
+    if !minting::is_mounted_at(view.path, "batch")? && !view.media_type().contains("multipart/mixed") {
+        return Ok(found);
+    }
+    // The front end can take a request's body from its query.
+    let query = form::pairs(view.query.unwrap_or_default().as_bytes()).map(|(_, value)| value + "\n");
+    let batch = query.chain([String::from_utf8_lossy(view.text()?)]).collect::<String>().to_ascii_lowercase();
+    let mut encodings =
+        batch.split("content-transfer-encoding").skip(1).map(|rest| rest.trim_start_matches([':', ' ']));
+    if !encodings.all(|rest| ["binary", "8bit", "7bit"].iter().any(|plain| rest.starts_with(plain))) {
+        return Err(Refusal::unreadable_body().into());
+    }
+    let decoded = percent_decode_str(&batch).decode_utf8_lossy().to_ascii_lowercase();
+    let may_override = ["-method", "_method", "httpmethod", "httpheaders"].iter().any(|name| decoded.contains(name));
+    for line in batch.split(['\r', '\n']) {
+        let mut words = line.split_whitespace();
+        let (Some(method), Some(url)) = (words.next(), words.next()) else { continue };
+        if !url.contains('/') || !method.bytes().all(|b| b.is_ascii_alphabetic()) {
+            continue;
+        }
+        let path = url.split('?').next().unwrap_or_default();
+        if path.len() > LONGEST_URL || path::may_climb(path) {
+            return Err(Refusal::ambiguous_path().into());
+        }
+        // A line may give a whole URL.
+        let path =
+            path.split_once("://").and_then(|(_, rest)| rest.find('/').map(|start| &rest[start..])).unwrap_or(path);
+        if path.starts_with('/') && words.next().is_some_and(|version| version.starts_with("http/"))
+            || path.contains("$rpc")
+        {
+            check_transport(path)?;
+        }
+        let not_yet_found = calls.iter().filter(|call| !found.contains(call));
+        found.extend(minting::at_route(not_yet_found, Some(method).filter(|_| !may_override), path));
+    }
+    Ok(found)
+}
