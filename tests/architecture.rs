@@ -81,7 +81,7 @@ impl Crate {
             let child = [parent, std::slice::from_ref(&name)].concat();
             if file.is_dir() {
                 self.read_folder(&file, &child);
-            } else if file.extension().is_some_and(|end| end == "rs") && !["main", "tests"].contains(&&*name) {
+            } else if file.extension().is_some_and(|end| end == "rs") && name != "main" && !name.ends_with("tests") {
                 let text = fs::read_to_string(&file).unwrap();
                 let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap().to_owned();
                 let mut module = Module { code, ..Module::default() };

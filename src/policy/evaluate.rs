@@ -124,7 +124,7 @@ fn mints_credential(key: &ServiceKey, call: &str) -> Refusal {
 
 fn own_key_refused(host: &Host) -> Refusal {
     let why = format!(
-        "this environment refuses keys other than the space's placeholders, and the request to {host} has one. \
+        "this environment refuses keys other than the space's placeholders, and the request to {host} may have one. \
          Use the placeholder; an admin can change network.own_keys"
     );
     Refusal::new(Reason::OwnKeyRefused, why)

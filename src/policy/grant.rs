@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Reason, Refusal, ServiceKey, TeamKeys};
 use crate::{
-    model::{Endpoint, INTERNAL_HOST, Invalid, Repository, Target},
+    model::{Endpoint, Host, INTERNAL_HOST, Invalid, Repository, Target},
     services::{Kind, Service, catalogue},
     settings::{Network, OwnKeys, Settings},
 };
@@ -103,15 +103,14 @@ impl Grant {
         if self.network.passes_through(&endpoint.host) {
             return self.keyed().any(is_there);
         }
-        self.network.allow.is_some()
-            || self.connected().any(is_there)
-            || self.refuses_own_keys() && catalogue().iter().any(is_there)
+        self.network.allow.is_some() || self.connected().any(is_there) || self.looks_for_own_keys_at(&endpoint.host)
     }
 
     /// Whether nothing but HTTP(S) may pass to an endpoint that is looked into.
     pub(crate) fn expects_http(&self, endpoint: &Endpoint) -> bool {
         [80, 443].contains(&endpoint.port)
             || endpoint.host.is(INTERNAL_HOST)
+            || self.looks_for_own_keys_at(&endpoint.host)
             || self.connected().any(|service| service.port == endpoint.port && service.has_host(&endpoint.host))
     }
 
@@ -132,9 +131,20 @@ impl Grant {
 
     /// Every service on the target: granted ones first, but those that do not cover the path last.
     pub(super) fn services_at(&self, target: &Target, path: &str) -> Vec<&Arc<Service>> {
-        let mut services: Vec<_> = self.known().filter(|service| service.is_at(target)).collect();
-        services.sort_by_key(|service| !service.covers(target.host(), path));
+        let mut services = self.services_on(target.host(), path);
+        services.retain(|service| service.is_at(target));
         services
+    }
+
+    /// Every service that takes credentials at the host, on any port, in the same order.
+    pub(super) fn services_on(&self, host: &Host, path: &str) -> Vec<&Arc<Service>> {
+        let mut services: Vec<_> = self.known().filter(|service| service.takes_keys_at(host)).collect();
+        services.sort_by_key(|service| !service.covers(host, path));
+        services
+    }
+
+    fn looks_for_own_keys_at(&self, host: &Host) -> bool {
+        self.refuses_own_keys() && self.known().any(|service| service.takes_keys_at(host))
     }
 
     pub(super) fn key_for(&self, service: &Arc<Service>) -> Result<&ServiceKey, Refusal> {

@@ -15,6 +15,8 @@ pub(crate) struct Intent {
     pub(super) operations: Vec<Operation>,
     /// Whether the request shows the service a credential that is not a placeholder.
     pub(super) has_own_key: bool,
+    /// Whether some service takes credentials at its host.
+    pub(super) is_for_service: bool,
     /// False once the request has been permitted without a key, because no later grant can add one.
     pub(super) can_take_key: bool,
 }
@@ -63,7 +65,14 @@ pub(crate) struct GitRequest {
 
 impl Intent {
     pub(super) fn new(endpoint: &Endpoint, handling: Handling) -> Self {
-        Self { endpoint: endpoint.clone(), handling, operations: Vec::new(), has_own_key: false, can_take_key: true }
+        Self {
+            endpoint: endpoint.clone(),
+            handling,
+            operations: Vec::new(),
+            has_own_key: false,
+            is_for_service: false,
+            can_take_key: true,
+        }
     }
 
     pub(crate) fn of_tunnel(endpoint: &Endpoint) -> Self {

@@ -2,16 +2,21 @@
 //! [`Grant`] into a [`Permit`] or a [`Refusal`]. No I/O, no secrets.
 
 mod evaluate;
+pub(crate) mod form;
 mod git;
 mod grant;
 mod graphql;
 mod intent;
 pub(crate) mod minting;
+mod own_key;
 pub(crate) mod path;
 mod permit;
 mod presented;
 mod read;
 mod refusal;
+#[cfg(test)]
+mod respelling_tests;
+mod route;
 mod team_keys;
 #[cfg(test)]
 mod tests;

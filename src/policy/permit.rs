@@ -21,6 +21,7 @@ pub(crate) struct Permit {
     may_only_read: bool,
     /// Why git would get no token, if the gateway and not git's password prompt should say so.
     no_token: Option<Refusal>,
+    drops_cookies: bool,
 }
 
 pub(crate) fn decide(grant: &Grant, mut intent: Intent) -> Result<Permit, Halt> {
@@ -34,7 +35,8 @@ pub(crate) fn decide(grant: &Grant, mut intent: Intent) -> Result<Permit, Halt> 
             no_token = Some(no_git_token(grant, &service.name, request));
         }
     }
-    Ok(Permit { intent, verdict, may_only_read, no_token })
+    let drops_cookies = intent.is_for_service && grant.refuses_own_keys();
+    Ok(Permit { intent, verdict, may_only_read, no_token, drops_cookies })
 }
 
 impl Permit {
@@ -81,8 +83,14 @@ impl Permit {
         matches!(self.intent.handling, Handling::Tunnel | Handling::OtherProtocol)
     }
 
+    /// Whether a WebSocket's messages carry the key, whatever its handshake had.
     pub(crate) fn is_for_frames(&self) -> bool {
-        matches!(self.intent.handling, Handling::SwapInFrames(_)) && self.verdict.key.is_some()
+        self.verdict.key.as_ref().is_some_and(|key| key.service.takes_key_in_frames(&self.intent.endpoint.host))
+    }
+
+    /// A cookie can be a session of the space's own. Clients send harmless ones too, so all are dropped, not refused.
+    pub(crate) fn drops_cookies(&self) -> bool {
+        self.drops_cookies
     }
 
     pub(crate) fn is_internal(&self) -> bool {

@@ -1,13 +1,11 @@
-//! The credentials that a request presents: the space's placeholder, another's, or a key of its own.
+//! The credentials that a request presents: the space's placeholder, or another's.
 
 use std::sync::Arc;
 
-use http::header::AUTHORIZATION;
-
-use super::{Reason, Refusal, RulesOf, VendorRules};
+use super::{Reason, Refusal, RulesOf};
 use crate::{
     model::Target,
-    services::{KeyFields, KeyPlace, KeySlot, Service, decode_basic, is_placeholder},
+    services::{KeyFields, KeySlot, Service, is_placeholder},
 };
 
 const MOST_SLOTS: usize = 8;
@@ -15,8 +13,6 @@ const MOST_SLOTS: usize = 8;
 const MOST_SLOTS_IN_BODY: usize = 1000;
 /// However many placeholders a body holds, this many are enough to refuse it.
 const MOST_KEPT: usize = 2 * MOST_SLOTS_IN_BODY;
-/// Beside a placeholder in a Basic credential, anything longer is taken for a key rather than a user's name.
-const LONGEST_USER: usize = 24;
 
 /// The calling space, as far as policy needs it.
 pub(crate) trait PlaceholderOwner {
@@ -82,41 +78,4 @@ pub(super) fn find_placeholder<'a>(
         return Err(Refusal::new(Reason::WrongPlaceholder, why));
     }
     Ok(found)
-}
-
-/// Whether the request shows the service any credential that is not a placeholder.
-pub(super) fn has_own_key(service: &Service, rules: &dyn VendorRules, fields: &KeyFields<'_>) -> bool {
-    // Every scheme counts: services accept more of them than their docs say.
-    let mut found = fields.headers.get_all(AUTHORIZATION).iter().any(|value| match decode_basic(value) {
-        Some((user, password)) => {
-            let is_fine = |key: &str, other: &str| is_placeholder(key) && (other.len() <= LONGEST_USER || other == key);
-            !is_fine(&user, &password) && !is_fine(&password, &user)
-        }
-        None => !value.to_str().is_ok_and(|text| is_only_placeholder(service, rules, text)),
-    });
-    let mut visit = |value: &str, slot: &dyn Fn() -> KeySlot| {
-        let is_own = !value.is_empty() && !is_placeholder(value);
-        found |= is_own && !matches!(slot(), KeySlot::Basic { .. });
-    };
-    for place in service.key_places.iter().chain(&service.own_key_places) {
-        place.visit(fields, &mut visit);
-    }
-    rules.visit_keys(fields, &mut visit);
-    found
-}
-
-/// Whether an `Authorization` value holds a placeholder, or nothing, and no other credential.
-fn is_only_placeholder(service: &Service, rules: &dyn VendorRules, value: &str) -> bool {
-    if let Some(key) = rules.key_in_authorization(value) {
-        return is_placeholder(&key);
-    }
-    let has_prefix = |place: &KeyPlace| match place {
-        KeyPlace::Header { prefix, .. } => !prefix.is_empty() && value.starts_with(prefix),
-        _ => false,
-    };
-    match value.split_ascii_whitespace().collect::<Vec<_>>()[..] {
-        [] => true,
-        [key] | [_, key] => is_placeholder(key),
-        [.., key] => is_placeholder(key) && service.key_places.iter().any(has_prefix),
-    }
 }

@@ -2,18 +2,25 @@
 
 use std::sync::Arc;
 
-use http::{Method, header::UPGRADE};
+use http::{
+    Method,
+    header::{CONTENT_LENGTH, UPGRADE},
+};
 
 use super::{
     Grant, Halt, Intent, Operation, PlaceholderOwner, Reason, Refusal, RequestView, RulesOf, git,
     intent::Handling,
+    minting,
+    own_key::OwnKeySearch,
     path,
-    presented::{Placeholder, find_placeholder, has_own_key},
+    presented::{Placeholder, find_placeholder},
 };
 use crate::{
     model::INTERNAL_HOST,
-    services::{KeyFields, Service, is_under},
+    services::{KeyFields, Kind, Service, is_under},
 };
+
+const PATH_HEADERS: [&str; 4] = ["x-original-url", "x-original-uri", "x-rewrite-url", "x-override-url"];
 
 pub(crate) fn read(
     grant: &Grant,
@@ -26,11 +33,10 @@ pub(crate) fn read(
     if target.host().is(INTERNAL_HOST) {
         return Ok(Intent::new(endpoint, Handling::AnswerInternally));
     }
-    let services = grant.services_at(target, view.path);
+    let on_host = grant.services_on(target.host(), view.path);
+    let services: Vec<_> = on_host.iter().copied().filter(|service| service.is_at(target)).collect();
     let body = if has_keys_in_body(&services, view) { view.text_if_legible()? } else { Some(&[][..]) };
     let fields = KeyFields { body: body.unwrap_or_default(), ..view.key_fields() };
-    // A body that cannot be read could hold anyone's key.
-    let has_own_key = body.is_none() || services.iter().any(|service| has_own_key(service, rules_of(service), &fields));
 
     let git_call = git::read(&services, view)?;
     let mut operations = Vec::new();
@@ -55,7 +61,22 @@ pub(crate) fn read(
         }
         (None, _) => without_placeholder(services.first().copied(), view),
     };
-    Ok(Intent { operations, has_own_key, ..Intent::new(endpoint, handling) })
+    // A body that cannot be read could hold anyone's key. So could one that goes to a vendor with no placeholder,
+    // because the vendor would have no use for it otherwise.
+    let has_own_key = body.is_none()
+        || matches!(handling, Handling::Forward(_))
+            && sends_data(view)
+            && on_host.iter().any(|service| service.kind != Kind::CustomApi)
+        || OwnKeySearch { services: &on_host, rules_of, owner }.finds_one(view, &fields);
+    Ok(Intent { operations, has_own_key, is_for_service: !on_host.is_empty(), ..Intent::new(endpoint, handling) })
+}
+
+/// HTTP/2 can send a body with no header to announce it, but vendors read none on a GET.
+fn sends_data(view: &RequestView<'_>) -> bool {
+    !view.method.is_safe()
+        || view.headers.contains_key(UPGRADE)
+        || view.headers.get(CONTENT_LENGTH).is_some_and(|length| length != "0")
+        || minting::certain_method(view).is_none()
 }
 
 fn has_keys_in_body(services: &[&Arc<Service>], view: &RequestView<'_>) -> bool {
@@ -87,6 +108,11 @@ fn check_swappable(placeholder: &Placeholder<'_>, view: &RequestView<'_>) -> Res
         if path::may_climb(view.path) {
             return Err(Refusal::ambiguous_path());
         }
+    }
+    if let Some(name) = view.headers.keys().find(|name| PATH_HEADERS.contains(&name.as_str())) {
+        let why =
+            format!("some servers take the path from {name}, and the gateway judges the one in the URL. Leave it out");
+        return Err(Refusal::new(Reason::AmbiguousPath, why));
     }
     placeholder.check_count()?;
     if view.method == Method::TRACE {

@@ -20,10 +20,10 @@ use crate::{
 };
 
 /// A stand-in for a space's credentials: the number tells spaces apart.
-struct Caller(u8);
+pub(super) struct Caller(u8);
 
 impl Caller {
-    fn placeholder(&self, service: &Service) -> String {
+    pub(super) fn placeholder(&self, service: &Service) -> String {
         let digest =
             aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, format!("{}{}", self.0, service.name).as_bytes());
         service.placeholder.fill(digest.as_ref())
@@ -36,10 +36,10 @@ impl PlaceholderOwner for Caller {
     }
 }
 
-const SPACE: Caller = Caller(1);
+pub(super) const SPACE: Caller = Caller(1);
 
 /// Each service's host is repeated here, so that the property does not depend on the catalogue being right.
-const HOMES: [(&str, &str); 15] = [
+pub(super) const HOMES: [(&str, &str); 15] = [
     ("anthropic", "api.anthropic.com"),
     ("openai", "api.openai.com"),
     ("gemini", "generativelanguage.googleapis.com"),
@@ -62,13 +62,13 @@ fn custom(name: &str, definition: serde_json::Value) -> Arc<Service> {
     Arc::new(api.service(&name.parse().unwrap()).unwrap())
 }
 
-fn service(name: &str) -> Arc<Service> {
+pub(super) fn service(name: &str) -> Arc<Service> {
     let built_in = catalogue().iter().find(|service| &*service.name == name).cloned();
     built_in.unwrap_or_else(|| custom(name, json!({"base_url": "https://search.test/v1", "key": null})))
 }
 
 /// Profile `main` is the default and has the connected AI services; `guests` has only Anthropic.
-fn team(connected: &[&str]) -> TeamKeys {
+pub(super) fn team(connected: &[&str]) -> TeamKeys {
     let key = |place, name: &str| ServiceKey::new(service(name), KeyId::new(&[place, name]));
     let (integrations, ai): (Vec<&str>, _) = connected.iter().partition(|name| service(name).kind == Kind::Integration);
     TeamKeys {
@@ -92,7 +92,7 @@ fn settings(integrations: Option<&[&'static str]>, profile: &str, safe: bool) ->
     }
 }
 
-fn request(method: &str, url: &str, headers: &[(&str, &str)]) -> Parts {
+pub(super) fn request(method: &str, url: &str, headers: &[(&str, &str)]) -> Parts {
     let builder = Request::builder().method(method).uri(url);
     headers
         .iter()

@@ -13,9 +13,14 @@ pub(crate) trait VendorRules: Sync {
     /// Finds the credentials in places that `key_places` cannot describe.
     fn visit_keys(&self, _: &KeyFields<'_>, _: KeyVisitor<'_>) {}
 
-    /// The credential in an `Authorization` value of the vendor's own scheme.
-    fn key_in_authorization(&self, _: &str) -> Option<String> {
+    /// The key in a header's or a parameter's value of the vendor's own form.
+    fn key_in(&self, _: &str) -> Option<String> {
         None
+    }
+
+    /// Whether the service could take a credential from this request's body, which the gateway does not read.
+    fn body_may_hold_key(&self, _: &RequestView<'_>) -> bool {
+        false
     }
 
     /// What a request that has the service's placeholder would do.

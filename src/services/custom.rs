@@ -63,6 +63,8 @@ impl<K> CustomApi<K> {
             minting: Vec::new(),
             key_places: self.key_places()?,
             own_key_places: Vec::new(),
+            own_key_routes: Vec::new(),
+            own_key_hosts: Vec::new(),
             key_variables: vec![key_variable],
             other_key_variables: Vec::new(),
             base_url: Some(BaseUrl { variable: url_variable, path }),

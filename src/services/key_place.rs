@@ -89,7 +89,9 @@ impl KeyPlace {
             Self::Form(wanted) => match boundary(headers) {
                 Some(boundary) => {
                     for (range, part) in split_body(body, format!("--{boundary}").as_bytes()) {
-                        let Some(end) = memmem::find(part, b"\r\n\r\n") else { continue };
+                        // Some parsers let a bare line feed end a line.
+                        let ends = [&b"\n\r\n"[..], b"\n\n"].map(|blank_line| memmem::find(part, blank_line));
+                        let Some(end) = ends.into_iter().flatten().min() else { continue };
                         if names_field(&String::from_utf8_lossy(&part[..end]), wanted) {
                             found(String::from_utf8_lossy(&part[end..]).trim(), &|| KeySlot::Body(range.clone()));
                         }
@@ -127,7 +129,10 @@ fn boundary(headers: &HeaderMap) -> Option<&str> {
 fn names_field(part_head: &str, wanted: &str) -> bool {
     let mut parameters = part_head.split([';', '\n']).filter_map(|parameter| parameter.split_once('='));
     parameters.any(|(name, value)| {
-        name.trim().eq_ignore_ascii_case("name") && value.trim().trim_matches(['"', '\'']) == wanted
+        // RFC 2231 also allows `name*=utf-8''text`.
+        let value = decode(value.rsplit("''").next().unwrap_or_default()).replace(['"', '\'', '\\'], "");
+        let is_name = name.split('*').next().is_some_and(|name| name.trim().eq_ignore_ascii_case("name"));
+        is_name && value.split('[').next().is_some_and(|value| value.trim().eq_ignore_ascii_case(wanted))
     })
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 
-use super::{ErrorShape, KeyPlace, MintingCall, PlaceholderShape, wildcards::Wildcards};
+use super::{ErrorShape, KeyPlace, MintingCall, PlaceholderShape, Route, wildcards::Wildcards};
 use crate::model::{Endpoint, Host, HostPattern, Invalid, Name, Target, VariableName};
 
 /// Anything with a key: an AI provider, a custom API or an integration.
@@ -33,6 +33,12 @@ pub(crate) struct Service {
     /// Other places where the service takes a credential. No placeholder is swapped there.
     #[serde(default)]
     pub(crate) own_key_places: Vec<KeyPlace>,
+    /// Routes that have a credential in their path, such as webhooks.
+    #[serde(default)]
+    pub(crate) own_key_routes: Vec<Route>,
+    /// Other hosts at which the service takes credentials. They never get the team's key.
+    #[serde(default)]
+    pub(crate) own_key_hosts: Vec<HostPattern>,
     /// The variables in which a space holds its placeholder.
     pub(crate) key_variables: Vec<VariableName>,
     /// Other variables in which clients look for a real credential. `run` removes them.
@@ -87,6 +93,11 @@ impl Service {
             }
             _ => true,
         })
+    }
+
+    /// Whether the service could take a credential at this host, on any port.
+    pub(crate) fn takes_keys_at(&self, host: &Host) -> bool {
+        self.has_host(host) || self.own_key_hosts.iter().any(|pattern| pattern.matches(host))
     }
 
     /// Whether a pattern covers any host that gets the key.

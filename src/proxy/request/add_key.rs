@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use http::{
     Request,
-    header::{AUTHORIZATION, HOST},
+    header::{AUTHORIZATION, COOKIE, HOST},
     request::Parts,
 };
 
@@ -24,6 +24,9 @@ use crate::{
 };
 
 pub(super) async fn add_key(mut request: Permitted) -> Result<Keyed, Refusal> {
+    if request.permit.drops_cookies() {
+        request.head.headers.remove(COOKIE);
+    }
     let Some((key, _)) = request.permit.key() else { return Ok(without_key(request, None)) };
     let target = &request.in_flight.target;
     // A server may route another spelling, such as a trailing dot, to another site.
