@@ -1,5 +1,6 @@
 //! Hiding a real key in what a service sends back. Each of its bytes becomes `*`, so no length or framing changes.
 
+mod escapes;
 mod field;
 mod framing;
 mod spellings;

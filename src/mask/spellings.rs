@@ -1,11 +1,13 @@
 //! The spellings of a key, and blanking them in bytes and headers.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
 use http::{HeaderMap, HeaderValue};
 use memchr::memmem::Finder;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
+
+use super::escapes;
 
 pub(crate) const ESCAPED_IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 pub(super) const BLANK: u8 = b'*';
@@ -59,10 +61,20 @@ impl Mask {
     }
 
     pub(super) fn occurs_in(&self, bytes: &[u8]) -> bool {
-        self.needles.iter().any(|needle| needle.find(bytes).is_some())
+        self.needles.iter().any(|needle| needle.find(bytes).is_some()) || self.find_escaped(bytes).is_some()
+    }
+
+    fn find_escaped(&self, bytes: &[u8]) -> Option<Range<usize>> {
+        escapes::find(bytes, self.needles.iter().map(Finder::needle))
     }
 
     pub(crate) fn blank(&self, bytes: &mut [u8]) {
+        // Escaped spellings come first, so that one that ends in a whole escape is not left half blanked.
+        let mut from = 0;
+        while let Some(found) = self.find_escaped(&bytes[from..]) {
+            bytes[from + found.start..from + found.end].fill(BLANK);
+            from += found.end;
+        }
         for needle in self.needles.iter() {
             let mut from = 0;
             while let Some(start) = needle.find(&bytes[from..]).map(|offset| from + offset) {
@@ -93,13 +105,13 @@ fn spellings(key: &str) -> Vec<String> {
     if key.len() < SHORTEST_NEEDLE {
         return Vec::new();
     }
-    let in_json = key.replace('\\', "\\\\").replace('"', "\\\"");
-    vec![key.to_owned(), utf8_percent_encode(key, ESCAPED_IN_QUERY).to_string(), in_json.replace('/', "\\/"), in_json]
+    // A form writes a space as `+`. Every other spelling begins with a byte that `escapes` looks for.
+    vec![key.to_owned(), key.replace(' ', "+")]
 }
 
 fn is_token_byte(byte: u8) -> bool {
     byte.is_ascii_graphic()
-        && !matches!(byte, b'"' | b'\'' | b'`' | b',' | b';' | b'(' | b')' | b'<' | b'>' | b'[' | b']' | b'{' | b'}')
+        && !matches!(byte, b'"' | b'\'' | b'`' | b',' | b'(' | b')' | b'<' | b'>' | b'[' | b']' | b'{' | b'}')
 }
 
 #[cfg(test)]

@@ -2,7 +2,10 @@
 
 use bytes::Bytes;
 
-use super::spellings::{LONGEST_NEEDLE, Mask};
+use super::{
+    escapes::{LONGEST_SPELLING, begins_escape},
+    spellings::{LONGEST_NEEDLE, Mask},
+};
 
 pub(crate) struct Masker {
     mask: Mask,
@@ -33,10 +36,10 @@ impl Masker {
         }
 
         let open = &chunk[finished.unwrap_or_default()..];
-        let run = open.iter().rev().take(LONGEST_NEEDLE).take_while(|byte| self.mask.may_span(**byte)).count();
+        let run = reach(open.iter().rev().take_while(|byte| self.mask.may_span(**byte)));
         if run == chunk.len() && finished.is_none() {
             earlier.extend_from_slice(&chunk);
-            self.tail = earlier.split_off(earlier.len().saturating_sub(LONGEST_NEEDLE));
+            self.tail = earlier.split_off(earlier.len() - reach(earlier.iter().rev()));
             self.held = self.tail.len().min(self.held + run);
             let sent = sent.min(earlier.len());
             return [Bytes::from(earlier).slice(sent..), Bytes::new()];
@@ -51,7 +54,7 @@ impl Masker {
         if length == 0 {
             return false;
         }
-        earlier.extend_from_slice(&chunk[..chunk.len().min(LONGEST_NEEDLE)]);
+        earlier.extend_from_slice(&chunk[..reach(chunk.iter())]);
         let is_found = self.mask.occurs_in(earlier);
         earlier.truncate(length);
         is_found
@@ -65,6 +68,20 @@ impl Masker {
     pub(crate) fn release(&mut self) -> Bytes {
         Bytes::copy_from_slice(&self.tail[self.tail.len() - std::mem::take(&mut self.held)..])
     }
+}
+
+/// How many of the bytes the longest needle could cover. Each escape among them lets it cover more.
+fn reach<'a>(bytes: impl Iterator<Item = &'a u8>) -> usize {
+    let (mut count, mut limit) = (0, LONGEST_NEEDLE + LONGEST_SPELLING);
+    for byte in bytes.take(LONGEST_NEEDLE * LONGEST_SPELLING) {
+        count += 1;
+        if begins_escape(*byte) {
+            limit += LONGEST_SPELLING - 1;
+        } else if count == limit {
+            break;
+        }
+    }
+    count
 }
 
 #[cfg(test)]
@@ -99,6 +116,32 @@ mod tests {
             }
             for size in [1, 2, 7, 255, 256, 257] {
                 prop_assert_eq!(&outputs(&key, &text.chunks(size).collect::<Vec<_>>()).concat(), &expected);
+            }
+        }
+
+        #[test]
+        fn a_key_is_found_whichever_bytes_are_escaped_and_wherever_it_is_split(
+            key in r#"K[A-Za-z0-9/+=]{12,40}|K[A-Z%&\\" /]{12,20}Z|[A-Z/+]{250,300}"#,
+            ways in prop::collection::vec(0..16_u8, 1..9),
+        ) {
+            let spell = |(byte, way): (u8, &u8)| match way {
+                0 => format!("%{byte:02x}"),
+                1 => format!("%{byte:02X}"),
+                2 => format!("%25{byte:02X}"),
+                3 => format!("\\u{byte:04x}"),
+                4 => format!("\\\\u{byte:04X}"),
+                5 => format!("%5Cu{byte:04x}"),
+                6 => format!("&#{byte};"),
+                7 => format!("\\u0026#x{byte:X};"),
+                8 if byte == b'/' => "\\\\\\/".to_owned(),
+                9 if byte == b'"' || byte == b'/' || byte == b'\\' => format!("\\{}", char::from(byte)),
+                _ => char::from(byte).to_string(),
+            };
+            let spelled: String = key.bytes().zip(ways.iter().cycle()).map(spell).collect();
+            let (text, expected) = (format!("a%2Fb {spelled} \\u003d"), format!("a%2Fb {} \\u003d", "*".repeat(spelled.len())));
+            for size in [1, 2, 7, 100, 255, 257, 10_000] {
+                let output = outputs(&key, &text.as_bytes().chunks(size).collect::<Vec<_>>()).concat();
+                prop_assert_eq!(String::from_utf8_lossy(&output), &*expected);
             }
         }
 

@@ -45,10 +45,24 @@ impl Vendor for Aws {
 
     fn reply_search(&self, request: &RequestView<'_>) -> ReplySearch {
         let is_download = request.method == Method::GET
+            && is_s3_host(request.target.host())
             && Signature::only_one_in(&request.key_fields()).is_some_and(|signature| signature.is_for_s3());
         let on_success = if is_download { Search::Skipped } else { Search::ForKey };
         ReplySearch { on_success, on_failure: Search::ForKeyAnd(CANONICAL_REQUEST_BYTES) }
     }
+}
+
+/// The host says which service answers. The signature's scope is only the space's word.
+fn is_s3_host(host: &Host) -> bool {
+    let is_region =
+        |label: &str| !label.starts_with("s3") && label.contains('-') && label.ends_with(|c: char| c.is_ascii_digit());
+    let is_suffix = |label: &&str| is_region(label) || ["com", "cn", "eu", "amazonaws", "dualstack"].contains(label);
+    let name = host.bare();
+    let service = name.rsplit('.').find(|label| !is_suffix(label)).unwrap_or_default();
+    let is_regional = service.strip_prefix("s3-").is_some_and(is_region);
+    is_regional
+        || service.starts_with("s3express-") && !service.starts_with("s3express-control")
+        || matches!(service.trim_end_matches("-fips"), "s3" | "s3-accelerate" | "s3-accesspoint")
 }
 
 /// AWS has four forms of error, and each client parses only its own service's.
@@ -65,4 +79,19 @@ fn error_shape(fields: &KeyFields<'_>) -> ErrorShape {
 
 fn is_form(headers: &HeaderMap) -> bool {
     headers.get(CONTENT_TYPE).is_some_and(|value| value.as_bytes().starts_with(b"application/x-www-form-urlencoded"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_s3s_own_hosts_serve_stored_objects() {
+        let is_s3 = |labels: &str| is_s3_host(&format!("{labels}.amazonaws.com").parse().unwrap());
+        let of_s3 = "s3 b.s3 a.b.s3.eu-west-1 b.s3-eu-west-1 b.s3-external-1 b.s3-fips.dualstack.us-east-1 b.s3express-use1-az4.us-east-1";
+        assert_eq!(of_s3.split(' ').find(|labels| !is_s3(labels)), None);
+        let others =
+            "lambda.us-east-1 s3.sagemaker.us-east-1 s3.ddb.us-east-1 1.s3-control.us-east-1 s3tables.us-east-1 s3.ec2";
+        assert_eq!(others.split(' ').find(|labels| is_s3(labels)), None);
+    }
 }
