@@ -1,7 +1,7 @@
 //! The one evaluator. The first decision, each re-check of an open request and `explain` all end here.
 
 use super::{
-    Grant, Halt, Intent, Operation, Reason, Refusal, ServiceKey,
+    Grant, Halt, Intent, Operation, Reason, Refusal, ServerName, ServiceKey,
     intent::{GitRequest, Handling},
 };
 use crate::model::{Endpoint, Host, INTERNAL_HOST};
@@ -28,6 +28,9 @@ pub(super) fn evaluate(grant: &Grant, intent: &Intent) -> Result<Verdict, Halt> 
     let is_off_unenforced_allowlist = check_network(grant, intent, key.is_some())?;
     if matches!(intent.handling, Handling::OtherProtocol) && grant.expects_http(&intent.endpoint) {
         return Err(now_inspected(&intent.endpoint).into());
+    }
+    if let Some(name) = &intent.server_name {
+        check_server_name(grant, &intent.endpoint, name)?;
     }
     Ok(Verdict { key: key.cloned(), is_off_unenforced_allowlist })
 }
@@ -80,6 +83,31 @@ pub(super) fn check_network(grant: &Grant, intent: &Intent, gets_key: bool) -> R
         return Err(host_not_allowed(host));
     }
     Ok(!is_allowed)
+}
+
+/// Where hosts are restricted, a tunnel may ask only for a name that would have got an untouched tunnel itself.
+fn check_server_name(grant: &Grant, endpoint: &Endpoint, name: &ServerName) -> Result<(), Refusal> {
+    let has_allowlist = grant.network.allow.is_some() && grant.network.enforce;
+    let (is_allowed, what) = match name {
+        _ if !has_allowlist && !grant.refuses_own_keys() => return Ok(()),
+        ServerName::Named(host) if *host == endpoint.host => return Ok(()),
+        ServerName::Named(host) => {
+            let other = Endpoint { host: host.clone(), port: endpoint.port };
+            (!grant.inspects(&other) && (!has_allowlist || grant.network.allows(host)), format!("asks for {host}"))
+        }
+        // TLS has no way to name an address.
+        ServerName::Absent => {
+            (!has_allowlist || matches!(endpoint.host, Host::Address(_)), "names no server".to_owned())
+        }
+        ServerName::Unknown => (false, "asks for a server that the gateway cannot make out".to_owned()),
+    };
+    if is_allowed {
+        return Ok(());
+    }
+    Err(Refusal::new(
+        Reason::HostMismatch,
+        format!("the tunnel is to {endpoint}, but {what}. Connect to that server by its name"),
+    ))
 }
 
 fn is_listed_read(grant: &Grant, request: &GitRequest) -> bool {

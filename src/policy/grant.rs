@@ -114,6 +114,11 @@ impl Grant {
             || self.connected().any(|service| service.port == endpoint.port && service.has_host(&endpoint.host))
     }
 
+    /// Whether it matters which site a connection reaches.
+    pub(crate) fn restricts_hosts(&self) -> bool {
+        self.network.allow.is_some() || self.refuses_own_keys()
+    }
+
     fn keyed(&self) -> impl Iterator<Item = &Arc<Service>> {
         let for_clones = self.repository_key.iter().filter(|_| !self.repositories.is_empty());
         self.granted.iter().chain(for_clones).map(|key| &key.service)

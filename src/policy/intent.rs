@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Halt;
 use crate::{
-    model::{Endpoint, Repository},
+    model::{Endpoint, Host, Repository},
     services::{KeySlot, Service},
 };
 
@@ -15,6 +15,8 @@ pub(crate) struct Intent {
     pub(super) operations: Vec<Operation>,
     /// Whether the request shows the service a credential that is not a placeholder.
     pub(super) has_own_key: bool,
+    /// What a tunnel has asked its server for, where that is not plainly the endpoint's host.
+    pub(super) server_name: Option<ServerName>,
     /// Whether some service takes credentials at its host.
     pub(super) is_for_service: bool,
     /// False once the request has been permitted without a key, because no later grant can add one.
@@ -63,6 +65,16 @@ pub(crate) struct GitRequest {
     pub(super) is_read: bool,
 }
 
+/// The site that a tunnel asks for. One server may answer for many, as a CDN does.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum ServerName {
+    Named(Host),
+    /// The tunnel opens with a ClientHello that names none.
+    Absent,
+    /// The tunnel holds plain HTTP, or a ClientHello that cannot be read.
+    Unknown,
+}
+
 impl Intent {
     pub(super) fn new(endpoint: &Endpoint, handling: Handling) -> Self {
         Self {
@@ -71,6 +83,7 @@ impl Intent {
             operations: Vec::new(),
             has_own_key: false,
             is_for_service: false,
+            server_name: None,
             can_take_key: true,
         }
     }

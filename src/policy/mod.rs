@@ -24,7 +24,7 @@ mod vendor_rules;
 mod view;
 
 pub(crate) use grant::Grant;
-pub(crate) use intent::{Intent, Operation};
+pub(crate) use intent::{Intent, Operation, ServerName};
 pub(crate) use permit::{Permit, decide};
 pub(crate) use presented::PlaceholderOwner;
 pub(crate) use read::read;

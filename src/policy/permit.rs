@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Grant, Halt, Intent, Operation, Reason, Refusal, ServiceKey,
+    Grant, Halt, Intent, Operation, Reason, Refusal, ServerName, ServiceKey,
     evaluate::{Verdict, check_network, evaluate, no_git_token, now_inspected},
     intent::Handling,
 };
@@ -64,6 +64,11 @@ impl Permit {
     /// The caller must check the result again.
     pub(crate) fn with_own_key(&self) -> Self {
         Self { intent: Intent { has_own_key: true, ..self.intent.clone() }, ..self.clone() }
+    }
+
+    /// This permit, with the name that its tunnel has since asked for. The caller must check the result again.
+    pub(crate) fn with_server_name(&self, name: ServerName) -> Self {
+        Self { intent: Intent { server_name: Some(name), ..self.intent.clone() }, ..self.clone() }
     }
 
     /// The key to add, and where it goes.

@@ -17,4 +17,7 @@ pub(crate) use ingress::{Listener, accept};
 pub(crate) use request::{Explanation, explain};
 pub(crate) use state::Proxy;
 #[cfg(any(test, fuzzing))]
-pub(crate) use {base_url::BaseUrl, ingress::sniff, tunnel::frames};
+pub(crate) use {
+    base_url::BaseUrl,
+    tunnel::{frames, sniff},
+};

@@ -16,7 +16,7 @@ use super::{flow::Flows, record::Record};
 use crate::{
     audit::Decision,
     model::Target,
-    policy::{Content, Halt, Permit, Refusal, RequestView},
+    policy::{Content, Halt, Permit, Refusal, RequestView, ServerName},
     proxy::{
         client::Caller,
         failure::upstream_failure,
@@ -122,8 +122,17 @@ impl InFlight {
 
     /// Notes that a WebSocket has sent a key other than its placeholder, and checks that the rules allow it.
     pub(crate) fn note_own_key(&self) -> Result<(), Refusal> {
+        self.amend_permit(Permit::with_own_key)
+    }
+
+    /// A tunnel has asked its server for a site, which the rules may not allow.
+    pub(crate) fn note_server_name(&self, name: ServerName) -> Result<(), Refusal> {
+        self.amend_permit(|permit| permit.with_server_name(name))
+    }
+
+    fn amend_permit(&self, amend: impl FnOnce(&Permit) -> Permit) -> Result<(), Refusal> {
         if let Progress::Permitted { permit, .. } = &mut *self.progress.lock() {
-            *permit = Arc::new(permit.with_own_key());
+            *permit = Arc::new(amend(permit));
         }
         self.check(&self.proxy().live.current())
     }

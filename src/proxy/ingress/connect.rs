@@ -7,7 +7,7 @@ use hyper::{body::Incoming, upgrade::OnUpgrade};
 use hyper_util::rt::TokioIo;
 use tokio::time::timeout;
 
-use super::{intercept::Interception, sniff::Peeked};
+use super::intercept::Interception;
 use crate::{
     model::{Endpoint, Target},
     policy::{Reason, Refusal},
@@ -18,7 +18,10 @@ use crate::{
             identify::{self, Identified},
             refuse,
         },
-        tunnel::passthrough::{self, Passthrough},
+        tunnel::{
+            passthrough::{self, Passthrough},
+            sniff::{Peeked, Protocol},
+        },
     },
     upstream::Body,
 };
@@ -42,11 +45,16 @@ async fn open(record: &Arc<Record>, request: &mut Request<Incoming>) -> Result<(
         return Ok(());
     };
     let permit = decided?;
-    let in_flight = InFlight::begin(record.clone(), caller, target, 0, &proxy.live.current().limits)?;
+    let restricts_hosts = space.version.grant.restricts_hosts();
+    let in_flight = InFlight::begin(record.clone(), caller.clone(), target.clone(), 0, &proxy.live.current().limits)?;
     let tunnel = Passthrough::dial(in_flight, space, permit).await?;
+    let client = record.client.clone();
     proxy.tasks.spawn(async move {
-        if let Ok(space_side) = upgrade.await {
-            tunnel.relay(TokioIo::new(space_side)).await;
+        let Ok(space_side) = upgrade.await else { return };
+        // Each plain request names its own site, and there is nothing to decrypt in order to check it.
+        let is_for_inspection = |protocol: &Protocol| restricts_hosts && *protocol == Protocol::Http;
+        if let Some((socket, protocol)) = tunnel.relay(Peeked::new(TokioIo::new(space_side)), is_for_inspection).await {
+            Box::pin(Interception::anew(client, caller, target).serve(socket, protocol)).await;
         }
     });
     Ok(())

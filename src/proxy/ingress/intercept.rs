@@ -2,15 +2,13 @@
 
 use std::{io, sync::Arc};
 
+use http::Method;
 use rustls::{ServerConfig, server::Acceptor};
 use time::OffsetDateTime;
 use tokio::time::timeout;
 use tokio_rustls::{LazyConfigAcceptor, server::TlsStream};
 
-use super::{
-    serve::{self, Handler, HeaderCase, Socket},
-    sniff::Protocol,
-};
+use super::serve::{self, Handler, HeaderCase, Socket};
 use crate::{
     model::{Host, Target},
     policy::{self, Halt, Intent, Reason, Refusal},
@@ -18,7 +16,10 @@ use crate::{
         client::{Caller, ClientConnection, Ingress},
         exchange::{InFlight, Record},
         request::pipeline,
-        tunnel::passthrough::Passthrough,
+        tunnel::{
+            passthrough::Passthrough,
+            sniff::{Peeked, Protocol},
+        },
     },
 };
 
@@ -42,19 +43,29 @@ impl From<io::Error> for HandshakeFailure {
 }
 
 impl Interception {
-    pub(super) async fn serve(self, socket: impl Socket, protocol: Protocol) {
-        match protocol {
+    /// For a connection that began as a tunnel, and whose record is closed.
+    pub(super) fn anew(client: Arc<ClientConnection>, caller: Caller, target: Target) -> Self {
+        let record = Record::begin(client, &Method::CONNECT);
+        record.note_destination(&target, None);
+        record.subject().space = caller.space_in(&record.client.proxy.live.current()).ok();
+        Self { record, caller, target }
+    }
+
+    pub(super) async fn serve<S: Socket>(mut self, mut socket: Peeked<S>, mut protocol: Protocol) {
+        if protocol == Protocol::Other {
+            let Some(late) = Box::pin(self.pass_on(socket)).await else { return };
+            (socket, protocol) = late;
+            self = Self::anew(self.record.client.clone(), self.caller, self.target);
+        }
+        if protocol == Protocol::Http {
             // Node's fetch sends plain HTTP through CONNECT too.
-            Protocol::Http => Box::pin(serve_plain(self.into_client(false, None), socket)).await,
-            Protocol::Other => Box::pin(self.pass_on(socket)).await,
-            Protocol::Tls => {
-                let Some((tls, server_name)) = Box::pin(self.handshake(socket)).await else { return };
-                let client = self.into_client(true, server_name);
-                match tls.get_ref().1.alpn_protocol() {
-                    Some(b"h2") => Box::pin(serve::http2(&client, tls, handler(&client))).await,
-                    _ => Box::pin(serve::http1(&client.proxy, tls, handler(&client), HeaderCase::Lowered)).await,
-                }
-            }
+            return Box::pin(serve_plain(self.into_client(false, None), socket)).await;
+        }
+        let Some((tls, server_name)) = Box::pin(self.handshake(socket)).await else { return };
+        let client = self.into_client(true, server_name);
+        match tls.get_ref().1.alpn_protocol() {
+            Some(b"h2") => Box::pin(serve::http2(&client, tls, handler(&client))).await,
+            _ => Box::pin(serve::http1(&client.proxy, tls, handler(&client), HeaderCase::Lowered)).await,
         }
     }
 
@@ -66,10 +77,14 @@ impl Interception {
     }
 
     /// Relays a protocol such as SSH, where there is only the host to decide on.
-    async fn pass_on(self, socket: impl Socket) {
+    /// A client that was only slow to begin its TLS or HTTP is handed back.
+    async fn pass_on<S: Socket>(&self, socket: Peeked<S>) -> Option<(Peeked<S>, Protocol)> {
         match self.dial().await {
-            Ok(tunnel) => tunnel.relay(socket).await,
-            Err(refusal) => self.record.note_refusal(refusal.reason, None),
+            Ok(tunnel) => tunnel.relay(socket, |protocol| *protocol != Protocol::Other).await,
+            Err(refusal) => {
+                self.record.note_refusal(refusal.reason, None);
+                None
+            }
         }
     }
 

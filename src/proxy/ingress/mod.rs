@@ -5,7 +5,6 @@ mod intercept;
 mod listener;
 mod origin;
 mod serve;
-pub(crate) mod sniff;
 mod transparent;
 
 pub(crate) use listener::{Listener, accept};

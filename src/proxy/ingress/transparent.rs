@@ -6,10 +6,7 @@ use http::Method;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::{
-    intercept::{self, Interception},
-    sniff::{Peeked, Protocol},
-};
+use super::intercept::{self, Interception};
 use crate::{
     model::{Endpoint, Host, Target},
     policy::{Reason, Refusal},
@@ -17,7 +14,10 @@ use crate::{
         client::{ClientConnection, Ingress},
         exchange::{InFlight, Record},
         request::identify::{self, Identified},
-        tunnel::passthrough::{self, Passthrough},
+        tunnel::{
+            passthrough::{self, Passthrough},
+            sniff::{Peeked, Protocol},
+        },
     },
 };
 
@@ -48,7 +48,7 @@ pub(super) async fn serve(client: Arc<ClientConnection>, stream: TcpStream) {
     let host = name.or(destination.map(|address| Host::Address(address.ip().to_canonical())));
     let endpoint = host.map(|host| Endpoint { host, port: destination.map_or(443, |address| address.port()) });
     match open(record.clone(), endpoint).await {
-        Ok(Opened::Passthrough(tunnel)) => tunnel.relay(socket).await,
+        Ok(Opened::Passthrough(tunnel)) => drop(tunnel.relay(socket, |_| false).await),
         Ok(Opened::Intercepted(interception)) => {
             // The record would keep the space's present version in memory for as long as the connection lasts.
             drop(record);

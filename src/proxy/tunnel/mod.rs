@@ -3,4 +3,6 @@
 pub(crate) mod frames;
 pub(super) mod passthrough;
 mod relay;
+mod server_names;
+pub(crate) mod sniff;
 pub(super) mod websocket;

@@ -1,17 +1,22 @@
 //! Connections that pass untouched.
 
-use std::sync::Arc;
+use std::{borrow::Cow, io, sync::Arc};
 
 use http::StatusCode;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpStream,
+    time::timeout,
 };
 
-use super::relay;
+use super::{
+    relay::{self, Filter},
+    server_names::ServerNames,
+    sniff::{Peeked, Protocol},
+};
 use crate::{
     model::Endpoint,
-    policy::{self, Halt, Intent, Permit, Refusal},
+    policy::{self, Halt, Intent, Permit, Refusal, ServerName},
     proxy::{exchange::InFlight, failure::upstream_failure},
     snapshot::Space,
     upstream::Route,
@@ -43,7 +48,55 @@ impl Passthrough {
         Ok(Self { in_flight, upstream })
     }
 
-    pub(crate) async fn relay(self, space_side: impl AsyncRead + AsyncWrite) {
-        relay::run(&self.in_flight, space_side, self.upstream).await;
+    /// Relays the tunnel, unless the space opens it with something that should be looked into after all. That is
+    /// returned, and the server has had none of it.
+    pub(crate) async fn relay<S: AsyncRead + AsyncWrite + Unpin>(
+        self,
+        mut space_side: Peeked<S>,
+        is_for_inspection: impl Fn(&Protocol) -> bool,
+    ) -> Option<(Peeked<S>, Protocol)> {
+        let server_speaks = async { self.upstream.peek(&mut [0]).await };
+        let first_words = async {
+            tokio::select! {
+                biased;
+                protocol = space_side.first_protocol() => protocol,
+                _ = server_speaks => None,
+            }
+        };
+        let silence = self.in_flight.limits().tunnel_idle_timeout.0;
+        match self.in_flight.unless_cut(timeout(silence, first_words)).await.ok()?.ok()? {
+            Some(protocol) if is_for_inspection(&protocol) => {
+                self.in_flight.record.leave_out_of_audit();
+                return Some((space_side, protocol));
+            }
+            _ => {}
+        }
+        let mut check = NameCheck { in_flight: &self.in_flight, names: ServerNames::default() };
+        relay::run_filtered(&self.in_flight, space_side, self.upstream, Some(&mut check), None).await;
+        None
+    }
+}
+
+/// Holds a tunnel to the site that it was permitted for.
+struct NameCheck<'a> {
+    in_flight: &'a InFlight,
+    names: ServerNames,
+}
+
+impl Filter for NameCheck<'_> {
+    fn pass<'a>(&mut self, input: &'a [u8]) -> io::Result<Cow<'a, [u8]>> {
+        for name in self.names.push(input) {
+            if !matches!(&name, ServerName::Named(host) if host == self.in_flight.target.host())
+                && let Err(refusal) = self.in_flight.note_server_name(name)
+            {
+                self.in_flight.record.note_refusal(refusal.reason, None);
+                return Err(io::ErrorKind::PermissionDenied.into());
+            }
+        }
+        Ok(input.into())
+    }
+
+    fn held(&self) -> usize {
+        self.names.held()
     }
 }

@@ -1,6 +1,6 @@
 //! Copying bytes both ways, for tunnels and WebSockets.
 
-use std::{io, pin::pin, time::Duration};
+use std::{borrow::Cow, io, pin::pin, time::Duration};
 
 use futures_util::{
     FutureExt,
@@ -20,9 +20,9 @@ use crate::{
 const SMALLEST_BUFFER: usize = 2 << 10;
 const LARGEST_BUFFER: usize = 64 << 10;
 
-/// Rewrites one direction.
+/// Checks or rewrites one direction.
 pub(super) trait Filter: Send {
-    fn pass(&mut self, input: &[u8], output: &mut Vec<u8>) -> io::Result<()>;
+    fn pass<'a>(&mut self, input: &'a [u8]) -> io::Result<Cow<'a, [u8]>>;
     /// How many bytes the filter is holding back.
     fn held(&self) -> usize;
 }
@@ -114,9 +114,9 @@ async fn copy(
         }
         match &mut filter {
             Some(filter) => {
-                let mut output = Vec::new();
-                filter.pass(&buffer[..length], &mut output)?;
-                for_filter.resize(filter.held() + output.len()).map_err(no_room)?;
+                let output = filter.pass(&buffer[..length])?;
+                let copied = if let Cow::Owned(copy) = &output { copy.len() } else { 0 };
+                for_filter.resize(filter.held() + copied).map_err(no_room)?;
                 to.write_all(&output).await?;
                 for_filter.shrink_to(filter.held());
             }

@@ -1,6 +1,6 @@
 //! A WebSocket after its handshake. Without a key it is only relayed.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{borrow::Cow, io, sync::Arc, time::Duration};
 
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
@@ -62,7 +62,8 @@ struct Masking {
 }
 
 impl Filter for Masking {
-    fn pass(&mut self, input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
+    fn pass<'a>(&mut self, input: &'a [u8]) -> io::Result<Cow<'a, [u8]>> {
+        let mut output = Vec::new();
         self.reader.read(input, |mut piece| {
             if piece.is_control() || piece.opcode != 0 && piece.is_last {
                 self.masker.mask().blank(&mut piece.payload);
@@ -70,9 +71,10 @@ impl Filter for Masking {
                 let finished = piece.is_last.then_some(piece.payload.len());
                 piece.payload = self.masker.push(piece.payload.into(), finished).concat();
             }
-            piece.write(None, output);
+            piece.write(None, &mut output);
             Ok(())
-        })
+        })?;
+        Ok(output.into())
     }
 
     fn held(&self) -> usize {
@@ -88,7 +90,8 @@ struct Swapping<'a> {
 }
 
 impl Filter for Swapping<'_> {
-    fn pass(&mut self, input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
+    fn pass<'a>(&mut self, input: &'a [u8]) -> io::Result<Cow<'a, [u8]>> {
+        let mut output = Vec::new();
         self.reader.read(input, |mut piece| {
             if !piece.is_control()
                 && let Err(refusal) = self.swap.apply(&mut piece)
@@ -96,9 +99,10 @@ impl Filter for Swapping<'_> {
                 self.refusal = Some(refusal);
                 return Err(io::ErrorKind::PermissionDenied.into());
             }
-            piece.write(Some(random_bytes()), output);
+            piece.write(Some(random_bytes()), &mut output);
             Ok(())
-        })
+        })?;
+        Ok(output.into())
     }
 
     fn held(&self) -> usize {

@@ -74,6 +74,14 @@ impl<S: AsyncRead + Unpin> Peeked<S> {
         }
     }
 
+    /// Waits for the client to speak, however long that takes. `None` if what it says could still be anything.
+    pub(crate) async fn first_protocol(&mut self) -> Option<Protocol> {
+        if self.start.is_empty() {
+            self.read_more().await.ok()?;
+        }
+        protocol(&self.start)
+    }
+
     /// The name in the ClientHello, however many packets and records that is split over. rustls bounds its size.
     pub(crate) async fn server_name(&mut self) -> io::Result<Option<Host>> {
         let (mut acceptor, mut offered) = (Acceptor::default(), 0);
