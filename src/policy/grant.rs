@@ -152,7 +152,7 @@ impl Grant {
         self.refuses_own_keys() && self.known().any(|service| service.takes_keys_at(host))
     }
 
-    pub(super) fn key_for(&self, service: &Arc<Service>) -> Result<&ServiceKey, Refusal> {
+    pub(crate) fn key_for(&self, service: &Arc<Service>) -> Result<&ServiceKey, Refusal> {
         let is_same = |key: &&ServiceKey| Arc::ptr_eq(&key.service, service) || key.service == *service;
         self.granted.iter().find(is_same).ok_or_else(|| self.refuse(service))
     }

@@ -7,6 +7,7 @@ use http::uri::PathAndQuery;
 use crate::{
     model::Target,
     policy::{Reason, Refusal},
+    services::Kind,
     snapshot::{Snapshot, Space},
 };
 
@@ -36,6 +37,10 @@ impl<'a> BaseUrl<'a> {
     /// The vendor's URL that this one stands for.
     pub(super) fn resolve(&self, space: &Space) -> Result<(Target, PathAndQuery), Refusal> {
         let service = space.version.grant.service_named(self.service);
+        // Later refusals name the host, and a custom API's address is only for the spaces that are granted it.
+        if let Some(service) = service.filter(|service| service.kind == Kind::CustomApi) {
+            space.version.grant.key_for(service)?;
+        }
         let target = service.and_then(|service| service.base_target()).ok_or_else(|| {
             let why = "the team has no service with this base URL. `moatgate space env` prints the current ones";
             Refusal::new(Reason::NotGranted, why)

@@ -64,3 +64,18 @@ async fn a_client_that_sends_its_whole_upload_before_reading_still_sees_the_refu
     stream.flush().await.unwrap();
     assert_has(&read_head(&mut stream).await, &["403", "wrong_placeholder"]);
 }
+
+#[tokio::test]
+async fn no_refusal_names_the_address_of_a_withheld_api() {
+    let lab =
+        Lab::start_with(|lab| lab.set("teams/acme/environments/shared/ai_profile", serde_json::json!("guests"))).await;
+    let guest = lab.space("guest").await;
+    let url = guest["ANTHROPIC_BASE_URL"].replace("anthropic", "search");
+    for path in ["/v1/q", "/other", "/v1/../q"] {
+        for key in [&*guest["ANTHROPIC_API_KEY"], "mine", ""] {
+            let call = get(&format!("{url}{path}")).with("x-search-key", key);
+            let reply = Connection::plain(&guest.proxy).await.call(call).await.refused(403, "safe_for_third_parties");
+            assert!(!format!("{reply:?}").contains("example.test"), "{reply:?}");
+        }
+    }
+}

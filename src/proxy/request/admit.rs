@@ -18,6 +18,7 @@ use crate::{
         client::Ingress,
         exchange::{Direction, InFlight, Record},
     },
+    services::ErrorShape,
     snapshot::Snapshot,
 };
 
@@ -104,7 +105,9 @@ fn through_base_url(
     };
     let url = BaseUrl::parse(path).ok_or_else(unknown)?;
     let identified = identify::by_base_url(record, snapshot, &url).ok_or_else(unknown)?;
-    let (target, path) = url.resolve(&identified.space)?;
+    let (target, path) = url.resolve(&identified.space).inspect_err(|_| {
+        record.subject().error_shape = Some(ErrorShape::Openai);
+    })?;
     record.note_destination(&target, Some(&path));
     head.uri = path.into();
     headers::set_host(&mut head.headers, &target.authority())?;
