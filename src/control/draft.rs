@@ -94,6 +94,12 @@ impl Draft {
         Ok(self.store.settings(row, Self::check_version(row, number)?).await??)
     }
 
+    /// A version's settings as people may see them: a variable that has since been made hidden is hidden here too.
+    pub(crate) async fn settings_as_shown(&mut self, row: &EnvironmentRow, number: u32) -> Result<Settings, Rejection> {
+        let settings = self.settings(row, number).await?;
+        Ok(settings.hiding(&self.store.hidden_later(row, number, &settings).await?))
+    }
+
     pub(super) fn record(&mut self, kind: &'static str, row: &EnvironmentRow) -> &mut Event {
         self.events.push_mut(Event::new(kind, &self.actor).in_environment(&row.team, &row.name, row.version))
     }

@@ -37,6 +37,19 @@ impl Settings {
         self.legacy_keys.get(name).or_else(|| self.legacy_custom_apis.get(name).map(|api| &api.key))
     }
 
+    /// Whether a hidden variable has this name or this value.
+    pub(crate) fn hides(&self, name: &VariableName, value: &Secret) -> bool {
+        self.variables.iter().any(|(own, variable)| variable.hidden && (own == name || variable.value == *value))
+    }
+
+    pub(crate) fn hiding(&self, names: &[VariableName]) -> Self {
+        let mut settings = self.clone();
+        for (name, variable) in &mut settings.variables {
+            variable.hidden |= names.contains(name);
+        }
+        settings
+    }
+
     pub(crate) fn all_legacy_keys(&self) -> impl Iterator<Item = &Secret> {
         self.legacy_keys.values().chain(self.legacy_custom_apis.values().map(|api| &api.key))
     }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use super::{Form, Settings};
+use crate::model::VariableName;
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Difference {
@@ -37,10 +38,10 @@ pub(crate) enum Edit {
 }
 
 impl Settings {
-    pub(crate) fn differences(&self, newer: &Self) -> Vec<Difference> {
+    /// Neither side shows the value of a variable that is in `hidden`.
+    pub(crate) fn differences(&self, newer: &Self, hidden: &[VariableName]) -> Vec<Difference> {
         let [old, new] = [self, newer].map(|settings| sections(&Form::revealing(settings)));
-        let [shown_old, shown_new] = [(self, newer), (newer, self)]
-            .map(|(settings, other)| sections(&Form::redacted(&settings.hiding_as(other))));
+        let [shown_old, shown_new] = [self, newer].map(|settings| sections(&Form::redacted(&settings.hiding(hidden))));
         let mut differences = Vec::new();
         for section in keys(&old).filter(|section| old[section] != new[section]) {
             let names: BTreeSet<_> = if old[section].is_object() {
@@ -75,18 +76,9 @@ impl Settings {
         differences
     }
 
-    /// A copy that also hides the variables that `other` hides, so that neither side of a diff shows their values.
-    fn hiding_as(&self, other: &Self) -> Self {
-        let mut settings = self.clone();
-        for (name, variable) in &mut settings.variables {
-            variable.hidden |=
-                other.variables.get(name).is_some_and(|theirs| theirs.hidden && theirs.value == variable.value);
-        }
-        settings
-    }
-
     pub(crate) fn sections_changed(&self, newer: &Self) -> Vec<String> {
-        let mut sections: Vec<_> = self.differences(newer).into_iter().map(|difference| difference.section).collect();
+        let mut sections: Vec<_> =
+            self.differences(newer, &[]).into_iter().map(|difference| difference.section).collect();
         sections.dedup();
         // A diff lists entries, and so leaves out a change of their order.
         if self.repositories != newer.repositories && !sections.iter().any(|section| section == "repositories") {

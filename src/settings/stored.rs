@@ -32,6 +32,13 @@ impl Settings {
             ..Self::default()
         }
     }
+
+    /// Only the variables of a stored version, which can be read even where a newer release wrote the rest.
+    pub(crate) fn stored_variables(stored: &Secret) -> Option<Self> {
+        let whole: Value = serde_json::from_str(stored.expose()).ok()?;
+        let variables = whole.get("variables").unwrap_or(&json!({})).to_string();
+        Self::from_stored(&Secret::new(format!(r#"{{"variables": {variables}}}"#))).ok()
+    }
 }
 
 fn remove_defaults(written: &mut Value, defaults: &Value) {

@@ -3,12 +3,13 @@
 use std::{collections::HashSet, time::SystemTime};
 
 use anyhow::{Context, Result, ensure};
+use futures_util::TryStreamExt;
 use sqlx::{query, query_as, query_scalar};
 
 use super::{EnvironmentRow, Transaction};
 use crate::{
-    model::{Name, Secret},
-    settings::Settings,
+    model::{Name, Secret, VariableName},
+    settings::{Settings, Variable},
 };
 
 pub(crate) struct VersionRow {
@@ -59,6 +60,33 @@ impl Transaction {
             Ok(settings) => self.without_revoked(settings).await.map(Ok),
             Err(key) => Ok(Err(Unreadable { environment: row.name.clone(), number, key })),
         }
+    }
+
+    /// The variables that a version shows and a later one hides, under the same name or with the same value.
+    pub(crate) async fn hidden_later(
+        &mut self,
+        row: &EnvironmentRow,
+        number: u32,
+        settings: &Settings,
+    ) -> Result<Vec<VariableName>> {
+        let mut shown: Vec<_> = settings.variables.iter().filter(|(_, variable)| !variable.hidden).collect();
+        let mut hidden = Vec::new();
+        let select = query_as::<_, (i64, String)>(
+            "SELECT number, settings FROM versions WHERE environment = $1 AND number > $2",
+        );
+        let mut later = select.bind(&row.id).bind(i64::from(number)).fetch(&mut *self.sql);
+        while !shown.is_empty()
+            && let Some((number, sealed)) = later.try_next().await?
+        {
+            let text = self.master.open(&associated_data(row, number.try_into()?), &sealed);
+            let later = text.and_then(|text| Settings::stored_variables(&text));
+            // A version that cannot be read may hide any of them.
+            let is_hidden = |(name, variable): &mut (&VariableName, &Variable)| {
+                later.as_ref().is_none_or(|later| later.hides(name, &variable.value))
+            };
+            hidden.extend(shown.extract_if(.., is_hidden).map(|(name, _)| name.clone()));
+        }
+        Ok(hidden)
     }
 
     pub(crate) async fn without_revoked(&mut self, mut settings: Settings) -> Result<Settings> {

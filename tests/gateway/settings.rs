@@ -239,3 +239,21 @@ async fn a_restore_or_copy_cannot_pass_through_a_host_that_has_since_been_grante
     lab.api("POST", &format!("{WEB}/restore"), json!({"version": 2})).await.problem(422, "must be decrypted");
     lab.api("POST", ENVIRONMENTS, json!({"name": "copy", "copy_from": "web"})).await.problem(422, "must be decrypted");
 }
+
+#[tokio::test]
+async fn a_value_that_is_made_hidden_is_hidden_in_every_older_version() {
+    let lab = Lab::with_web().await;
+    lab.save(json!({"variables": {"SAME": "was-readable-1", "RENAMED": "was-readable-2", "ROTATED": "was-readable-3", "OPEN": "plain"}})).await;
+    let hidden = |value| json!({"value": value, "hidden": true});
+    lab.save(
+        json!({"variables": {"SAME": {"hidden": true}, "NEW": hidden("was-readable-2"), "ROTATED": hidden("other")}}),
+    )
+    .await;
+    lab.save(json!({"variables": {}})).await;
+    lab.ask("POST", &format!("{WEB}/restore"), json!({"version": 2})).await;
+    for path in ["", "/versions/2", "/diff?from=1&to=2", "/diff?from=2&to=3", "/diff?from=4&to=2", "/diff"] {
+        let reply = lab.read(&format!("{WEB}{path}")).await.to_string();
+        assert!(!reply.contains("was-readable") && reply.contains("plain"), "{path}: {reply}");
+    }
+    assert_eq!(lab.new_space("one", "web").await["RENAMED"], "was-readable-2");
+}

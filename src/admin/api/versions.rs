@@ -60,7 +60,7 @@ async fn get_version(
     Path((team, key, version)): Path<(String, String, u32)>,
 ) -> Reply<VersionSettings> {
     let (mut draft, row) = caller.read_environment(&team, &key).await?;
-    Ok(Json(VersionSettings { version, settings: Form::redacted(&draft.settings(&row, version).await?) }))
+    Ok(Json(VersionSettings { version, settings: Form::redacted(&draft.settings_as_shown(&row, version).await?) }))
 }
 
 /// List the spaces on an environment.
@@ -110,7 +110,9 @@ async fn diff(caller: Caller, Path((team, key)): Named, Query(between): Query<Be
     let from = between.from.unwrap_or(to.max(2) - 1);
     let new = draft.settings(&row, to).await.map_err(|error| error.in_field(&["to"]))?;
     let old = draft.settings(&row, from).await.map_err(|error| error.in_field(&["from"]))?;
-    Ok(Json(Diff { from, to, changes: old.differences(&new) }))
+    let mut hidden = draft.store.hidden_later(&row, from, &old).await?;
+    hidden.extend(draft.store.hidden_later(&row, to, &new).await?);
+    Ok(Json(Diff { from, to, changes: old.differences(&new, &hidden) }))
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -73,7 +73,7 @@ impl Draft {
 
     pub(crate) async fn restore(&mut self, row: &mut EnvironmentRow, number: u32) -> Result<(), Rejection> {
         claim(row)?;
-        let settings = self.settings(row, number).await.map_err(|error| error.in_field(&["version"]))?;
+        let settings = self.settings_as_shown(row, number).await.map_err(|error| error.in_field(&["version"]))?;
         self.check_grant(row, &settings)?;
         self.record("environment.restored", row).version = Some(number);
         self.add_version(row, settings).await
