@@ -195,3 +195,13 @@ async fn the_operator_can_free_an_address_of_a_removed_teams_space() {
     lab.ask("PATCH", "/spaces/asleep", json!({"addresses": []})).await;
     assert_has(&lab.reload().await, &["space asleep: added"]);
 }
+
+#[tokio::test]
+async fn an_environment_that_is_no_longer_declared_takes_no_fork() {
+    let mut lab = Lab::start_with(|lab| lab.set("teams/acme/environments/old", json!({}))).await;
+    lab.new_space("parent", "old").await;
+    lab.ask("POST", SPACES, json!({"name": "first", "fork_of": "parent"})).await;
+    lab.change("teams/acme/environments/old", json!(null)).await;
+    let reply = lab.api("POST", SPACES, json!({"name": "second", "fork_of": "parent"})).await;
+    assert_eq!(reply.problem(422, "no longer declares"), "fork_of");
+}

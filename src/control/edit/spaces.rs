@@ -37,7 +37,15 @@ impl Draft {
     ) -> Result<EnvironmentRow, Rejection> {
         let found = self.store.space(parent).await?.filter(|row| row.team == *team && row.owner != Owner::Undeclared);
         let parent = found.ok_or_else(|| Invalid::at(&["fork_of"], format!("{team} has no space `{parent}`")))?;
-        Ok(EnvironmentRow { version: parent.version, ..self.store.environment_by_id(&parent.environment).await? })
+        let environment = self.store.environment_by_id(&parent.environment).await?;
+        if environment.owner == Owner::Undeclared {
+            let why = format!(
+                "{} runs {}, which the config file no longer declares, so it takes no new spaces",
+                parent.name, environment.name
+            );
+            return Err(Invalid::at(&["fork_of"], why).into());
+        }
+        Ok(EnvironmentRow { version: parent.version, ..environment })
     }
 
     pub(crate) async fn create_space(
