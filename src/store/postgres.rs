@@ -1,14 +1,15 @@
 //! The store in PostgreSQL, which several gateways can share.
 
-use std::{str::FromStr, sync::Arc, time::Duration};
+use std::{net::IpAddr, str::FromStr, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use sqlx::{
     ConnectOptions, Connection,
     any::AnyPoolOptions,
-    postgres::{PgConnectOptions, PgListener},
+    postgres::{PgConnectOptions, PgListener, PgSslMode},
 };
 use tokio::{sync::Notify, time::timeout};
+use url::Url;
 
 use super::{Store, transaction::without_cause_chain};
 use crate::{credentials::MasterKey, model::Secret};
@@ -40,14 +41,18 @@ impl Store {
         loop {
             let listening = async {
                 let mut listener = PgListener::connect(url.expose()).await?;
+                // Left to itself, the driver connects again at once, however often that fails.
+                listener.eager_reconnect(false);
                 listener.listen(CHANNEL).await?;
-                loop {
+                changed.notify_one();
+                while listener.try_recv().await?.is_some() {
                     changed.notify_one();
-                    listener.try_recv().await?;
                 }
+                Ok::<_, sqlx::Error>(())
             };
-            let Err(error): sqlx::Result<std::convert::Infallible> = listening.await;
-            tracing::debug!(%error, "cannot listen for changes");
+            if let Err(error) = listening.await {
+                tracing::debug!(%error, "cannot listen for changes");
+            }
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
     }
@@ -60,18 +65,20 @@ fn with_safe_tls(url: &Secret) -> Result<(Secret, PgConnectOptions)> {
     // The parser's own error could quote the password.
     let options = PgConnectOptions::from_str(text).ok().filter(|_| is_postgres);
     let options = options.context("store: expected a URL such as postgres://USER:PASSWORD@HOST/DATABASE")?;
-    let host = options.get_host().trim_matches(['[', ']']);
-    let is_loopback = host.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback());
-    let is_local = options.get_socket().is_some() || host.starts_with('/') || host == "localhost" || is_loopback;
-    if is_local || text.contains("sslmode=") || text.contains("ssl-mode=") {
+    // The driver's own URL has every setting that it will use, those from `PG…` variables too.
+    let hostaddr =
+        options.to_url_lossy().query_pairs().find(|(name, _)| name == "hostaddr").map(|(_, value)| value.into_owned());
+    let is_local = |host: &str| {
+        host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
+    };
+    let has_socket = options.get_socket().is_some() || options.get_host().starts_with('/');
+    let stays_here = hostaddr.map_or(has_socket || is_local(options.get_host()), |address| is_local(&address));
+    let mut parsed = Url::parse(text).ok().context("store: expected a URL")?;
+    if stays_here || parsed.query_pairs().any(|(name, _)| name == "sslmode" || name == "ssl-mode") {
         return Ok((url.clone(), options));
     }
-    with_safe_tls(&Secret::new(format!("{text}{}sslmode=verify-full", if text.contains('?') { '&' } else { '?' })))
-        .and_then(|(url, options)| {
-            matches!(options.get_ssl_mode(), sqlx::postgres::PgSslMode::VerifyFull)
-                .then_some((url, options))
-                .context("store: set sslmode in the URL")
-        })
+    parsed.query_pairs_mut().append_pair("sslmode", "verify-full");
+    Ok((Secret::new(parsed.as_str()), options.ssl_mode(PgSslMode::VerifyFull)))
 }
 
 #[cfg(test)]
@@ -85,8 +92,21 @@ mod tests {
             ("postgresql://db.test/a?application_name=b", "VerifyFull"),
             ("postgres://db.test/a?sslmode=disable", "Disable"),
             ("postgres://127.0.0.1/a", "Prefer"),
+            ("postgres:///a?host=/run/postgresql", "Prefer"),
+            ("postgres://localhost/a?hostaddr=192.0.2.1", "VerifyFull"),
+            ("postgres:///a?host=/run/postgresql&host%61ddr=192.0.2.1", "VerifyFull"),
+            ("postgres://localhost/a?host=db.test", "VerifyFull"),
+            ("postgres://u:sslmode=@db.test/a?application_name=sslmode=#sslmode=", "VerifyFull"),
         ] {
-            assert_eq!(format!("{:?}", with_safe_tls(&Secret::new(url)).unwrap().1.get_ssl_mode()), expected);
+            assert_eq!(
+                format!(
+                    "{:?}",
+                    PgConnectOptions::from_str(with_safe_tls(&Secret::new(url)).unwrap().0.expose())
+                        .unwrap()
+                        .get_ssl_mode()
+                ),
+                expected
+            );
         }
         assert!(!with_safe_tls(&Secret::new("mysql://a:hunter2@b")).unwrap_err().to_string().contains("hunter2"));
     }

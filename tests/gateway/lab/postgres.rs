@@ -53,6 +53,10 @@ impl Postgres {
         format!("postgres://lab@localhost/postgres?host={}", self.folder.path().display())
     }
 
+    pub(crate) fn socket(&self) -> std::path::PathBuf {
+        self.folder.path().join(".s.PGSQL.5432")
+    }
+
     pub(crate) async fn resume(&mut self) {
         let mut server = self.command("postgres");
         server.args(["-D", "data", "-c", "listen_addresses=", "-c", "fsync=off", "-k"]).arg(self.folder.path());
