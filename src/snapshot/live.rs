@@ -59,7 +59,11 @@ impl Live {
 
     /// Sets whether the snapshot is stale, and returns the previous value.
     pub(crate) fn set_stale(&self, is_stale: bool) -> bool {
-        self.is_stale.swap(is_stale, SeqCst)
+        let was_stale = self.is_stale.swap(is_stale, SeqCst);
+        if is_stale && !was_stale {
+            self.recheck_all();
+        }
+        was_stale
     }
 
     /// Registers a stream to be checked on each later change to its space. It must check for earlier changes itself.
@@ -71,6 +75,10 @@ impl Live {
     /// Puts a snapshot in force, and returns how many streams it ended.
     pub(crate) fn publish(&self, snapshot: Snapshot) -> usize {
         self.snapshot.store(Arc::new(snapshot));
+        self.recheck_all()
+    }
+
+    fn recheck_all(&self) -> usize {
         let mut streams = Vec::new();
         for of_space in &self.streams {
             streams.extend(of_space.iter().map(|(_, stream)| stream.clone()));

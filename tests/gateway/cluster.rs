@@ -108,8 +108,13 @@ async fn a_restart_of_the_database_costs_no_request_and_no_write() {
 async fn past_its_grace_a_node_adds_no_key_until_the_database_is_back() {
     let (mut first, second) = two_nodes("2s").await;
     let one = second.space("one").await;
+    let (mut inbox, held) = (first.upstream.inbox("/held"), || get("https://api.stripe.com/held"));
+    let (mut keyed, _feed) = tokio::join!(one.send(held().bearer(&one["STRIPE_API_KEY"])), inbox.stream());
+    let (mut keyless, feed) = tokio::join!(one.send(held()), inbox.stream());
     first.postgres.as_mut().unwrap().stop().await;
-    until_stripe_answers(&one, 503).await;
+    assert!(next_chunk(keyed.body_mut()).await.is_err());
+    feed.send("more").await;
+    assert_eq!(next_chunk(keyless.body_mut()).await.unwrap().unwrap(), "more");
     one.call_stripe().await.refused(503, "credential_unavailable");
     one.call(get(STRIPE)).await.ok();
     assert_eq!([second.admin(get("/readyz")).await.status, second.admin(get("/healthz")).await.status], [503, 200]);
@@ -174,4 +179,25 @@ async fn a_sqlite_store_moves_to_postgres_whole() {
     std::fs::remove_dir_all(lab.path("state")).unwrap();
     lab.serve(&[]).await;
     assert_eq!(everything(&lab).await, before);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_balancer_that_accepts_and_closes_is_not_flooded() {
+    let mut lab = Lab::prepare().await;
+    lab.use_postgres().await;
+    lab.set("store_grace", json!("2s"));
+    lab.serve(&[]).await;
+    let postgres = lab.postgres.as_mut().unwrap();
+    postgres.stop().await;
+    let _ = std::fs::remove_file(postgres.socket());
+    let (balancer, mut connections) = (tokio::net::UnixListener::bind(postgres.socket()).unwrap(), 0);
+    let closing = async {
+        while balancer.accept().await.is_ok() {
+            connections += 1;
+        }
+    };
+    let outage = eventually("the grace is over", async || lab.admin(get("/readyz")).await.status == 503);
+    tokio::select! { () = closing => {}, () = outage => {} }
+    assert!((1..200).contains(&connections), "{connections}");
 }

@@ -8,7 +8,7 @@ use std::{
     task::Poll,
 };
 
-use http::request::Parts;
+use http::{StatusCode, request::Parts};
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
@@ -16,7 +16,7 @@ use super::{flow::Flows, record::Record};
 use crate::{
     audit::Decision,
     model::Target,
-    policy::{Content, Halt, Permit, Refusal, RequestView, ServerName},
+    policy::{Content, Halt, Permit, Reason, Refusal, RequestView, ServerName},
     proxy::{
         client::Caller,
         failure::upstream_failure,
@@ -116,6 +116,7 @@ impl InFlight {
             permit.recheck(&newest.version.grant)?;
         }
         self.record.subject().permit = Some(permit.clone());
+        self.check_not_stale(permit)?;
         self.record.note_decision(Decision::under(permit));
         Ok(newest)
     }
@@ -192,9 +193,20 @@ impl InFlight {
             },
             Progress::Permitted { permit, address } => {
                 permit.recheck(&space.version.grant)?;
+                self.check_not_stale(&permit)?;
                 address.map_or(Ok(()), |address| self.check_address(snapshot, &permit, address))
             }
         }
+    }
+
+    /// Another gateway may have withdrawn what only this space has: its keys, and the gateway's own answers.
+    fn check_not_stale(&self, permit: &Permit) -> Result<(), Refusal> {
+        if self.proxy().live.is_stale() && matches!(Decision::under(permit), Decision::Injected | Decision::Answered) {
+            let why = "the gateway has lost its store, so it cannot tell whether the space is still granted this. \
+                       Try again shortly";
+            return Err(Refusal::new(Reason::CredentialUnavailable, why).with_status(StatusCode::SERVICE_UNAVAILABLE));
+        }
+        Ok(())
     }
 
     fn check_address(&self, snapshot: &Snapshot, permit: &Permit, address: UpstreamAddress) -> Result<(), Refusal> {

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use http::{StatusCode, request::Parts};
+use http::request::Parts;
 
 use super::stages::{Admitted, Permitted, Upload};
 use crate::{
     audit::Decision,
-    policy::{Content, Halt, Permit, Reason, Refusal, RequestView},
+    policy::{Content, Halt, Permit, Refusal, RequestView},
     proxy::{body::Buffered, exchange::InFlight},
     snapshot::Space,
     upstream::Body,
@@ -26,11 +26,6 @@ pub(super) async fn authorize(Admitted { in_flight, space, head, body }: Admitte
     let permit = Arc::new(permit);
     let space = in_flight.hold_permit(&permit, &decided_on)?;
     let decision = Decision::under(&permit);
-    if decision != Decision::Passed && in_flight.proxy().live.is_stale() {
-        let why = "the gateway has lost its store, so it cannot tell whether the space is still granted this. \
-                   Try again shortly";
-        return Err(Refusal::new(Reason::CredentialUnavailable, why).with_status(StatusCode::SERVICE_UNAVAILABLE));
-    }
     tracing::debug!(decision = decision.word(), "permitted");
     Ok(Permitted { in_flight, space, permit, head, body })
 }
