@@ -18,7 +18,7 @@ use http::{HeaderMap, header::CONTENT_ENCODING};
 use http_body::Frame;
 use http_body_util::{BodyExt, BodyStream};
 use parking_lot::Mutex;
-use tokio::io::AsyncRead;
+use tokio::{io::AsyncRead, task::JoinHandle};
 use tokio_util::io::{StreamReader, poll_read_buf};
 
 use crate::{
@@ -28,6 +28,8 @@ use crate::{
 };
 
 const BUFFER: usize = 16 << 10;
+/// A few bytes can decode to gigabytes, with no wait for the network in which other spaces could be served.
+const DECODED_PER_TURN: usize = 64 << 10;
 /// 8 MiB, the most that RFC 9659 allows in HTTP.
 const ZSTD_WINDOW_LOG: u32 = 23;
 // The most that each decoder holds: its window, and its tables.
@@ -81,7 +83,7 @@ pub(super) fn decoded(in_flight: &InFlight, headers: &mut HeaderMap, body: Body)
     {
         headers.remove(name);
     }
-    Ok(Decoded { decoder, seen, buffer: BytesMut::new(), _memory: memory }.boxed())
+    Ok(Decoded { decoder, seen, buffer: BytesMut::new(), memory, since_pause: 0, turn: None }.boxed())
 }
 
 #[derive(Default)]
@@ -105,7 +107,10 @@ struct Decoded {
     decoder: Pin<Box<dyn AsyncRead + Send + Sync>>,
     seen: Arc<Mutex<Seen>>,
     buffer: BytesMut,
-    _memory: Reservation,
+    memory: Reservation,
+    /// How much has been decoded since the stream last had to wait.
+    since_pause: usize,
+    turn: Option<JoinHandle<()>>,
 }
 
 impl http_body::Body for Decoded {
@@ -113,9 +118,17 @@ impl http_body::Body for Decoded {
     type Error = Aborted;
 
     fn poll_frame(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Aborted>>> {
-        let Self { decoder, seen, buffer, .. } = self.get_mut();
+        let Self { decoder, seen, buffer, memory, since_pause, turn } = self.get_mut();
+        if *since_pause >= DECODED_PER_TURN {
+            let _ = ready!(Pin::new(turn.get_or_insert_with(|| memory.quota.next_turn())).poll(context));
+            (*since_pause, *turn) = (0, None);
+        }
         buffer.reserve(BUFFER);
-        let result = ready!(poll_read_buf(decoder.as_mut(), context, buffer));
+        let Poll::Ready(result) = poll_read_buf(decoder.as_mut(), context, buffer) else {
+            *since_pause = 0;
+            return Poll::Pending;
+        };
+        *since_pause += buffer.len();
         let mut seen = seen.lock();
         Poll::Ready(match result {
             Ok(1..) => Some(Ok(Frame::data(buffer.split().freeze()))),

@@ -24,6 +24,7 @@ pub(crate) struct Quota {
     requests: RateLimiter,
     certificates: RateLimiter,
     internal_calls: RateLimiter,
+    turns: tokio::sync::Mutex<()>,
     pub(crate) blocking: BlockingJobs,
     pub(crate) lookups: LookupLimit,
 }
@@ -83,6 +84,16 @@ impl Quota {
         self.take(Resource::OpenRequests, 1, limits)
     }
 
+    /// Ends when one of the space's streams may compute a little more. Between two such turns the worker serves
+    /// everybody else. It is a task, so that a stream that is no longer polled holds up no other.
+    pub(crate) fn next_turn(self: &Arc<Self>) -> tokio::task::JoinHandle<()> {
+        let quota = self.clone();
+        tokio::spawn(async move {
+            let _turn = quota.turns.lock().await;
+            tokio::task::yield_now().await;
+        })
+    }
+
     pub(crate) fn mint_certificate(&self, limits: &Limits) -> Result<(), Refusal> {
         let rate = limits.certificates_per_minute_per_space;
         if !self.certificates.admits(rate, Duration::from_secs(60)) {
@@ -134,7 +145,7 @@ impl Reservation {
 
     /// Reserves more of the same resource, as a separate reservation.
     pub(crate) fn another(&self, amount: usize) -> Result<Self, Refusal> {
-        let mut another = Self { quota: self.quota.clone(), amount: 0, ..*self };
+        let mut another = self.empty();
         another.resize(amount)?;
         Ok(another)
     }
@@ -158,6 +169,10 @@ impl Reservation {
     /// library's buffer holds them.
     pub(crate) fn attach_to(self, bytes: Bytes) -> Bytes {
         Bytes::from_owner(Reserved { bytes, _reservation: self })
+    }
+
+    pub(crate) fn empty(&self) -> Self {
+        Self { quota: self.quota.clone(), amount: 0, ..*self }
     }
 
     pub(crate) fn limit(&self) -> usize {
