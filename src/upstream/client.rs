@@ -11,10 +11,15 @@ use super::{
     Body, Failure, Lease, LookupLimit, Route, Settings, UpstreamAddress,
     connection::Connection,
     dial::{Dialer, Plan},
+    failure::says_unprocessed,
     pending::PendingDials,
     pool::Pool,
+    replay::{HasRoom, Replay},
 };
 use crate::model::Host;
+
+/// Under load, a request can meet several retiring connections in a row.
+const MOST_ATTEMPTS: usize = 10;
 
 pub(crate) struct Reply {
     pub(crate) response: Response<Incoming>,
@@ -72,37 +77,56 @@ impl Upstream {
         mut request: Box<Request<Body>>,
         lookups: &LookupLimit,
         still_allowed: impl Fn(UpstreamAddress) -> bool,
+        has_room: impl Fn() -> HasRoom,
     ) -> Result<Reply, Failure> {
-        let check =
-            |connection: &Connection| still_allowed(connection.address).then_some(()).ok_or(Failure::PrivateAddress);
         let upgrades = request.headers().contains_key(UPGRADE);
-        let has_body = !request.body().is_end_stream();
+        let (has_body, is_safe) = (!request.body().is_end_stream(), request.method().is_safe());
         // A connection is not reused after an upgrade, or after a GET or the like with a body. A server that ignores
         // such a body would read it as the start of another space's request.
-        let is_reusable = !(upgrades || has_body && request.method().is_safe());
-        let return_to = is_reusable.then(|| (self.pool.clone(), route.clone()));
-        let reply = |response, connection: Connection| Reply {
-            response,
-            lease: Lease { connection: Some(connection), return_to },
-        };
-
-        if !upgrades && let Some(mut connection) = self.pool.take(route) {
-            check(&connection)?;
-            let repeat = (!has_body && request.method().is_idempotent()).then(|| Box::new(without_body(&request)));
-            match connection.send(*request).await {
-                Ok(response) => return Ok(reply(response, connection)),
-                // The server may have closed the idle connection, so a request that is safe to resend gets a new one.
-                Err(mut error) => match error.take_message().map(Box::new).or(repeat) {
-                    Some(again) => request = again,
-                    None => return Err(Failure::Http(error.into_error())),
-                },
+        let is_reusable = !(upgrades || has_body && is_safe);
+        let (mut replay, mut may_use_pool, mut attempts) = (None, !upgrades, 0);
+        loop {
+            let pooled = if may_use_pool { self.pool.take(route) } else { None };
+            // The server may have closed an idle connection just then. A request that only reads can do no harm twice.
+            let may_repeat = pooled.is_some() && is_safe && !has_body;
+            let mut connection = match pooled {
+                Some(connection) => connection,
+                // The future is boxed, so that requests on pooled connections do not carry room for a handshake.
+                None => Box::pin(self.in_time(self.new_connection(route, lookups, upgrades))).await?,
+            };
+            if !still_allowed(connection.address) {
+                return Err(Failure::PrivateAddress);
             }
+            // Only HTTP/2 has a way for the server to say that it did not process a request.
+            let spare = (connection.is_shared() || may_repeat).then(|| Box::new(without_body(&request)));
+            if connection.is_shared() && has_body && replay.is_none() {
+                let kept = replay.insert(Replay::of(std::mem::take(request.body_mut()), has_room()));
+                *request.body_mut() = kept.start().unwrap_or_default();
+            }
+            let (unsent, error) = match connection.send(*request).await {
+                Ok(response) => {
+                    let return_to = is_reusable.then(|| (self.pool.clone(), route.clone()));
+                    return Ok(Reply { response, lease: Lease { connection: Some(connection), return_to } });
+                }
+                Err(mut error) => (error.take_message().map(Box::new), error.into_error()),
+            };
+
+            let is_unprocessed = says_unprocessed(&error);
+            if is_unprocessed {
+                self.pool.remove(route, &connection);
+            }
+            let copy = || {
+                let mut copy = spare.filter(|_| is_unprocessed || may_repeat)?;
+                if has_body {
+                    *copy.body_mut() = replay.as_ref()?.start()?;
+                }
+                Some(copy)
+            };
+            attempts += 1;
+            request = unsent.or_else(copy).filter(|_| attempts < MOST_ATTEMPTS).ok_or(Failure::Http(error))?;
+            // Where one idle connection has died, the others may have too.
+            may_use_pool = is_unprocessed;
         }
-        // The future is boxed, so that requests on pooled connections do not carry room for a handshake.
-        let mut connection = Box::pin(self.in_time(self.new_connection(route, lookups, upgrades))).await?;
-        check(&connection)?;
-        let response = connection.send(*request).await.map_err(|error| Failure::Http(error.into_error()))?;
-        Ok(reply(response, connection))
     }
 
     /// A connection that this request dials, or shares with another that is dialling the same route.

@@ -81,6 +81,10 @@ impl Connection {
         matches!(self.sender, Sender::Http2(..))
     }
 
+    pub(super) fn is_same_as(&self, other: &Self) -> bool {
+        matches!((&self.sender, &other.sender), (Sender::Http2(_, own, _), Sender::Http2(_, theirs, _)) if Arc::ptr_eq(own, theirs))
+    }
+
     pub(super) fn is_closed(&self) -> bool {
         match &self.sender {
             Sender::Http1(sender, _) => sender.is_closed(),

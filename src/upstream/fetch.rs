@@ -26,7 +26,8 @@ impl Upstream {
         // No space's request shares a connection with these.
         let route = Route { key: Some((Name::built_in("moatgate"), "".into())), ..Route::keyless(target) };
         let exchange = async {
-            let reply = self.send(&route, Box::new(request), &Default::default(), |_| true).await?;
+            let reply =
+                self.send(&route, Box::new(request), &Default::default(), |_| true, || Box::new(|| true)).await?;
             let (head, body) = reply.response.into_parts();
             let body = Limited::new(body, LARGEST_REPLY).collect().await;
             Ok((head.status, body.map_err(|_| Failure::BadResponse("is too large or was cut short"))?.to_bytes()))

@@ -10,6 +10,7 @@ mod guard;
 mod parent;
 mod pending;
 mod pool;
+mod replay;
 mod resolver;
 mod route;
 mod settings;

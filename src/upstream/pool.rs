@@ -57,6 +57,13 @@ impl Pool {
         None
     }
 
+    /// Gives no more requests to an HTTP/2 connection. Those under way go on.
+    pub(super) fn remove(&self, route: &Route, connection: &Connection) {
+        if let Some(mut entries) = self.routes.get_mut(route) {
+            entries.retain(|entry| !entry.connection.is_same_as(connection));
+        }
+    }
+
     pub(super) fn put(&self, route: &Route, connection: Connection) {
         let counted = self.counts[usize::from(route.key.is_some())].clone();
         if Arc::strong_count(&counted) > MOST_IN_ALL {

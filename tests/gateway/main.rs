@@ -41,6 +41,7 @@ mod protocols;
 mod refresh;
 mod refusals;
 mod reload;
+mod resending;
 mod server_names;
 mod settings;
 mod store;

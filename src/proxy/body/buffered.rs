@@ -39,7 +39,7 @@ impl Buffered {
     pub(crate) async fn read(in_flight: &InFlight, headers: &HeaderMap, body: Body) -> Result<Self, Refusal> {
         let limits = in_flight.limits();
         let whole_bodies = in_flight.quota().take(Resource::WholeBodies, 0, &limits)?;
-        let memory = in_flight.memory().another(0)?;
+        let memory = in_flight.memory().empty();
         let mut buffered =
             Self { data: Bytes::new(), trailers: None, rest: body, exceeded_limit: None, whole_bodies, memory };
         let (limit, deadline) = (limits.buffered_body.0, limits.body_deadline());

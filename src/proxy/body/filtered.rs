@@ -18,7 +18,7 @@ use crate::{
 };
 
 pub(crate) fn filtered(in_flight: &Arc<InFlight>, source: Body, filter: Box<dyn BodyFilter>) -> Result<Body, Refusal> {
-    let held_back = in_flight.memory().another(0)?;
+    let held_back = in_flight.memory().empty();
     Ok(Filtered { in_flight: in_flight.clone(), source, filter, held_back }.boxed())
 }
 

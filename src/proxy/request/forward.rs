@@ -17,8 +17,13 @@ pub(super) async fn forward(Keyed { in_flight, permit, key, route, mut request }
     let upstream = in_flight.proxy().live.current().upstream.clone();
     let sent = {
         let is_still_allowed = |address| in_flight.note_connected(address).is_ok();
+        // Kept chunks count against the space, and may take only half of its memory.
+        let has_room = || {
+            let memory = in_flight.memory().empty();
+            Box::new(move || memory.check_room_for(memory.limit() / 2).is_ok()) as _
+        };
         // Each future is pinned where it is made. Passed by value, it would be copied into each one that wraps it.
-        let sending = pin!(upstream.send(&route, request, &in_flight.quota().lookups, is_still_allowed));
+        let sending = pin!(upstream.send(&route, request, &in_flight.quota().lookups, is_still_allowed, has_room));
         let sending = pin!(within(upstream.settings().response_timeout, &in_flight.flows.up, sending));
         in_flight.unless_cut(sending).await?
     };

@@ -102,7 +102,7 @@ async fn copy(
 ) -> io::Result<()> {
     let no_room = |_| io::Error::from(io::ErrorKind::QuotaExceeded);
     let mut for_buffer = memory.another(SMALLEST_BUFFER).map_err(no_room)?;
-    let mut for_filter = memory.another(0).map_err(no_room)?;
+    let mut for_filter = memory.empty();
     let mut buffer = vec![0; SMALLEST_BUFFER];
     loop {
         let length = from.read(&mut buffer).await?;

@@ -7,6 +7,7 @@ pub(crate) mod aws;
 mod connection;
 mod github;
 mod postgres;
+mod retiring;
 mod space;
 mod stand_in;
 mod store;
@@ -32,6 +33,7 @@ pub(crate) use abuse::abuse;
 pub(crate) use api::*;
 pub(crate) use connection::*;
 pub(crate) use postgres::Postgres;
+pub(crate) use retiring::{Ending, RetiringServer};
 pub(crate) use space::Space;
 #[allow(unused_imports, reason = "the benchmarks use it")]
 pub(crate) use stand_in::p256_key;
