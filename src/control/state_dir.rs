@@ -25,6 +25,9 @@ const MASTER_KEY: &str = "master.key";
 /// This folder holds no secret, so spaces can mount it whole.
 const PUBLIC_FOLDER: &str = "public";
 const CA_BUNDLE: &str = "ca-bundle.pem";
+/// A file that only takes up room. It is given up if the disk is full at a start, so that the store can be opened.
+const RESERVE: &str = "reserve";
+const RESERVE_BYTES: u64 = 2 << 20;
 const ADMIN_TOKEN: &str = "admin.token";
 const ADMIN_ADDRESS: &str = "admin.address";
 
@@ -38,6 +41,12 @@ impl StateDir {
         files::create_private_folder(path)?;
         let cannot_use = || format!("cannot use the state folder {}", path.display());
         let path = path.canonicalize().with_context(cannot_use)?;
+        if free_bytes(&path) < RESERVE_BYTES && fs::remove_file(path.join(RESERVE)).is_ok() {
+            tracing::warn!(
+                "the disk of {} is full, so the gateway starts on the room that it had set aside",
+                path.display()
+            );
+        }
         let lock = File::create(path.join(LOCK)).with_context(cannot_use)?;
         // The lock is tried twice, because a command that is looking for a gateway holds it for a moment.
         let again = |_| {
@@ -49,6 +58,23 @@ impl StateDir {
             Err(TryLockError::WouldBlock) => bail!("another gateway is using the state folder {}", path.display()),
             Err(TryLockError::Error(error)) => Err(error).with_context(cannot_use),
         }
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) fn keep_reserve_if_there_is_room(&self) {
+        if free_bytes(&self.path) >= 2 * RESERVE_BYTES {
+            self.keep_reserve();
+        }
+    }
+
+    /// Sets aside as much of the reserve as there is room for.
+    pub(super) fn keep_reserve(&self) {
+        let Ok(file) = File::options().create(true).append(true).open(self.path.join(RESERVE)) else { return };
+        let length = file.metadata().map_or(0, |file| file.len()) + free_bytes(&self.path);
+        let _ = rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, length.min(RESERVE_BYTES));
     }
 
     pub(super) fn has_master_key(&self) -> bool {
@@ -141,6 +167,10 @@ impl StateDir {
             files::read(&address)?.trim().parse().with_context(|| format!("cannot read {}", address.display()))?;
         Ok((parsed, read_secret(&path.join(ADMIN_TOKEN))?))
     }
+}
+
+fn free_bytes(folder: &Path) -> u64 {
+    rustix::fs::statvfs(folder).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
 fn master_key(fixed: &FixedSettings) -> Result<Arc<MasterKey>> {
