@@ -49,6 +49,7 @@ impl Gateway {
         }
         workers.runtime.spawn(proxy.clone().sweep());
         tokio::spawn(control.clone().follow());
+        tokio::spawn(control.clone().keep_up());
         tokio::spawn(admin::accept(admin_listener, routers.admin_port(proxy.clone()), control.live.clone()));
         Ok(Self { control, proxy, listening, workers })
     }

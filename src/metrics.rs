@@ -41,7 +41,7 @@ pub(crate) struct Gauges {
     pub(crate) open_connections: usize,
     pub(crate) spaces: usize,
     pub(crate) store_generation: i64,
-    pub(crate) is_store_reachable: bool,
+    pub(crate) is_store_up: bool,
     pub(crate) ca_expiry: i64,
     pub(crate) audit_lines_lost: u64,
 }
@@ -93,7 +93,7 @@ impl Metrics {
                 "The newest change in force; the same on gateways that are in step",
                 gauges.store_generation,
             ),
-            ("store_up", "Whether the store answers", gauges.is_store_reachable.into()),
+            ("store_up", "Whether the store answers", gauges.is_store_up.into()),
             ("ca_expiry_timestamp_seconds", "When the CA expires", gauges.ca_expiry),
         ] {
             registry.register(name, help, ConstGauge::new(value));

@@ -27,7 +27,7 @@ async fn metrics(State((control, proxy)): Parts) -> impl IntoResponse {
         open_connections: proxy.open_connections(),
         spaces: snapshot.spaces.count(),
         store_generation: control.store_generation(),
-        is_store_reachable: control.is_store_reachable(),
+        is_store_up: control.is_store_up(),
         ca_expiry: snapshot.leaves.authority().expires().unix_timestamp(),
         audit_lines_lost: control.audit.lines_lost(),
     };

@@ -30,7 +30,7 @@ impl Routers {
         let complete = |routes: Router<Arc<Control>>| {
             routes
                 .layer(Extension(document.clone()))
-                .layer(middleware::from_fn_with_state(Handle::current(), run_to_the_end))
+                .layer(middleware::from_fn_with_state((control.clone(), Handle::current()), run_to_the_end))
                 .with_state(control.clone())
         };
         Self {
@@ -64,9 +64,14 @@ impl Routers {
 
 /// Answers in a task of its own, so that a client that hangs up cannot stop a change between its commit and its
 /// taking effect.
-async fn run_to_the_end(State(runtime): State<Handle>, request: Request, next: Next) -> Response {
+async fn run_to_the_end(
+    State((control, runtime)): State<(Arc<Control>, Handle)>,
+    request: Request,
+    next: Next,
+) -> Response {
     // A database that has gone silent would otherwise hold the writer's lock for good.
     let deadline = Duration::from_secs(if request.uri().path().ends_with("/reload") { 600 } else { 60 });
+    let is_write = !request.method().is_safe();
     let answering = runtime.spawn(async move { tokio::time::timeout(deadline, next.run(request)).await });
     let mut response = match answering.await {
         Ok(Ok(response)) => response,
@@ -75,6 +80,9 @@ async fn run_to_the_end(State(runtime): State<Handle>, request: Request, next: N
             Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the request failed; see the gateway's log").into_response()
         }
     };
+    if is_write && response.status() == StatusCode::SERVICE_UNAVAILABLE {
+        control.note_failed_write();
+    }
     response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     response
 }

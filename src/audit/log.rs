@@ -7,7 +7,7 @@ use std::{
     borrow::Cow,
     fs::File,
     io::{self, Write},
-    os::unix::fs::OpenOptionsExt,
+    os::unix::fs::{FileExt, OpenOptionsExt},
     path::Path,
     sync::Arc,
     time::{Duration, SystemTime},
@@ -30,7 +30,18 @@ pub(crate) type Destination = Box<dyn Write + Send>;
 pub(crate) fn open(path: Option<&Path>) -> Result<Destination> {
     let Some(path) = path else { return Ok(Box::new(io::stdout())) };
     let file = File::options().create(true).append(true).mode(files::PRIVATE).open(path);
-    Ok(Box::new(file.with_context(|| format!("cannot open {}", path.display()))?))
+    let mut file = file.with_context(|| format!("cannot open {}", path.display()))?;
+    if ends_in_mid_line(path, &file) {
+        let _ = file.write_all(b"\n");
+    }
+    Ok(Box::new(file))
+}
+
+/// A crash or a full disk may have left half a line, which would spoil the next.
+fn ends_in_mid_line(path: &Path, file: &File) -> bool {
+    let Some(last) = file.metadata().ok().and_then(|file| file.len().checked_sub(1)) else { return false };
+    let mut byte = [b'\n'];
+    File::open(path).and_then(|file| file.read_exact_at(&mut byte, last)).is_ok() && byte != *b"\n"
 }
 
 #[derive(Clone)]
@@ -50,6 +61,8 @@ struct Queue {
     reported: u64,
     next_destination: Option<Destination>,
     writing: bool,
+    /// How many batches have been written, or have failed.
+    batches: u64,
 }
 
 impl Audit {
@@ -101,9 +114,13 @@ impl Audit {
     }
 
     /// Waits a moment for queued lines to be written.
-    pub(crate) fn flush(&self) {
-        let pending = |queue: &mut Queue| queue.writing || !queue.lines.is_empty();
-        self.0.changed.wait_while_for(&mut self.0.queue.lock(), pending, Duration::from_secs(2));
+    /// False if they still are not.
+    pub(crate) fn flush(&self) -> bool {
+        let mut queue = self.0.queue.lock();
+        // A busy gateway's queue is never empty, so this waits only for the batches that hold the present lines.
+        let last_batch = queue.batches + u64::from(queue.writing) + u64::from(!queue.lines.is_empty());
+        let pending = |queue: &mut Queue| queue.batches < last_batch;
+        !self.0.changed.wait_while_for(&mut queue, pending, Duration::from_secs(2)).timed_out()
     }
 }
 
@@ -144,6 +161,7 @@ fn write_batches(shared: &Shared) {
             queue.reported += unreported
         }
         queue.writing = false;
+        queue.batches += 1;
         drop(queue);
         shared.changed.notify_all();
         std::thread::sleep(BATCH_INTERVAL);

@@ -2,12 +2,14 @@
 
 mod draft;
 mod edit;
+mod outbox;
 mod publish;
 mod rejection;
 mod reload;
 mod start;
 mod state;
 mod state_dir;
+mod upkeep;
 
 pub(crate) use draft::Draft;
 pub(crate) use edit::{MOST_OUTPUT, Progress, Receipt, Setup};

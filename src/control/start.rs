@@ -1,6 +1,6 @@
 //! Opening the state folder and the store, and compiling the first snapshot.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use arc_swap::ArcSwap;
@@ -9,6 +9,7 @@ use tokio::sync::Mutex;
 use super::{
     Control, Draft, ListenAddresses, StateDir,
     draft::CONFIG,
+    outbox::Outbox,
     publish::SnapshotBuilder,
     reload::{reconcile, refresh},
     state::{SyncState, WriterState},
@@ -57,14 +58,16 @@ impl Control {
         let ca_bundle = builder.state_dir.stage_ca_bundle(&snapshot)?;
         let sync_state =
             SyncState { cursor: draft.store.cursor().await?, confirmed: tokio::time::Instant::now(), failure: None };
-        draft.store.commit().await?;
-        for event in &draft.events {
-            audit.record(event);
-        }
+        let outbox = Outbox::new(audit.clone(), builder.state_dir.path());
+        outbox.recover(&mut draft.store, draft.config.audit_file.as_deref(), Duration::ZERO).await?;
+        outbox.commit(draft.store, &draft.events).await?;
         for file in ca_bundle {
             file.put_in_place()?;
         }
-        builder.state_dir.announce(listening.admin)?;
+        if let Err(error) = builder.state_dir.announce(listening.admin) {
+            tracing::error!("traffic is served, but commands will not find this gateway: {error:#}");
+        }
+        builder.state_dir.keep_reserve_if_there_is_room();
         let writer = Mutex::new(WriterState { versions, refreshing: refresh::start(&draft.config, &audit) });
         Ok(Self {
             live: Arc::new(Live::new(snapshot)),
@@ -75,6 +78,9 @@ impl Control {
             origin,
             builder,
             store,
+            outbox,
+            write_failed: Default::default(),
+            takes_writes: true.into(),
             writer,
             reporting: Mutex::default(),
             sync_state: sync_state.into(),

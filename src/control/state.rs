@@ -1,13 +1,24 @@
 //! What control keeps while the gateway runs.
 
-use std::sync::Arc;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use anyhow::{Result, anyhow};
 use arc_swap::ArcSwap;
-use tokio::{sync::Mutex, task::JoinSet, time::Instant};
+use tokio::{
+    sync::{Mutex, Notify},
+    task::JoinSet,
+    time::Instant,
+};
 
 use super::{
     Draft,
+    outbox::Outbox,
     publish::{SnapshotBuilder, Versions},
 };
 use crate::{
@@ -28,6 +39,9 @@ pub(crate) struct Control {
     pub(super) origin: Origin,
     pub(super) builder: SnapshotBuilder,
     pub(super) store: Store,
+    pub(super) outbox: Outbox,
+    pub(super) write_failed: Notify,
+    pub(super) takes_writes: AtomicBool,
     /// The writer's lock, which a change holds from its first read until it is in force.
     pub(super) writer: Mutex<WriterState>,
     /// Spaces' set-up reports take turns, so that together they use one connection to the store.
@@ -75,8 +89,8 @@ impl Control {
         self.sync_state.lock().cursor.generation
     }
 
-    pub(crate) fn is_store_reachable(&self) -> bool {
-        self.check_reachable().is_ok()
+    pub(crate) fn is_store_up(&self) -> bool {
+        self.check_reachable().is_ok() && self.takes_writes.load(Relaxed)
     }
 
     pub(crate) async fn sources(&self) -> Sources {
@@ -85,7 +99,13 @@ impl Control {
 
     pub(crate) async fn stop(&self) {
         self.builder.state_dir.withdraw();
+        let _ = tokio::time::timeout(
+            Duration::from_secs(2),
+            self.outbox.settle(&self.store, self.config().audit_file.as_deref()),
+        )
+        .await;
         self.store.close().await;
+        self.builder.state_dir.keep_reserve();
         self.audit.flush();
     }
 }

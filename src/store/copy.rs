@@ -6,8 +6,16 @@ use sqlx::{AssertSqlSafe, Column, Row, query};
 use super::Store;
 
 /// Each table is listed after those that it refers to.
-const TABLES: [&str; 7] =
-    ["environments", "versions", "spaces", "revoked_legacy_keys", "setups", "setup_output", "declarations"];
+const TABLES: [&str; 8] = [
+    "environments",
+    "versions",
+    "spaces",
+    "revoked_legacy_keys",
+    "setups",
+    "setup_output",
+    "declarations",
+    "pending_events",
+];
 const ROWS_PER_INSERT: usize = 64;
 
 impl Store {

@@ -10,6 +10,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/0001_environments.sql"),
     include_str!("migrations/0002_setup.sql"),
     include_str!("migrations/0003_changes.sql"),
+    include_str!("migrations/0004_pending_events.sql"),
 ];
 
 impl Store {

@@ -108,3 +108,46 @@ async fn output_that_nobody_reads_stops_no_traffic() {
     }
     dev.call(get(STRIPE)).await.ok();
 }
+
+#[tokio::test]
+async fn the_line_for_a_change_waits_in_the_store_while_the_log_fails() {
+    let mut lab = Lab::start().await;
+    lab.change("audit/file", json!("/dev/full")).await;
+    lab.ask("POST", "/spaces/dev/rotate", serde_json::Value::Null).await;
+    eventually("it says so", async || lab.log().contains("cannot write the audit log")).await;
+    lab.change("audit/file", json!("audit.jsonl")).await;
+    lab.audited(json!({"event": "space.rotated", "space": "dev"})).await;
+}
+
+#[tokio::test]
+#[ignore = "needs root, to mount a small disk"]
+async fn with_its_disk_full_the_gateway_says_so_and_starts_again() {
+    struct Mounted(std::path::PathBuf);
+    impl Drop for Mounted {
+        fn drop(&mut self) {
+            let _ = std::process::Command::new("umount").arg("-l").arg(&self.0).status();
+        }
+    }
+    let mut lab = Lab::prepare().await;
+    std::fs::create_dir(lab.path("state")).unwrap();
+    run(clean_command("mount", &lab.path("")).args(["-t", "tmpfs", "-o", "size=8m", "tmpfs", "state"])).await.success();
+    let (_disk, filler) = (Mounted(lab.path("state")), lab.path("state/filler"));
+    let fill = || std::fs::write(&filler, vec![0; 9 << 20]).unwrap_err();
+    let is_up = async |lab: &Lab| lab.admin(get("/metrics")).await.text().contains("moatgate_store_up 1");
+    lab.serve(&[]).await;
+    for _ in 0..2 {
+        lab.signal(rustix::process::Signal::TERM);
+        lab.exit_status().await;
+        fill();
+        lab.serve(&[]).await;
+        lab.space("dev").await.call_stripe().await.ok();
+    }
+
+    fill();
+    let rotate = async |lab: &Lab| lab.api("POST", "/spaces/ci/rotate", serde_json::Value::Null).await.status;
+    eventually("a write fails", async || rotate(&lab).await == 503).await;
+    eventually("the metric says so", async || !is_up(&lab).await).await;
+    std::fs::remove_file(&filler).unwrap();
+    eventually("the metric recovers", async || is_up(&lab).await).await;
+    assert_eq!(rotate(&lab).await, 200);
+}

@@ -70,6 +70,11 @@ async fn after_a_kill_every_acknowledged_write_is_there_and_none_is_half_applied
             );
         }
     }
+    lab.audited(json!({"environment": "web", "event": "environment.saved", "version": version})).await;
+    let saves = lab.whole_audit().into_iter().filter(|line| line["event"] == "environment.saved");
+    let mut recorded: Vec<_> = saves.map(|line| line["version"].as_u64().unwrap()).collect();
+    recorded.sort_unstable();
+    assert_eq!(recorded, (2..=version).collect::<Vec<_>>(), "each save has one audit line");
     assert!(version > 10, "the kills came too early to test anything");
 }
 

@@ -79,10 +79,7 @@ impl Control {
             return Ok(None);
         }
         let receipt = draft.note_progress(&space, progress).await?;
-        draft.store.commit().await?;
-        for event in &draft.events {
-            self.audit.record(event);
-        }
+        self.outbox.commit(draft.store, &draft.events).await?;
         Ok(Some(receipt))
     }
 }

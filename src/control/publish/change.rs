@@ -48,11 +48,8 @@ impl Change<'_> {
         let touched: ChangedSpaces = rebuilt.is_none().then(|| changed.iter().map(|(name, _)| name.clone()).collect());
         let is_news = touched.as_ref().is_none_or(|names| !names.is_empty());
         let cursor = if is_news { draft.store.log_change(touched).await? } else { draft.store.cursor().await? };
-        draft.store.commit().await?;
+        control.outbox.commit(draft.store, &draft.events).await?;
         control.sync_state.lock().cursor = cursor;
-        for event in &draft.events {
-            control.audit.record(event);
-        }
         match rebuilt {
             Some((spaces, versions)) => {
                 writer.versions = versions;

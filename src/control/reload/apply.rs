@@ -35,7 +35,10 @@ impl Control {
         self.metrics.count_reload(result.is_ok());
         match &result {
             Ok(report) => tracing::info!("{report}"),
-            Err(error) => tracing::error!("reload rejected, the old config still serves: {error:#}"),
+            Err(error) => {
+                tracing::error!("reload rejected, the old config still serves: {error:#}");
+                self.note_failed_write();
+            }
         }
         let kind = if result.is_ok() { "config.reloaded" } else { "config.rejected" };
         self.audit.record(&Event::new(kind, actor));
@@ -74,7 +77,7 @@ impl Control {
         report.add_differences((&self.config(), &old), (&config, &snapshot));
 
         let cursor = draft.store.cursor().await?;
-        draft.store.commit().await?;
+        self.outbox.commit(draft.store, &draft.events).await?;
         for file in ca_bundle {
             // The reload is committed, so it can no longer be rejected.
             if let Err(error) = file.put_in_place() {
@@ -85,9 +88,6 @@ impl Control {
         *writer = WriterState { versions, refreshing: refresh::start(&config, &self.audit) };
         self.config.store(config);
         self.audit.send_to(destination);
-        for event in &draft.events {
-            self.audit.record(event);
-        }
         report.streams_ended = self.live.publish(snapshot);
         Ok(report)
     }

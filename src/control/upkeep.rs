@@ -1,0 +1,55 @@
+//! What control does to the store in the background: settling audit lines, and finding out whether writes work.
+
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+
+use tokio::time::timeout;
+
+use super::Control;
+
+const INTERVAL: Duration = Duration::from_millis(500);
+/// A line that is still in the store after this long has been lost on its way to the log.
+const LOST_AFTER: Duration = Duration::from_secs(5);
+const STORE_TIMEOUT: Duration = Duration::from_secs(30);
+
+impl Control {
+    pub(crate) async fn keep_up(self: Arc<Self>) {
+        let recovering = async {
+            loop {
+                tokio::time::sleep(LOST_AFTER).await;
+                let recovery = async {
+                    let mut draft = self.read().await?;
+                    self.outbox.recover(&mut draft.store, draft.config.audit_file.as_deref(), LOST_AFTER).await
+                };
+                let _ = timeout(STORE_TIMEOUT, recovery).await;
+            }
+        };
+        let settling = async {
+            loop {
+                let is_in_doubt = timeout(INTERVAL, self.write_failed.notified()).await.is_ok();
+                let settled =
+                    timeout(STORE_TIMEOUT, self.outbox.settle(&self.store, self.config().audit_file.as_deref())).await;
+                if is_in_doubt || !matches!(settled, Ok(Ok(()))) || !self.takes_writes.load(Relaxed) {
+                    self.probe_writes().await;
+                }
+            }
+        };
+        tokio::join!(recovering, settling);
+    }
+
+    /// Has the store checked for whether it takes writes at all, which `store_up` then shows.
+    pub(crate) fn note_failed_write(&self) {
+        self.write_failed.notify_one();
+    }
+
+    async fn probe_writes(&self) {
+        let Ok(probed) = timeout(STORE_TIMEOUT, self.store.try_writing()).await else { return };
+        match (self.takes_writes.swap(probed.is_ok(), Relaxed), probed) {
+            (true, Err(error)) => tracing::error!("the store takes no writes; traffic goes on: {error}"),
+            (false, Ok(())) => tracing::info!("the store takes writes again"),
+            _ => {}
+        }
+    }
+}
