@@ -13,3 +13,8 @@ pub(crate) fn reloading() {
 pub(crate) fn stopping() {
     let _ = notify(&[NotifyState::Stopping]);
 }
+
+/// Makes another process the service's main one.
+pub(crate) fn hand_over_to(process: i32) {
+    let _ = notify(&[NotifyState::MainPid(process.cast_unsigned())]);
+}

@@ -3,7 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::Router;
-use futures_util::future::{AbortHandle, Abortable};
+use futures_util::{
+    TryFutureExt,
+    future::{AbortHandle, Abortable},
+};
+use http::{HeaderValue, header::CONNECTION};
 use hyper::{Request, body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use socket2::SockRef;
@@ -12,6 +16,7 @@ use tokio::{
     sync::Notify,
     time::timeout,
 };
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tower::ServiceExt;
 
 use super::connections::{Connection, Connections};
@@ -24,31 +29,68 @@ const LARGEST_HEAD: usize = 64 << 10;
 /// A client that takes nothing of its reply for this long is dropped.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub(crate) async fn accept(listener: TcpListener, router: Router, live: Arc<Live>) {
+#[derive(Clone, Default)]
+pub(crate) struct AdminPort {
+    closing: CancellationToken,
+    tasks: TaskTracker,
+}
+
+impl AdminPort {
+    pub(crate) fn start(listener: TcpListener, router: Router, live: Arc<Live>) -> Self {
+        let port = Self::default();
+        port.tasks.spawn(accept(port.clone(), listener, router, live));
+        port
+    }
+
+    /// Each open connection is closed after its next request.
+    pub(crate) fn stop_accepting(&self) {
+        self.closing.cancel();
+        self.tasks.close();
+    }
+
+    pub(crate) async fn until_unused(&self) {
+        self.tasks.wait().await;
+    }
+}
+
+async fn accept(port: AdminPort, listener: TcpListener, router: Router, live: Arc<Live>) {
     let connections = Connections::default();
-    loop {
-        let Ok((stream, peer)) = listener.accept().await else {
+    while let Some(accepted) = port.closing.run_until_cancelled(listener.accept()).await {
+        let Ok((stream, peer)) = accepted else {
             tokio::time::sleep(ACCEPT_BACKOFF).await;
             continue;
         };
         let limits = live.current().limits;
         let (closer, closed) = AbortHandle::new_pair();
         if let Some(connection) = connections.admit(peer.ip(), closer, limits.admin_connections.get() as usize) {
-            tokio::spawn(Abortable::new(serve(stream, connection, router.clone(), limits), closed));
+            port.tasks
+                .spawn(Abortable::new(serve(stream, connection, router.clone(), limits, port.closing.clone()), closed));
         }
         // A burst of arrivals must not push out a connection before its token has been read.
         tokio::task::yield_now().await;
     }
 }
 
-async fn serve(stream: TcpStream, connection: Arc<Connection>, router: Router, limits: Limits) {
+async fn serve(
+    stream: TcpStream,
+    connection: Arc<Connection>,
+    router: Router,
+    limits: Limits,
+    closing: CancellationToken,
+) {
     sockets::tune(&stream);
     let _ = SockRef::from(&stream).set_tcp_user_timeout(Some(WRITE_TIMEOUT));
     let first_request = Notify::new();
     let service = service_fn(|mut request: Request<Incoming>| {
         first_request.notify_one();
         request.extensions_mut().insert(connection.clone());
-        router.clone().oneshot(request)
+        let is_last = closing.is_cancelled();
+        router.clone().oneshot(request).map_ok(move |mut response| {
+            if is_last {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            response
+        })
     });
     let serving = http1::Builder::new()
         .timer(TokioTimer::new())

@@ -12,6 +12,6 @@ mod routers;
 pub(crate) mod views;
 
 pub(crate) use api::keys;
-pub(crate) use listener::accept;
+pub(crate) use listener::AdminPort;
 pub(crate) use problem::Problem;
 pub(crate) use routers::Routers;

@@ -15,7 +15,7 @@ use tracing::level_filters::LevelFilter;
 
 use super::{logging, output::tell};
 use crate::config::{Config, Origin};
-use crate::gateway::Gateway;
+use crate::gateway::{Gateway, Takeover};
 use crate::model::{Name, did_you_mean};
 use crate::services::catalogue;
 
@@ -64,7 +64,7 @@ pub(super) async fn execute(args: Args, origin: Origin) -> Result<ExitCode> {
     }
     // Standard output belongs to the command, so audit lines are discarded unless the config names a file.
     config.audit_file.get_or_insert("/dev/null".into());
-    let gateway = Gateway::start(origin, &document, config).await?;
+    let gateway = Gateway::start(origin, &document, config, Takeover::IfDraining).await?;
 
     let snapshot = gateway.control.live.snapshot();
     let space = snapshot.spaces.named(&name);

@@ -12,7 +12,7 @@ use crate::shell;
 use crate::{
     config::{Config, Origin},
     control,
-    gateway::Gateway,
+    gateway::{Gateway, Takeover},
     snapshot::Limits,
     systemd,
 };
@@ -21,12 +21,15 @@ use crate::{
 ///
 /// Audit lines go to standard output unless audit.file is set, and diagnostics to standard error
 /// (RUST_LOG=debug for more). SIGHUP reloads. SIGTERM and Ctrl-C let open requests finish for up
-/// to proxy.drain_timeout; a second one exits at once.
+/// to proxy.drain_timeout; a second one exits at once. SIGUSR2 starts the program anew with --replace.
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// Reload whenever the config file, or a secret file that it names, changes
     #[arg(long)]
     watch: bool,
+    /// Take over from the gateway that has the same state_dir, with no connection refused or cut
+    #[arg(long)]
+    replace: bool,
 }
 
 pub(super) async fn execute(args: Args, origin: Origin, given: Option<&Path>) -> Result<()> {
@@ -37,13 +40,15 @@ pub(super) async fn execute(args: Args, origin: Origin, given: Option<&Path>) ->
         Origin::File(path) => args.watch.then(|| path.clone()),
     };
     let mut hangup = signal(SignalKind::hangup())?;
+    let mut restart = signal(SignalKind::user_defined2())?;
     let document = origin.read()?;
     let config = Config::load(&document).await?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut stop_signal = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
     raise_descriptor_limit(&config.limits);
 
-    let gateway = Gateway::start(origin, &document, config).await?;
+    let takeover = if args.replace { Takeover::Always } else { Takeover::IfDraining };
+    let mut gateway = Gateway::start(origin, &document, config, takeover).await?;
     drop(document);
     if let Some(path) = watched {
         control::watch(gateway.control.clone(), path).await;
@@ -57,12 +62,31 @@ pub(super) async fn execute(args: Args, origin: Origin, given: Option<&Path>) ->
     tell(welcome(&gateway, given));
     systemd::ready();
 
-    stop_signal().await;
-    systemd::stopping();
+    let restarting = async {
+        while restart.recv().await.is_some() {
+            start_successor(args.replace);
+        }
+    };
+    let is_replaced = tokio::select! {
+        () = gateway.until_replaced() => true,
+        () = restarting => false,
+        () = stop_signal() => false,
+    };
+    if is_replaced {
+        tracing::info!("a new gateway has taken over; this one exits when its connections have ended");
+        tokio::select! {
+            finished = gateway.finish_connections() => if let Err(error) = finished {
+                tracing::error!("cannot follow the new gateway: {error:#}");
+            },
+            () = stop_signal() => {}
+        }
+    } else {
+        systemd::stopping();
+    }
     let deadline = gateway.control.config().drain_timeout;
     tracing::info!("draining for up to {}; signal again to exit now", humantime::format_duration(deadline));
     tokio::select! {
-        _ = tokio::time::timeout(deadline, gateway.proxy.drain()) => {}
+        _ = tokio::time::timeout(deadline, gateway.drain()) => {}
         () = stop_signal() => {}
     }
     gateway.stop().await;
@@ -79,6 +103,15 @@ fn raise_descriptor_limit(limits: &Limits) {
         tracing::warn!(
             "one space could use all {most} descriptors; raise the hard limit (ulimit -Hn), or lower [limits]"
         );
+    }
+}
+
+/// Runs the command line that started this gateway, and so whichever binary has that name by now.
+fn start_successor(has_flag: bool) {
+    let mut arguments = std::env::args_os();
+    let mut command = tokio::process::Command::new(arguments.next().unwrap_or_default());
+    if let Err(error) = command.args(arguments).args((!has_flag).then_some("--replace")).spawn() {
+        tracing::error!(%error, "cannot start a new gateway, so this one goes on");
     }
 }
 

@@ -27,8 +27,8 @@ impl Control {
         document: &Document,
         config: Config,
         listening: ListenAddresses,
+        state_dir: StateDir,
     ) -> Result<Self> {
-        let state_dir = StateDir::open(&config.fixed.state_dir)?;
         let had_master_key = state_dir.has_master_key();
         let store = state_dir.open_store(&config.fixed).await?;
         let (transaction, was_empty) = store.upgrade().await?;
@@ -81,6 +81,8 @@ impl Control {
             outbox,
             write_failed: Default::default(),
             takes_writes: true.into(),
+            is_replaced: false.into(),
+            reloaded: Default::default(),
             writer,
             reporting: Mutex::default(),
             sync_state: sync_state.into(),

@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Result, anyhow};
 use arc_swap::ArcSwap;
 use tokio::{
-    sync::{Mutex, Notify},
+    sync::{Mutex, Notify, watch},
     task::JoinSet,
     time::Instant,
 };
@@ -42,6 +42,9 @@ pub(crate) struct Control {
     pub(super) outbox: Outbox,
     pub(super) write_failed: Notify,
     pub(super) takes_writes: AtomicBool,
+    /// A newer process has the state folder, and this one only finishes its connections.
+    pub(super) is_replaced: AtomicBool,
+    pub(super) reloaded: watch::Sender<()>,
     /// The writer's lock, which a change holds from its first read until it is in force.
     pub(super) writer: Mutex<WriterState>,
     /// Spaces' set-up reports take turns, so that together they use one connection to the store.
@@ -97,15 +100,28 @@ impl Control {
         self.sources.lock().await.clone()
     }
 
+    pub(crate) fn note_replaced(&self) {
+        self.is_replaced.store(true, Relaxed);
+    }
+
+    /// Changes with each reload that succeeds.
+    pub(crate) fn reloads(&self) -> watch::Receiver<()> {
+        self.reloaded.subscribe()
+    }
+
     pub(crate) async fn stop(&self) {
-        self.builder.state_dir.withdraw();
+        if !self.is_replaced.load(Relaxed) {
+            self.builder.state_dir.withdraw();
+        }
         let _ = tokio::time::timeout(
             Duration::from_secs(2),
             self.outbox.settle(&self.store, self.config().audit_file.as_deref()),
         )
         .await;
         self.store.close().await;
-        self.builder.state_dir.keep_reserve();
+        if !self.is_replaced.load(Relaxed) {
+            self.builder.state_dir.keep_reserve();
+        }
         self.audit.flush();
     }
 }

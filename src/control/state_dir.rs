@@ -33,11 +33,12 @@ const ADMIN_ADDRESS: &str = "admin.address";
 
 pub(crate) struct StateDir {
     path: PathBuf,
-    _lock: File,
+    lock: File,
 }
 
 impl StateDir {
-    pub(super) fn open(path: &Path) -> Result<Self> {
+    /// `inherited` is the lock of the gateway that this one replaces.
+    pub(crate) fn open(path: &Path, inherited: Option<File>) -> Result<Self> {
         files::create_private_folder(path)?;
         let cannot_use = || format!("cannot use the state folder {}", path.display());
         let path = path.canonicalize().with_context(cannot_use)?;
@@ -47,6 +48,9 @@ impl StateDir {
                 path.display()
             );
         }
+        if let Some(lock) = inherited {
+            return Ok(Self { path, lock });
+        }
         let lock = File::create(path.join(LOCK)).with_context(cannot_use)?;
         // The lock is tried twice, because a command that is looking for a gateway holds it for a moment.
         let again = |_| {
@@ -54,13 +58,20 @@ impl StateDir {
             lock.try_lock()
         };
         match lock.try_lock().or_else(again) {
-            Ok(()) => Ok(Self { path, _lock: lock }).inspect(Self::withdraw),
-            Err(TryLockError::WouldBlock) => bail!("another gateway is using the state folder {}", path.display()),
+            Ok(()) => Ok(Self { path, lock }).inspect(Self::withdraw),
+            Err(TryLockError::WouldBlock) => bail!(
+                "another gateway is using the state folder {}; `serve --replace` takes over from a running one",
+                path.display()
+            ),
             Err(TryLockError::Error(error)) => Err(error).with_context(cannot_use),
         }
     }
 
-    pub(super) fn path(&self) -> &Path {
+    pub(crate) fn share_lock(&self) -> std::io::Result<File> {
+        self.lock.try_clone()
+    }
+
+    pub(crate) fn path(&self) -> &Path {
         &self.path
     }
 
@@ -97,7 +108,7 @@ impl StateDir {
         let file = Self::store_in(&fixed.state_dir);
         ensure!(file.exists(), "there is no store at {}", file.display());
         let _stopped =
-            Self::open(&fixed.state_dir).context("stop the gateway first, so that no write is left behind")?;
+            Self::open(&fixed.state_dir, None).context("stop the gateway first, so that no write is left behind")?;
         let (from, to) =
             (Store::in_file(&file, master_key(fixed)?).await?, Store::in_postgres(url, master_key(fixed)?).await?);
         let copied = from.copy_to(&to).await;

@@ -19,6 +19,9 @@ impl Control {
         let recovering = async {
             loop {
                 tokio::time::sleep(LOST_AFTER).await;
+                if self.is_replaced.load(Relaxed) {
+                    return;
+                }
                 let recovery = async {
                     let mut draft = self.read().await?;
                     self.outbox.recover(&mut draft.store, draft.config.audit_file.as_deref(), LOST_AFTER).await

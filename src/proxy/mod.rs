@@ -13,7 +13,7 @@ mod request;
 mod state;
 mod tunnel;
 
-pub(crate) use ingress::{Listener, accept};
+pub(crate) use ingress::{Listener, start_accepting};
 pub(crate) use request::{Explanation, explain};
 pub(crate) use state::Proxy;
 #[cfg(any(test, fuzzing))]

@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicU8, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU8, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -27,6 +27,9 @@ pub(crate) struct Proxy {
     /// Every connection and tunnel, so that shutdown can wait for them.
     pub(super) tasks: TaskTracker,
     pub(super) draining: CancellationToken,
+    /// Ends the accept loops, on a drain or a replacement.
+    pub(super) closing: CancellationToken,
+    is_replaced: AtomicBool,
     pub(super) slots: Arc<ConnectionSlots>,
     pub(super) unidentified_lines: UnidentifiedLines,
     /// The seconds for which the gateway still counts as overloaded, after a connection could not be accepted.
@@ -35,13 +38,16 @@ pub(crate) struct Proxy {
 
 impl Proxy {
     pub(crate) fn new(live: Arc<Live>, audit: Audit, metrics: Arc<Metrics>, internal: axum::Router) -> Arc<Self> {
+        let draining = CancellationToken::new();
         Arc::new(Self {
             live,
             audit,
             metrics,
             internal,
             tasks: TaskTracker::new(),
-            draining: CancellationToken::new(),
+            closing: draining.child_token(),
+            draining,
+            is_replaced: false.into(),
             slots: Arc::default(),
             unidentified_lines: UnidentifiedLines::default(),
             overloaded_for: AtomicU8::new(0),
@@ -66,6 +72,20 @@ impl Proxy {
     /// Stops accepting, closes idle connections, and waits for the rest to end.
     pub(crate) async fn drain(&self) {
         self.draining.cancel();
+        self.until_unused().await;
+    }
+
+    /// Stops accepting. Closing an idle connection could cross with a request, so each is closed after its next one.
+    pub(crate) fn note_replaced(&self) {
+        self.is_replaced.store(true, Relaxed);
+        self.closing.cancel();
+    }
+
+    pub(super) fn is_replaced(&self) -> bool {
+        self.is_replaced.load(Relaxed)
+    }
+
+    pub(crate) async fn until_unused(&self) {
         self.tasks.close();
         self.tasks.wait().await;
     }

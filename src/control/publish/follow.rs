@@ -1,4 +1,5 @@
-//! Keeping up with what other gateways write to a shared store, and noticing when that is impossible.
+//! Keeping up with what other gateways write to the store, and noticing when that is impossible. SQLite too has a
+//! second gateway, while one replaces another.
 
 use std::{sync::Arc, time::Duration};
 
@@ -18,9 +19,6 @@ const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(60);
 
 impl Control {
     pub(crate) async fn follow(self: Arc<Self>) {
-        if !self.store.is_shared() {
-            return;
-        }
         let changed = Notify::new();
         let polling = async {
             loop {
@@ -37,7 +35,7 @@ impl Control {
         };
         // Staleness is checked in a loop of its own, because the polling loop may hang on the store.
         let timing = async {
-            loop {
+            while self.store.is_shared() {
                 tokio::time::sleep(POLL_INTERVAL / 4).await;
                 let is_stale = self.sync_state.lock().confirmed.elapsed() > self.config().store_grace;
                 if !self.live.set_stale(is_stale) && is_stale {
@@ -50,10 +48,10 @@ impl Control {
         tokio::join!(self.store.listen(&changed), polling, timing);
     }
 
-    /// Catches up with a shared store, so that a caller sees here what it has just written on another gateway. During
+    /// Catches up with the store, so that a caller sees here what it has just written on another gateway. During
     /// an outage it returns at once.
     pub(crate) async fn sync_if_reachable(&self) {
-        if self.store.is_shared() && self.check_reachable().is_ok() {
+        if self.check_reachable().is_ok() {
             let _ = self.sync().await;
         }
     }

@@ -1,14 +1,17 @@
 //! Reading the config again, and putting it in force whole or not at all.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{reconcile, refresh};
 use crate::{
     audit::{self, Destination, Event},
     config::{Config, Document, Sources},
-    control::{Control, Draft, draft::CONFIG, state::WriterState},
+    control::{Control, Draft, Rejection, draft::CONFIG, state::WriterState},
     describe::Report,
     model::Invalid,
     systemd,
@@ -25,6 +28,10 @@ pub(crate) struct StoreUnreachable(anyhow::Error);
 impl Control {
     /// Reads the config again. On an error the old one goes on serving.
     pub(crate) async fn reload(&self, actor: &str) -> Result<Report> {
+        ensure!(
+            !self.is_replaced.load(Relaxed),
+            "this process has been replaced; send the reload again, to the new one"
+        );
         systemd::reloading();
         // The audit file is reopened even if the reload is then rejected, or a rotated file would go on growing.
         if let Ok(reopened) = audit::open(self.config().audit_file.as_deref()) {
@@ -34,7 +41,10 @@ impl Control {
         systemd::ready();
         self.metrics.count_reload(result.is_ok());
         match &result {
-            Ok(report) => tracing::info!("{report}"),
+            Ok(report) => {
+                tracing::info!("{report}");
+                self.reloaded.send_replace(());
+            }
             Err(error) => {
                 tracing::error!("reload rejected, the old config still serves: {error:#}");
                 self.note_failed_write();
@@ -43,6 +53,24 @@ impl Control {
         let kind = if result.is_ok() { "config.reloaded" } else { "config.rejected" };
         self.audit.record(&Event::new(kind, actor));
         result
+    }
+
+    /// In a process that has been replaced, puts in force the config that its successor has. It writes nothing.
+    pub(crate) async fn follow_config(&self) -> Result<()> {
+        let config = Arc::new(Config::load(&self.origin.read()?).await?);
+        let authority = Authority::load(&config.ca_dir)?;
+        self.audit.send_to(audit::open(config.audit_file.as_deref())?);
+        let mut writer = self.writer.lock().await;
+        let mut draft = Draft::new(self.store.read().await?, config.clone(), CONFIG);
+        draft.is_following = true;
+        let (cursor, rows) = (draft.store.cursor().await?, draft.store.all_spaces().await?);
+        let (spaces, versions) = draft.compile_spaces(rows).await.map_err(Rejection::into_error)?;
+        let snapshot = self.builder.snapshot(&config, authority, Some(&self.live.snapshot()), spaces)?;
+        self.sync_state.lock().cursor = cursor;
+        *writer = WriterState { versions, refreshing: refresh::start(&config, &self.audit) };
+        self.config.store(config);
+        self.live.publish(snapshot);
+        Ok(())
     }
 
     async fn try_reload(&self) -> Result<Report> {

@@ -36,9 +36,14 @@ pub(crate) enum Listener {
     Transparent { port: u16 },
 }
 
-/// Serves a listener until the gateway drains.
-pub(crate) async fn accept(proxy: Arc<Proxy>, listener: TcpListener, kind: Listener) {
-    while let Some(accepted) = proxy.draining.run_until_cancelled(listener.accept()).await {
+/// Serves a listener until the gateway drains or is replaced.
+pub(crate) fn start_accepting(proxy: &Arc<Proxy>, listener: TcpListener, kind: Listener) {
+    // The loop counts as a connection, or a drain could end just as it accepts one.
+    proxy.tasks.spawn(accept(proxy.clone(), listener, kind));
+}
+
+async fn accept(proxy: Arc<Proxy>, listener: TcpListener, kind: Listener) {
+    while let Some(accepted) = proxy.closing.run_until_cancelled(listener.accept()).await {
         let problem = match accepted {
             Ok((stream, peer)) => {
                 let (closer, closed) = AbortHandle::new_pair();

@@ -7,4 +7,4 @@ mod origin;
 mod serve;
 mod transparent;
 
-pub(crate) use listener::{Listener, accept};
+pub(crate) use listener::{Listener, start_accepting};

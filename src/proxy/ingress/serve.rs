@@ -2,11 +2,11 @@
 
 use std::{
     pin::{Pin, pin},
-    sync::atomic::Ordering::Relaxed,
+    sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
 };
 
-use futures_util::future::{Either, select};
+use futures_util::future::select;
 use http::Request;
 use hyper::{
     body::Incoming,
@@ -14,7 +14,10 @@ use hyper::{
     service::service_fn,
 };
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    sync::Notify,
+};
 
 use crate::{
     proxy::{body::UPLOAD_WINDOW, client::ClientConnection, request::pipeline::Responding, state::Proxy},
@@ -53,6 +56,8 @@ pub(super) async fn http1(proxy: &Proxy, socket: impl Socket, handler: impl Hand
 
 pub(super) async fn http2(client: &ClientConnection, socket: impl Socket, handler: impl Handler) {
     let (idle_timeout, header_bytes) = limits(&client.proxy);
+    let last_request = Arc::new(Notify::new());
+    let handler = noting_last_request(handler, client.proxy.clone(), last_request.clone());
     let connection = http2::Builder::new(TokioExecutor::new())
         .timer(TokioTimer::new())
         .max_header_list_size(header_bytes.try_into().unwrap_or(u32::MAX))
@@ -64,12 +69,25 @@ pub(super) async fn http2(client: &ClientConnection, socket: impl Socket, handle
         .serve_connection(TokioIo::new(socket), service_fn(handler));
     let mut connection = pin!(connection);
     let serving = drive(&client.proxy, connection.as_mut(), |connection| connection.graceful_shutdown());
-    if matches!(select(pin!(serving), pin!(idle(client, idle_timeout))).await, Either::Left(_)) {
-        return;
+    tokio::select! {
+        biased;
+        () = serving => return,
+        () = idle(client, idle_timeout) => {}
+        () = last_request.notified() => {}
     }
     connection.as_mut().graceful_shutdown();
     // A request that was sent before the client saw the GOAWAY is still served.
     select(connection, pin!(idle(client, GOAWAY_GRACE))).await;
+}
+
+/// Once the gateway has been replaced, a connection's next request is its last.
+fn noting_last_request(handler: impl Handler, proxy: Arc<Proxy>, last_request: Arc<Notify>) -> impl Handler {
+    move |request| {
+        if proxy.is_replaced() {
+            last_request.notify_one();
+        }
+        handler(request)
+    }
 }
 
 /// Waits for a whole period with no request open.

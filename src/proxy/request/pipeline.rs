@@ -3,7 +3,10 @@
 use std::{convert::Infallible, future::ready, sync::Arc};
 
 use futures_util::future::BoxFuture;
-use http::{Request, Response, header::EXPECT};
+use http::{
+    HeaderValue, Request, Response, Version,
+    header::{CONNECTION, EXPECT},
+};
 use hyper::body::Incoming;
 use tower::{Service, ServiceBuilder, ServiceExt};
 use tracing::{Instrument, field::Empty};
@@ -40,15 +43,20 @@ pub(in crate::proxy) fn handle(client: Arc<ClientConnection>, request: Request<I
     }
     // The span leaves the path out, because a base URL's token is in it.
     let span = tracing::debug_span!("request", id = %record.id(), method = %head.method, space = Empty, host = Empty);
+    let is_last = head.version < Version::HTTP_2 && record.client.proxy.is_replaced();
     let received = Received { record: record.clone(), head: Box::new(head) };
     let responding = async move {
-        match stages().oneshot(received).await {
-            Ok(response) => Ok(response),
+        let mut response = match stages().oneshot(received).await {
+            Ok(response) => response,
             Err(refusal) => {
                 record.flows.up.discard();
-                Ok(refuse::respond(&record, &refusal))
+                refuse::respond(&record, &refusal)
             }
+        };
+        if is_last {
+            response.headers_mut().entry(CONNECTION).or_insert(HeaderValue::from_static("close"));
         }
+        Ok(response)
     };
     Box::pin(responding.instrument(span))
 }

@@ -1,0 +1,189 @@
+//! How two gateways with one state folder talk, over a socket in it, while one replaces the other.
+//!
+//! The new one asks, and gets the old one's listening sockets and lock as descriptors. Both accept connections until
+//! the new one says that it is ready, so none is refused. The old one then calls back, to hear of each reload.
+
+use std::{
+    fs::{self, File},
+    io::{self, IoSlice, IoSliceMut},
+    mem::MaybeUninit,
+    os::{
+        fd::{AsFd, AsRawFd, OwnedFd},
+        unix::{fs::PermissionsExt, net},
+    },
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
+    recvmsg, sendmsg,
+};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt, Interest},
+    net::{UnixListener, UnixStream},
+    sync::watch,
+    time::timeout,
+};
+
+use super::listeners::Inherited;
+use crate::files;
+
+const SOCKET: &str = "handover.sock";
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
+
+// Each message is one byte. Other releases speak this protocol, so none of these may change.
+const REPLACE: u8 = b'R';
+const REPLACE_IF_DRAINING: u8 = b'D';
+const FOLLOW_RELOADS: u8 = b'F';
+const READY: u8 = b'Y';
+const RELOADED: u8 = b'L';
+/// The answer to a replacement has a letter for each descriptor: lock, handover, admin, proxy, transparent.
+const ROLES: [u8; 5] = *b"lhapt";
+
+/// When a new gateway takes over from one that is running.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Takeover {
+    Always,
+    IfDraining,
+}
+
+/// What a gateway passes on to the next.
+pub(super) struct Resources {
+    pub(super) lock: File,
+    pub(super) socket: net::UnixListener,
+    pub(super) listeners: Inherited,
+}
+
+/// The gateway that is being replaced. It goes on as before if this is dropped.
+pub(super) struct Predecessor(UnixStream);
+
+impl Predecessor {
+    /// `None` if no gateway hands over.
+    pub(super) async fn ask(state_dir: &Path, takeover: Takeover) -> Result<Option<(Self, Resources)>> {
+        let Ok(mut stream) = connect(state_dir).await else { return Ok(None) };
+        stream.write_u8(if takeover == Takeover::Always { REPLACE } else { REPLACE_IF_DRAINING }).await?;
+        let receiving = timeout(ANSWER_TIMEOUT, stream.async_io(Interest::READABLE, || receive(&stream)));
+        let received = receiving.await.context("the gateway that uses the state folder does not answer")?;
+        let [Some(lock), Some(socket), admin, proxy, transparent] = received.unwrap_or_default() else {
+            return Ok(None);
+        };
+        let [admin, proxy, transparent] = [admin, proxy, transparent].map(|descriptor| descriptor.map(Into::into));
+        let resources =
+            Resources { lock: lock.into(), socket: socket.into(), listeners: Inherited { proxy, transparent, admin } };
+        Ok(Some((Self(stream), resources)))
+    }
+
+    pub(super) async fn dismiss(mut self) {
+        // The old gateway closes the connection once it has stopped accepting. It may also have exited meanwhile.
+        let _ = self.0.write_u8(READY).await;
+        let _ = timeout(ANSWER_TIMEOUT, self.0.read_u8()).await;
+    }
+}
+
+impl Resources {
+    /// Answers callers until one has replaced this gateway, and returns its process ID and its connection.
+    pub(super) async fn wait_for_successor(
+        &self,
+        reloads: &watch::Receiver<()>,
+    ) -> io::Result<(Option<i32>, UnixStream)> {
+        let listener = UnixListener::from_std(self.socket.try_clone()?)?;
+        loop {
+            let Ok((mut stream, _)) = listener.accept().await else {
+                tokio::time::sleep(crate::sockets::ACCEPT_BACKOFF).await;
+                continue;
+            };
+            // The descriptors are the whole gateway, so only its own user or root may have them.
+            if !stream.peer_cred().is_ok_and(|peer| [0, rustix::process::geteuid().as_raw()].contains(&peer.uid())) {
+                continue;
+            }
+            let is_draining = self.listeners.proxy.is_none();
+            match timeout(ANSWER_TIMEOUT, stream.read_u8()).await {
+                Ok(Ok(FOLLOW_RELOADS)) => drop(tokio::spawn(tell_of_reloads(stream, reloads.clone()))),
+                Ok(Ok(asked)) if asked == REPLACE || asked == REPLACE_IF_DRAINING && is_draining => {
+                    let sent = stream.async_io(Interest::WRITABLE, || self.send(&stream)).await;
+                    if sent.is_ok() && stream.read_u8().await.is_ok_and(|answer| answer == READY) {
+                        return Ok((stream.peer_cred()?.pid(), stream));
+                    }
+                    tracing::error!("the new gateway did not start, so this one goes on");
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn send(&self, stream: &UnixStream) -> io::Result<usize> {
+        let Inherited { admin, proxy, transparent } = &self.listeners;
+        let listeners = [admin, proxy, transparent].map(|listener| listener.as_ref().map(AsFd::as_fd));
+        let all = [Some(self.lock.as_fd()), Some(self.socket.as_fd())].into_iter().chain(listeners);
+        let (roles, descriptors): (Vec<u8>, Vec<_>) =
+            ROLES.into_iter().zip(all).filter_map(|(role, one)| Some((role, one?))).unzip();
+        let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(5))];
+        let mut attached = SendAncillaryBuffer::new(&mut room);
+        attached.push(SendAncillaryMessage::ScmRights(&descriptors));
+        Ok(sendmsg(stream, &[IoSlice::new(&roles)], &mut attached, SendFlags::NOSIGNAL)?)
+    }
+}
+
+/// The descriptors, in the order of [`ROLES`].
+fn receive(stream: &UnixStream) -> io::Result<[Option<OwnedFd>; 5]> {
+    let (mut roles, mut room) = ([0; 16], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(16))]);
+    let mut attached = RecvAncillaryBuffer::new(&mut room);
+    recvmsg(stream, &mut [IoSliceMut::new(&mut roles)], &mut attached, RecvFlags::CMSG_CLOEXEC)?;
+    let mut received = <[Option<OwnedFd>; 5]>::default();
+    if let Some(RecvAncillaryMessage::ScmRights(descriptors)) = attached.drain().next() {
+        for (role, descriptor) in roles.into_iter().zip(descriptors) {
+            if let Some(index) = ROLES.iter().position(|known| *known == role) {
+                received[index] = Some(descriptor);
+            }
+        }
+    }
+    Ok(received)
+}
+
+async fn tell_of_reloads(mut stream: UnixStream, mut reloads: watch::Receiver<()>) {
+    // The first word is for the config that this gateway started with.
+    while stream.write_u8(RELOADED).await.is_ok() {
+        tokio::select! {
+            Ok(()) = reloads.changed() => {}
+            _ = stream.read_u8() => return,
+        }
+    }
+}
+
+/// Calls `follow` for the config of the gateway that serves now, and of each later one. It ends once none serves.
+pub(super) async fn follow_successors(state_dir: &Path, follow: impl AsyncFn() -> Result<()>) -> Result<()> {
+    loop {
+        let mut stream = connect(state_dir).await.context("no newer gateway is running")?;
+        stream.write_u8(FOLLOW_RELOADS).await?;
+        let mut has_answered = false;
+        while stream.read_u8().await.is_ok() {
+            has_answered = true;
+            follow().await?;
+        }
+        ensure!(has_answered, "the newer gateway has stopped");
+    }
+}
+
+/// Call it only with the state folder's lock, because it replaces any earlier socket.
+pub(super) fn bind(state_dir: &Path) -> io::Result<net::UnixListener> {
+    let (_folder, path) = short_path(state_dir)?;
+    let _ = fs::remove_file(&path);
+    let listener = net::UnixListener::bind(&path)?;
+    fs::set_permissions(&path, PermissionsExt::from_mode(files::PRIVATE))?;
+    listener.set_nonblocking(true)?;
+    Ok(listener)
+}
+
+async fn connect(state_dir: &Path) -> io::Result<UnixStream> {
+    let (_folder, path) = short_path(state_dir)?;
+    UnixStream::connect(path).await
+}
+
+/// A socket's path has at most 107 bytes, so it goes by way of the open folder.
+fn short_path(state_dir: &Path) -> io::Result<(File, PathBuf)> {
+    let folder = File::open(state_dir)?;
+    let path = format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd());
+    Ok((folder, path.into()))
+}

@@ -1,0 +1,119 @@
+//! Starting, replacing and stopping a gateway.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio::net::TcpListener;
+
+use super::{
+    handover::{self, Predecessor, Resources, Takeover},
+    listeners::Listeners,
+};
+use crate::{
+    admin::{self, AdminPort},
+    config::{Config, Document, Origin},
+    control::{Control, ListenAddresses, StateDir},
+    proxy::{self, Listener, Proxy},
+    systemd,
+    workers::Workers,
+};
+
+/// Control and the admin port run on the caller's runtime, and traffic on workers of its own,
+/// so that neither can hold up the other.
+pub(crate) struct Gateway {
+    pub(crate) control: Arc<Control>,
+    pub(crate) proxy: Arc<Proxy>,
+    pub(crate) listening: ListenAddresses,
+    admin_port: AdminPort,
+    workers: Workers,
+    /// `None` once this gateway has been replaced, or if it cannot be.
+    resources: Option<Resources>,
+}
+
+impl Gateway {
+    pub(crate) async fn start(origin: Origin, document: &Document, config: Config, takeover: Takeover) -> Result<Self> {
+        let (predecessor, lock, socket, inherited) = match Predecessor::ask(&config.fixed.state_dir, takeover).await? {
+            Some((old, Resources { lock, socket, listeners })) => (Some(old), Some(lock), Some(socket), listeners),
+            None => Default::default(),
+        };
+        let listeners = Listeners::open(&config.fixed, inherited)?;
+        let state_dir = StateDir::open(&config.fixed.state_dir, lock)?;
+        let resources = match socket.map_or_else(|| handover::bind(state_dir.path()), Ok) {
+            Ok(socket) => Some(Resources { lock: state_dir.share_lock()?, socket, listeners: listeners.to_inherit()? }),
+            Err(error) => {
+                tracing::warn!(%error, "cannot make a socket in the state folder, so `serve --replace` will not work");
+                None
+            }
+        };
+        let (listening, worker_count) = (listeners.addresses()?, config.fixed.workers.map(Into::into));
+        let control = Arc::new(Control::start(origin, document, config, listening, state_dir).await?);
+        let routers = admin::Routers::new(&control);
+        let proxy =
+            Proxy::new(control.live.clone(), control.audit.clone(), control.metrics.clone(), routers.internal());
+
+        let workers = Workers::start(worker_count)?;
+        let transparent = listeners
+            .transparent
+            .zip(listening.transparent.map(|address| Listener::Transparent { port: address.port() }));
+        for (listener, kind) in transparent.into_iter().chain([(listeners.proxy, Listener::Proxy)]) {
+            let _on_workers = workers.runtime.enter();
+            proxy::start_accepting(&proxy, TcpListener::from_std(listener)?, kind);
+        }
+        workers.runtime.spawn(proxy.clone().sweep());
+        tokio::spawn(control.clone().follow());
+        tokio::spawn(control.clone().keep_up());
+        let admin_router = routers.admin_port(proxy.clone());
+        let admin_port = AdminPort::start(TcpListener::from_std(listeners.admin)?, admin_router, control.live.clone());
+        if let Some(predecessor) = predecessor {
+            predecessor.dismiss().await;
+        }
+        Ok(Self { control, proxy, listening, admin_port, workers, resources })
+    }
+
+    /// Returns once a newer process has taken over the listeners. From then on this one only finishes what it has.
+    pub(crate) async fn until_replaced(&mut self) {
+        let Some(resources) = &self.resources else { return std::future::pending().await };
+        let Ok((process, _connection)) = resources.wait_for_successor(&self.control.reloads()).await else {
+            return std::future::pending().await;
+        };
+        self.resources = None;
+        if let Some(process) = process {
+            systemd::hand_over_to(process);
+        }
+        self.control.note_replaced();
+        self.proxy.note_replaced();
+        self.admin_port.stop_accepting();
+    }
+
+    /// After a replacement, waits for the last connection to end. Meanwhile the successor's reloads govern them. It
+    /// fails if they no longer can.
+    pub(crate) async fn finish_connections(&self) -> Result<()> {
+        let state_dir = self.control.config().fixed.state_dir.clone();
+        tokio::select! {
+            _ = async { tokio::join!(self.proxy.until_unused(), self.admin_port.until_unused()) } => Ok(()),
+            lost = handover::follow_successors(&state_dir, async || self.control.follow_config().await) => lost,
+        }
+    }
+
+    /// Closes the proxy's ports and idle connections, and waits for the rest. A new gateway may start meanwhile.
+    pub(crate) async fn drain(&mut self) {
+        if let Some(Resources { listeners, .. }) = &mut self.resources {
+            (listeners.proxy, listeners.transparent) = (None, None);
+        }
+        let (proxy, state_dir) = (self.proxy.clone(), self.control.config().fixed.state_dir.clone());
+        let making_way = async {
+            self.until_replaced().await;
+            let _ = handover::follow_successors(&state_dir, async || self.control.follow_config().await).await;
+            std::future::pending().await
+        };
+        tokio::select! { () = proxy.drain() => {}, () = making_way => {} }
+    }
+
+    /// Ends whatever is still open, and writes its audit lines.
+    pub(crate) async fn stop(self) {
+        drop(self.resources);
+        self.workers.stop().await;
+        self.proxy.report_suppressed_lines();
+        self.control.stop().await;
+    }
+}
