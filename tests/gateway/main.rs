@@ -41,6 +41,7 @@ mod protocols;
 mod refresh;
 mod refusals;
 mod reload;
+mod replacement;
 mod resending;
 mod server_names;
 mod settings;

@@ -208,6 +208,13 @@ impl Lab {
         self.process = Some(process);
     }
 
+    /// Starts another gateway with these flags, and returns the process that was running.
+    pub(crate) async fn serve_beside(&mut self, flags: &[&str]) -> Child {
+        let old = self.process.take().unwrap();
+        self.serve(flags).await;
+        old
+    }
+
     pub(crate) fn pid(&self) -> u32 {
         self.process.as_ref().unwrap().id().unwrap()
     }
