@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, hash_map::Entry};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -10,7 +10,7 @@ use crate::{
     control::Draft,
     model::{AddressRange, Name},
     settings::{Difference, Form, Settings},
-    store::{EnvironmentRow, Owner, Page, SpaceRow, VersionRow},
+    store::{EnvironmentDetails, EnvironmentRow, Owner, Page, SpaceRow, VersionRow},
 };
 
 pub(super) const PAGE_SIZE: u32 = 1000;
@@ -118,8 +118,23 @@ pub(super) fn entity_tag(row: &EnvironmentRow) -> String {
 }
 
 pub(super) async fn environment(draft: &mut Draft, row: &EnvironmentRow) -> Result<Environment> {
-    let versions = versions(draft, row, u32::MAX, EMBEDDED_VERSIONS).await?;
-    let spaces = spaces_on(draft, row, Page { after: "", limit: PAGE_SIZE }).await?;
+    environments(draft, std::slice::from_ref(row)).await?.pop().context("an environment has no view")
+}
+
+/// The rows are one team's, in order of name.
+pub(super) async fn environments(draft: &mut Draft, rows: &[EnvironmentRow]) -> Result<Vec<Environment>> {
+    let mut details = draft.store.details_of(rows, EMBEDDED_VERSIONS + 1, PAGE_SIZE + 1).await?;
+    let mut views = Vec::new();
+    for row in rows {
+        views.push(with_details(draft, row, details.remove(&row.id).unwrap_or_default()).await?);
+    }
+    Ok(views)
+}
+
+async fn with_details(draft: &mut Draft, row: &EnvironmentRow, details: EnvironmentDetails) -> Result<Environment> {
+    let versions = page_of_versions(details.versions, EMBEDDED_VERSIONS);
+    let mut spaces: Vec<_> = details.spaces.into_iter().map(|(name, version)| SpaceVersion { name, version }).collect();
+    let spaces_next = cut(&mut spaces, PAGE_SIZE, |space| space.name.to_string());
     let (settings, unreadable) = match draft.store.settings(row, row.version).await? {
         Ok(settings) => (settings, None),
         Err(why) => (Settings::granting_nothing(), Some(why.to_string())),
@@ -134,17 +149,20 @@ pub(super) async fn environment(draft: &mut Draft, row: &EnvironmentRow) -> Resu
         unreadable,
         versions: versions.versions,
         versions_next: versions.next,
-        spaces: spaces.spaces,
-        spaces_next: spaces.next,
+        spaces,
+        spaces_next,
     })
 }
 
 pub(super) async fn versions(draft: &mut Draft, row: &EnvironmentRow, below: u32, limit: u32) -> Result<Versions> {
-    let mut rows = draft.store.versions(&row.id, below, limit + 1).await?;
+    Ok(page_of_versions(draft.store.versions(&row.id, below, limit + 1).await?, limit))
+}
+
+fn page_of_versions(mut rows: Vec<VersionRow>, limit: u32) -> Versions {
     let next = cut(&mut rows, limit, |row| row.number.to_string());
     let view =
         |VersionRow { number, saved_by, saved_at, spaces }| Version { version: number, saved_by, saved_at, spaces };
-    Ok(Versions { versions: rows.into_iter().map(view).collect(), next })
+    Versions { versions: rows.into_iter().map(view).collect(), next }
 }
 
 pub(super) async fn spaces_on(draft: &mut Draft, row: &EnvironmentRow, page: Page<'_>) -> Result<SpaceVersions> {

@@ -1,28 +1,13 @@
-//! The rows of the `environments` table, and the queries on them.
+//! The queries on the `environments` table.
 
 use anyhow::Result;
 use sqlx::{query, query_as};
 
 use super::{
-    Owner, Page, Transaction,
-    columns::{from_word, parse, to_word},
+    Page, Transaction,
+    columns::to_word,
+    environment_row::{Columns, EnvironmentRow},
 };
-use crate::{credentials::random_hex, model::Name};
-
-#[derive(Clone, PartialEq)]
-pub(crate) struct EnvironmentRow {
-    /// An ID contains a dot, so it is never mistaken for a name.
-    pub(crate) id: String,
-    pub(crate) team: Name,
-    pub(crate) name: Name,
-    pub(crate) owner: Owner,
-    pub(crate) is_default: bool,
-    pub(crate) is_deleted: bool,
-    /// The number of the newest version.
-    pub(crate) version: u32,
-}
-
-type Columns = (String, String, String, String, i64, i64, i64);
 
 macro_rules! select {
     ($rest:literal) => {
@@ -33,38 +18,39 @@ macro_rules! select {
     };
 }
 
-impl EnvironmentRow {
-    /// A row for an environment that has no version yet.
-    pub(crate) fn new(team: &Name, name: &Name, owner: Owner) -> Self {
-        let id = format!("env.{}", random_hex::<6>());
-        Self { id, team: team.clone(), name: name.clone(), owner, is_default: false, is_deleted: false, version: 0 }
-    }
-
-    /// Whether the environment is listed, and takes new spaces.
-    pub(crate) fn is_active(&self) -> bool {
-        !self.is_deleted && self.owner != Owner::Undeclared
-    }
-
-    fn read((id, team, name, owner, is_default, is_deleted, version): Columns) -> Result<Self> {
-        Ok(Self {
-            id,
-            team: parse(&team)?,
-            name: parse(&name)?,
-            owner: from_word(owner)?,
-            is_default: is_default != 0,
-            is_deleted: is_deleted != 0,
-            version: version.try_into()?,
-        })
-    }
-}
-
 impl Transaction {
+    /// Reads ahead every environment, and each newest version that a space runs or the config file declares.
+    pub(crate) async fn preload_environments(&mut self) -> Result<()> {
+        if self.preloaded.is_whole {
+            return Ok(());
+        }
+        self.preloaded = Default::default();
+        for columns in select!("WHERE is_deleted = 0").fetch_all(&mut *self.sql).await? {
+            self.preloaded.add(EnvironmentRow::read(columns)?);
+        }
+        let select = query_as::<_, (String, i64, String)>(
+            "SELECT id, number, settings FROM environments e JOIN versions ON environment = id AND number = e.version \
+             WHERE e.owner = 'config' OR EXISTS (SELECT 1 FROM spaces s WHERE s.environment = id AND s.version = number)",
+        );
+        for (id, number, sealed) in select.fetch_all(&mut *self.sql).await? {
+            self.preloaded.versions.insert((id, number.try_into()?), sealed);
+        }
+        self.preloaded.is_whole = true;
+        Ok(())
+    }
+
     pub(crate) async fn environment_by_id(&mut self, id: &str) -> Result<EnvironmentRow> {
+        if let Some(row) = self.preloaded.with_id(id) {
+            return Ok(row.clone());
+        }
         EnvironmentRow::read(select!("WHERE id = $1").bind(id).fetch_one(&mut *self.sql).await?)
     }
 
     /// Finds an environment by name or ID, unless it is deleted.
     pub(crate) async fn environment(&mut self, team: &str, key: &str) -> Result<Option<EnvironmentRow>> {
+        if let Some(row) = self.preloaded.of_team(team).and_then(|rows| rows.get(key)) {
+            return Ok(Some(row.clone()));
+        }
         let select = if key.contains('.') {
             select!("WHERE team = $1 AND id = $2 AND is_deleted = 0")
         } else {
@@ -79,6 +65,9 @@ impl Transaction {
     }
 
     pub(crate) async fn default_environment(&mut self, team: &str) -> Result<Option<EnvironmentRow>> {
+        if let Some(rows) = self.preloaded.of_team(team) {
+            return Ok(rows.values().find(|row| row.is_default && row.is_active()).cloned());
+        }
         let select = select!("WHERE team = $1 AND is_default = 1 AND owner <> 'undeclared'").bind(team);
         select.fetch_optional(&mut *self.sql).await?.map(EnvironmentRow::read).transpose()
     }
@@ -98,6 +87,7 @@ impl Transaction {
 
     /// Adds or replaces the row. If it is the default, it takes the mark from any other.
     pub(crate) async fn put_environment(&mut self, row: &EnvironmentRow) -> Result<()> {
+        self.preloaded.forget(&row.team);
         if row.is_default {
             let unmark = query("UPDATE environments SET is_default = 0 WHERE team = $1 AND is_default = 1");
             unmark.bind(&*row.team).execute(&mut *self.sql).await?;

@@ -3,9 +3,12 @@
 mod changes;
 mod columns;
 mod copy;
+mod environment_pages;
+mod environment_row;
 mod environments;
 mod pending_events;
 mod postgres;
+mod preloaded;
 mod schema;
 mod setups;
 mod spaces;
@@ -15,7 +18,8 @@ mod versions;
 
 pub(crate) use changes::{ChangedSpaces, Cursor};
 pub(crate) use columns::{Owner, Page};
-pub(crate) use environments::EnvironmentRow;
+pub(crate) use environment_pages::EnvironmentDetails;
+pub(crate) use environment_row::EnvironmentRow;
 pub(crate) use pending_events::PendingEvent;
 pub(crate) use setups::{SetupRow, SetupState};
 pub(crate) use spaces::{ConfigPin, KeyState, SpaceRow, UpgradeScope};

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow};
 use sqlx::{Any, AnyPool};
 
+use super::preloaded::Preloaded;
 use crate::{credentials::MasterKey, model::Secret};
 
 // How PostgreSQL begins each kind of transaction.
@@ -31,6 +32,7 @@ pub(crate) struct Transaction {
     pub(super) sql: sqlx::Transaction<'static, Any>,
     pub(super) master: Arc<MasterKey>,
     pub(super) is_shared: bool,
+    pub(super) preloaded: Preloaded,
 }
 
 impl Store {
@@ -54,7 +56,12 @@ impl Store {
 
     async fn begin(&self, pool: &AnyPool, statement: &'static str) -> Result<Transaction> {
         let sql = pool.begin_with(statement).await.map_err(without_cause_chain)?;
-        Ok(Transaction { sql, master: self.master.clone(), is_shared: self.is_shared() })
+        Ok(Transaction {
+            sql,
+            master: self.master.clone(),
+            is_shared: self.is_shared(),
+            preloaded: Preloaded::default(),
+        })
     }
 
     pub(crate) async fn close(&self) {

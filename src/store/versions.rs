@@ -53,7 +53,10 @@ impl Transaction {
     /// A version's settings, less the legacy keys that have been revoked.
     pub(crate) async fn settings(&mut self, row: &EnvironmentRow, number: u32) -> Result<Result<Settings, Unreadable>> {
         let select = query_scalar("SELECT settings FROM versions WHERE environment = $1 AND number = $2");
-        let sealed: String = select.bind(&row.id).bind(i64::from(number)).fetch_one(&mut *self.sql).await?;
+        let sealed: String = match self.preloaded.versions.get(&(row.id.clone(), number)) {
+            Some(sealed) => sealed.clone(),
+            None => select.bind(&row.id).bind(i64::from(number)).fetch_one(&mut *self.sql).await?,
+        };
         let damaged = || format!("version {number} of {}/{} is damaged in the store", row.team, row.name);
         let text = self.master.open(&associated_data(row, number), &sealed).with_context(damaged)?;
         match Settings::from_stored(&text) {

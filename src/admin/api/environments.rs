@@ -50,10 +50,7 @@ async fn list_environments(
     let mut draft = caller.control.read().await?;
     let mut rows = draft.store.active_environments(&team, views::one_more(page)).await?;
     let next = views::cut(&mut rows, page.limit, |row| row.name.to_string());
-    let mut environments = Vec::new();
-    for row in &rows {
-        environments.push(views::environment(&mut draft, row).await?);
-    }
+    let environments = views::environments(&mut draft, &rows).await?;
     Ok(Json(Environments { environments, next }))
 }
 

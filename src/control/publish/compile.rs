@@ -112,6 +112,7 @@ impl Draft {
     }
 
     pub(crate) async fn compile_spaces(&mut self, mut rows: Vec<SpaceRow>) -> Result<(Spaces, Versions), Rejection> {
+        self.store.preload_environments().await?;
         let (spaces, mut versions) = (Spaces::default(), Versions::default());
         // Declared spaces go last, so that overlapping addresses are reported at a line of the config file.
         rows.sort_by_key(|row| row.owner == Owner::Config);

@@ -20,6 +20,7 @@ type Resolved = HashMap<(Name, Option<String>), EnvironmentRow>;
 pub(crate) async fn apply(draft: &mut Draft, document: &Document) -> anyhow::Result<(Spaces, Versions, Report)> {
     let applying = async {
         let mut report = Report::default();
+        draft.store.preload_environments().await?;
         draft.declare_environments(&mut report).await?;
         let rows = draft.declare_spaces().await?;
         report.add_spaces_behind(&draft.store.declared_environments().await?, &rows);
