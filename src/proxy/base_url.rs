@@ -15,7 +15,7 @@ use crate::{
 pub(crate) struct BaseUrl<'a> {
     space: &'a str,
     token: &'a str,
-    service: &'a str,
+    pub(super) service: &'a str,
     rest: &'a str,
 }
 
