@@ -104,6 +104,10 @@ impl Control {
         self.is_replaced.store(true, Relaxed);
     }
 
+    pub(crate) fn origin(&self) -> &Origin {
+        &self.origin
+    }
+
     /// Changes with each reload that succeeds.
     pub(crate) fn reloads(&self) -> watch::Receiver<()> {
         self.reloaded.subscribe()

@@ -4,12 +4,17 @@
 //! the new one says that it is ready, so none is refused. The old one then calls back, to hear of each reload.
 
 use std::{
+    ffi::OsString,
     fs::{self, File},
     io::{self, IoSlice, IoSliceMut},
     mem::MaybeUninit,
     os::{
         fd::{AsFd, AsRawFd, OwnedFd},
-        unix::{fs::PermissionsExt, net},
+        unix::{
+            ffi::{OsStrExt, OsStringExt},
+            fs::PermissionsExt,
+            net,
+        },
     },
     path::{Path, PathBuf},
     time::Duration,
@@ -24,11 +29,12 @@ use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, Interest},
     net::{UnixListener, UnixStream},
     sync::watch,
+    task::JoinSet,
     time::timeout,
 };
 
 use super::listeners::Inherited;
-use crate::files;
+use crate::{config::Origin, files};
 
 const SOCKET: &str = "handover.sock";
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -38,6 +44,7 @@ const REPLACE: u8 = b'R';
 const REPLACE_IF_DRAINING: u8 = b'D';
 const FOLLOW_RELOADS: u8 = b'F';
 const READY: u8 = b'Y';
+/// The path of the config follows, after its length in two bytes. It is empty for the built-in config.
 const RELOADED: u8 = b'L';
 /// The answer to a replacement has a letter for each descriptor: lock, handover, admin, proxy, transparent.
 const ROLES: [u8; 5] = *b"lhapt";
@@ -82,14 +89,39 @@ impl Predecessor {
     }
 }
 
-impl Resources {
-    /// Answers callers until one has replaced this gateway, and returns its process ID and its connection.
+/// The serving gateway's side of the talk. Dropping it sends the older gateways on to the newest.
+pub(super) struct Succession {
+    pub(super) resources: Resources,
+    /// A new gateway that has the descriptors, and is not ready yet.
+    starting: Option<UnixStream>,
+    older: JoinSet<()>,
+}
+
+impl Succession {
+    pub(super) fn new(resources: Resources) -> Self {
+        Self { resources, starting: None, older: JoinSet::new() }
+    }
+
+    pub(super) fn is_under_way(&self) -> bool {
+        self.starting.is_some()
+    }
+
+    /// Answers callers until one has replaced this gateway, and returns its process ID. A later call takes up where
+    /// a cancelled one left off.
     pub(super) async fn wait_for_successor(
-        &self,
+        &mut self,
+        origin: &Origin,
         reloads: &watch::Receiver<()>,
-    ) -> io::Result<(Option<i32>, UnixStream)> {
-        let listener = UnixListener::from_std(self.socket.try_clone()?)?;
+    ) -> io::Result<Option<i32>> {
+        let listener = UnixListener::from_std(self.resources.socket.try_clone()?)?;
         loop {
+            if let Some(stream) = &mut self.starting {
+                if stream.read_u8().await.is_ok_and(|answer| answer == READY) {
+                    return Ok(stream.peer_cred()?.pid());
+                }
+                tracing::error!("the new gateway did not start, so this one goes on");
+                self.starting = None;
+            }
             let Ok((mut stream, _)) = listener.accept().await else {
                 tokio::time::sleep(crate::sockets::ACCEPT_BACKOFF).await;
                 continue;
@@ -98,21 +130,22 @@ impl Resources {
             if !stream.peer_cred().is_ok_and(|peer| [0, rustix::process::geteuid().as_raw()].contains(&peer.uid())) {
                 continue;
             }
-            let is_draining = self.listeners.proxy.is_none();
+            let is_draining = self.resources.listeners.proxy.is_none();
             match timeout(ANSWER_TIMEOUT, stream.read_u8()).await {
-                Ok(Ok(FOLLOW_RELOADS)) => drop(tokio::spawn(tell_of_reloads(stream, reloads.clone()))),
+                Ok(Ok(FOLLOW_RELOADS)) => {
+                    drop(self.older.spawn(tell_of_reloads(stream, origin.clone(), reloads.clone())))
+                }
                 Ok(Ok(asked)) if asked == REPLACE || asked == REPLACE_IF_DRAINING && is_draining => {
-                    let sent = stream.async_io(Interest::WRITABLE, || self.send(&stream)).await;
-                    if sent.is_ok() && stream.read_u8().await.is_ok_and(|answer| answer == READY) {
-                        return Ok((stream.peer_cred()?.pid(), stream));
-                    }
-                    tracing::error!("the new gateway did not start, so this one goes on");
+                    let sent = stream.async_io(Interest::WRITABLE, || self.resources.send(&stream)).await;
+                    self.starting = sent.is_ok().then_some(stream);
                 }
                 _ => {}
             }
         }
     }
+}
 
+impl Resources {
     fn send(&self, stream: &UnixStream) -> io::Result<usize> {
         let Inherited { admin, proxy, transparent } = &self.listeners;
         let listeners = [admin, proxy, transparent].map(|listener| listener.as_ref().map(AsFd::as_fd));
@@ -142,9 +175,14 @@ fn receive(stream: &UnixStream) -> io::Result<[Option<OwnedFd>; 5]> {
     Ok(received)
 }
 
-async fn tell_of_reloads(mut stream: UnixStream, mut reloads: watch::Receiver<()>) {
+async fn tell_of_reloads(mut stream: UnixStream, origin: Origin, mut reloads: watch::Receiver<()>) {
+    let path = match &origin {
+        Origin::File(path) => path.as_os_str().as_bytes(),
+        Origin::BuiltIn => &[],
+    };
+    let message = [&[RELOADED][..], &(path.len() as u16).to_be_bytes(), path].concat();
     // The first word is for the config that this gateway started with.
-    while stream.write_u8(RELOADED).await.is_ok() {
+    while stream.write_all(&message).await.is_ok() {
         tokio::select! {
             Ok(()) = reloads.changed() => {}
             _ = stream.read_u8() => return,
@@ -152,15 +190,22 @@ async fn tell_of_reloads(mut stream: UnixStream, mut reloads: watch::Receiver<()
     }
 }
 
+async fn hear_of_reload(stream: &mut UnixStream) -> io::Result<Origin> {
+    stream.read_u8().await?;
+    let mut path = vec![0; stream.read_u16().await?.into()];
+    stream.read_exact(&mut path).await?;
+    Ok(if path.is_empty() { Origin::BuiltIn } else { Origin::File(OsString::from_vec(path).into()) })
+}
+
 /// Calls `follow` for the config of the gateway that serves now, and of each later one. It ends once none serves.
-pub(super) async fn follow_successors(state_dir: &Path, follow: impl AsyncFn() -> Result<()>) -> Result<()> {
+pub(super) async fn follow_successors(state_dir: &Path, follow: impl AsyncFn(Origin) -> Result<()>) -> Result<()> {
     loop {
         let mut stream = connect(state_dir).await.context("no newer gateway is running")?;
         stream.write_u8(FOLLOW_RELOADS).await?;
         let mut has_answered = false;
-        while stream.read_u8().await.is_ok() {
+        while let Ok(origin) = hear_of_reload(&mut stream).await {
             has_answered = true;
-            follow().await?;
+            follow(origin).await?;
         }
         ensure!(has_answered, "the newer gateway has stopped");
     }

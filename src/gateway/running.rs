@@ -6,7 +6,7 @@ use anyhow::Result;
 use tokio::net::TcpListener;
 
 use super::{
-    handover::{self, Predecessor, Resources, Takeover},
+    handover::{self, Predecessor, Resources, Succession, Takeover},
     listeners::Listeners,
 };
 use crate::{
@@ -27,7 +27,7 @@ pub(crate) struct Gateway {
     admin_port: AdminPort,
     workers: Workers,
     /// `None` once this gateway has been replaced, or if it cannot be.
-    resources: Option<Resources>,
+    succession: Option<Succession>,
 }
 
 impl Gateway {
@@ -67,22 +67,22 @@ impl Gateway {
         if let Some(predecessor) = predecessor {
             predecessor.dismiss().await;
         }
-        Ok(Self { control, proxy, listening, admin_port, workers, resources })
+        Ok(Self { control, proxy, listening, admin_port, workers, succession: resources.map(Succession::new) })
     }
 
     /// Returns once a newer process has taken over the listeners. From then on this one only finishes what it has.
     pub(crate) async fn until_replaced(&mut self) {
-        let Some(resources) = &self.resources else { return std::future::pending().await };
-        let Ok((process, _connection)) = resources.wait_for_successor(&self.control.reloads()).await else {
+        let Some(succession) = &mut self.succession else { return std::future::pending().await };
+        let Ok(process) = succession.wait_for_successor(self.control.origin(), &self.control.reloads()).await else {
             return std::future::pending().await;
         };
-        self.resources = None;
         if let Some(process) = process {
             systemd::hand_over_to(process);
         }
         self.control.note_replaced();
         self.proxy.note_replaced();
         self.admin_port.stop_accepting();
+        self.succession = None;
     }
 
     /// After a replacement, waits for the last connection to end. Meanwhile the successor's reloads govern them. It
@@ -91,19 +91,20 @@ impl Gateway {
         let state_dir = self.control.config().fixed.state_dir.clone();
         tokio::select! {
             _ = async { tokio::join!(self.proxy.until_unused(), self.admin_port.until_unused()) } => Ok(()),
-            lost = handover::follow_successors(&state_dir, async || self.control.follow_config().await) => lost,
+            lost = handover::follow_successors(&state_dir, async |origin| self.control.follow_config(&origin).await) => lost,
         }
     }
 
     /// Closes the proxy's ports and idle connections, and waits for the rest. A new gateway may start meanwhile.
     pub(crate) async fn drain(&mut self) {
-        if let Some(Resources { listeners, .. }) = &mut self.resources {
+        if let Some(Succession { resources: Resources { listeners, .. }, .. }) = &mut self.succession {
             (listeners.proxy, listeners.transparent) = (None, None);
         }
         let (proxy, state_dir) = (self.proxy.clone(), self.control.config().fixed.state_dir.clone());
         let making_way = async {
             self.until_replaced().await;
-            let _ = handover::follow_successors(&state_dir, async || self.control.follow_config().await).await;
+            let _ =
+                handover::follow_successors(&state_dir, async |origin| self.control.follow_config(&origin).await).await;
             std::future::pending().await
         };
         tokio::select! { () = proxy.drain() => {}, () = making_way => {} }
@@ -111,7 +112,10 @@ impl Gateway {
 
     /// Ends whatever is still open, and writes its audit lines.
     pub(crate) async fn stop(self) {
-        drop(self.resources);
+        // What is in the state folder may already be the new gateway's.
+        if self.succession.is_some_and(|succession| succession.is_under_way()) {
+            self.control.note_replaced();
+        }
         self.workers.stop().await;
         self.proxy.report_suppressed_lines();
         self.control.stop().await;

@@ -64,6 +64,38 @@ async fn streams_outlive_two_replacements_and_still_answer_to_changes() {
 }
 
 #[tokio::test]
+async fn every_older_process_follows_the_config_file_of_the_newest() {
+    let mut lab = Lab::start().await;
+    let (dev, mut inbox) = (lab.space("dev").await, lab.upstream.inbox("/events"));
+    let mut open = async |host: &str, key: &str| {
+        tokio::join!(dev.send(get(&format!("https://{host}/events")).bearer(&dev[key])), inbox.stream())
+    };
+    let (mut of_oldest, _feed) = open("api.stripe.com", "STRIPE_API_KEY").await;
+    let _oldest = lab.serve_beside(&["--replace"]).await;
+    let _keeps_older_running = open("api.openai.com", "OPENAI_API_KEY").await;
+    let _older = lab.serve_beside(&["--replace"]).await;
+
+    let unchanged = std::fs::read(lab.path("moatgate.toml")).unwrap();
+    lab.set("teams/acme/integrations/stripe", Value::Null);
+    lab.write_config();
+    std::fs::rename(lab.path("moatgate.toml"), lab.path("new.toml")).unwrap();
+    std::fs::write(lab.path("moatgate.toml"), unchanged).unwrap();
+    let _newest = lab.moatgate().args(["serve", "--replace", "-c", "new.toml"]).kill_on_drop(true).spawn().unwrap();
+    assert!(next_chunk(of_oldest.body_mut()).await.is_err());
+}
+
+#[tokio::test]
+async fn a_gateway_that_stops_while_its_successor_starts_leaves_the_state_folder_to_it() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    let mut lab = Lab::start().await;
+    let mut successor = tokio::net::UnixStream::connect(lab.path("state/handover.sock")).await.unwrap();
+    successor.write_u8(b'R').await.unwrap();
+    soon(successor.read_u8()).await.unwrap();
+    lab.signal(Signal::TERM);
+    assert!(lab.exit_status().await.success() && lab.path("state/admin.address").exists());
+}
+
+#[tokio::test]
 async fn a_successor_that_cannot_start_changes_nothing() {
     let mut lab = Lab::start().await;
     let dev = lab.space("dev").await;

@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use super::{reconcile, refresh};
 use crate::{
     audit::{self, Destination, Event},
-    config::{Config, Document, Sources},
+    config::{Config, Document, Origin, Sources},
     control::{Control, Draft, Rejection, draft::CONFIG, state::WriterState},
     describe::Report,
     model::Invalid,
@@ -56,8 +56,8 @@ impl Control {
     }
 
     /// In a process that has been replaced, puts in force the config that its successor has. It writes nothing.
-    pub(crate) async fn follow_config(&self) -> Result<()> {
-        let config = Arc::new(Config::load(&self.origin.read()?).await?);
+    pub(crate) async fn follow_config(&self, origin: &Origin) -> Result<()> {
+        let config = Arc::new(Config::load(&origin.read()?).await?);
         let authority = Authority::load(&config.ca_dir)?;
         self.audit.send_to(audit::open(config.audit_file.as_deref())?);
         let mut writer = self.writer.lock().await;
