@@ -9,72 +9,91 @@ use rustls::server::Acceptor;
 use super::sniff::{self, Protocol};
 use crate::policy::ServerName;
 
-/// A ClientHello may follow other messages, as with STARTTLS, or come a second time. It does so within this much.
-const SEARCHED: usize = 128 << 10;
 /// The record's type, version and length, and then the message's type.
 const HELLO_PREFIX: usize = 6;
+/// How many ClientHellos may seem to begin inside each other, or in one read. More than that is no accident.
+const MOST_HELLOS: usize = 32;
 
+/// A ClientHello may follow other messages, as with STARTTLS, or come a second time, so the search never ends.
 #[derive(Default)]
 pub(super) struct ServerNames {
     /// The bytes that may still turn out to begin a ClientHello or a request.
     pending: Vec<u8>,
-    /// Reads the ClientHello at the start of `pending`, with the number of bytes that it has had.
-    hello: Option<(Box<Acceptor>, usize)>,
+    /// Each place where a ClientHello seems to begin is read on its own, so that a false one hides no other.
+    hellos: Vec<Hello>,
     is_past_start: bool,
-    seen: usize,
+    has_given_up: bool,
 }
 
 impl ServerNames {
     /// The names that are complete with these bytes.
     pub(super) fn push(&mut self, bytes: &[u8]) -> Vec<ServerName> {
         let mut names = Vec::new();
-        if self.seen > SEARCHED && self.hello.is_none() {
+        if self.has_given_up {
             return names;
         }
-        self.seen += bytes.len();
-        self.pending.extend_from_slice(bytes);
-        if !self.is_past_start && self.hello.is_none() {
-            match sniff::protocol(&self.pending) {
-                None => return names,
-                Some(Protocol::Tls) => self.hello = Some(Default::default()),
+        self.hellos.retain_mut(|hello| hello.read(bytes, &mut names));
+        let window = [&self.pending, bytes].concat();
+        if !self.is_past_start {
+            match sniff::protocol(&window) {
+                None => {
+                    self.pending = window;
+                    return names;
+                }
+                Some(Protocol::Tls) => self.begin_hello(&window, true, &mut names),
                 Some(Protocol::Http) => names.push(ServerName::Unknown),
                 Some(Protocol::Other) => {}
             }
-            self.is_past_start = self.hello.is_none();
+            self.is_past_start = true;
         }
-        while self.hello.is_some() || self.skip_to_hello() {
-            let Some(name) = self.read_hello() else { break };
-            // Other protocols' bytes can look like the start of a ClientHello, and many of their clients send no name.
-            if !self.is_past_start || matches!(name, ServerName::Named(_)) {
-                names.push(name);
+        let is_hello = |start: &usize| window.get(start + HELLO_PREFIX - 1) == Some(&1);
+        for (count, start) in memmem::find_iter(&window, &[0x16, 3]).filter(is_hello).enumerate() {
+            if count.max(self.hellos.len()) >= MOST_HELLOS {
+                *self = Self { has_given_up: true, ..Self::default() };
+                names.push(ServerName::Unknown);
+                return names;
             }
-            (self.hello, self.is_past_start) = (None, true);
-            self.pending.remove(0);
+            self.begin_hello(&window[start..], false, &mut names);
         }
+        self.pending = window[window.len().saturating_sub(HELLO_PREFIX - 1)..].to_vec();
         names
     }
 
     pub(super) fn held(&self) -> usize {
-        2 * self.pending.len()
+        self.pending.len() + self.hellos.iter().map(|hello| 2 * hello.length).sum::<usize>()
     }
 
-    fn skip_to_hello(&mut self) -> bool {
-        let is_hello = |start: &usize| self.pending.get(start + HELLO_PREFIX - 1) == Some(&1);
-        let found = memmem::find_iter(&self.pending, &[0x16, 3]).find(is_hello);
-        self.pending = self.pending[found.unwrap_or(self.pending.len().saturating_sub(HELLO_PREFIX - 1))..].to_vec();
-        self.hello = found.map(|_| Default::default());
-        found.is_some()
+    fn begin_hello(&mut self, bytes: &[u8], opens_tunnel: bool, names: &mut Vec<ServerName>) {
+        let mut hello = Hello { acceptor: Acceptor::default(), length: 0, opens_tunnel };
+        if hello.read(bytes, names) {
+            self.hellos.push(hello);
+        }
+    }
+}
+
+struct Hello {
+    /// rustls bounds the size of what this holds.
+    acceptor: Acceptor,
+    length: usize,
+    opens_tunnel: bool,
+}
+
+impl Hello {
+    /// True while the ClientHello is incomplete.
+    fn read(&mut self, bytes: &[u8], names: &mut Vec<ServerName>) -> bool {
+        self.length += bytes.len();
+        let Some(name) = self.name_after(bytes) else { return true };
+        // Other protocols' bytes can look like the start of a ClientHello, and many of their clients send no name.
+        if self.opens_tunnel || matches!(name, ServerName::Named(_)) {
+            names.push(name);
+        }
+        false
     }
 
-    /// `None` while the ClientHello is incomplete. rustls bounds its size.
-    fn read_hello(&mut self) -> Option<ServerName> {
-        let (acceptor, offered) = self.hello.as_mut()?;
-        while *offered < self.pending.len() {
-            let Ok(length @ 1..) = acceptor.read_tls(&mut &self.pending[*offered..]) else {
-                return Some(ServerName::Unknown);
-            };
-            *offered += length;
-            match acceptor.accept() {
+    fn name_after(&mut self, mut bytes: &[u8]) -> Option<ServerName> {
+        while !bytes.is_empty() {
+            let Ok(1..) = self.acceptor.read_tls(&mut bytes) else { return Some(ServerName::Unknown) };
+            match self.acceptor.accept() {
                 Ok(None) => {}
                 Ok(Some(accepted)) => {
                     return Some(match accepted.client_hello().server_name() {
@@ -122,14 +141,16 @@ mod tests {
         assert_eq!(names(b"GET / HTTP/1.1\r\n", 1), [ServerName::Unknown]);
         assert_eq!(names(b"\x16\x03\x01\0\x04\x01\0\0\0", 1), [ServerName::Unknown]);
         assert_eq!(names(b"SSH-2.0\r\n\x16\x03\x01\0\x04\x01\0\0\0", 1), []);
+        assert_eq!(names(&b"NOOP \x16\x03\x01\x3f\0\x01\r\n".repeat(99), 7), [ServerName::Unknown]);
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 200, ..crate::seeded() })]
+        #![proptest_config(ProptestConfig { cases: 100, ..crate::seeded() })]
 
         #[test]
         fn a_name_is_found_however_it_is_framed_and_whatever_comes_first(
-            before in select(vec![Vec::new(), b"STARTTLS\r\n".to_vec(), b"\0\0\0\x08\x04\xd2\x16/".to_vec(), hello("first.test", 4000)]),
+            before in select(vec![Vec::new(), b"STARTTLS\r\n".to_vec(), b"\0\0\0\x08\x04\xd2\x16/".to_vec(), hello("first.test", 4000),
+                b"NOOP \x16\x03\x01\x3f\0\x01\r\n".to_vec(), b"NOOP\r\n".repeat(23_000)]),
             record_size in prop_oneof![4..40_usize, 40..3000_usize],
             read_size in prop_oneof![1..9_usize, 9..5000_usize],
         ) {
