@@ -64,7 +64,7 @@ fn in_graphql<'a>(
     Ok(selected)
 }
 
-/// Whether the path's first segment, after any `api`, is this one.
+/// Whether the path's first segment, after any `api` or `v4`, is this one.
 pub(crate) fn is_mounted_at(path: &str, name: &str) -> Result<bool, Refusal> {
     let segments = path::every_segment(path).ok_or_else(Refusal::ambiguous_path)?;
     let is_it = |segment: &String| segment.split('.').next().is_some_and(|stem| stem.eq_ignore_ascii_case(name));
@@ -73,13 +73,13 @@ pub(crate) fn is_mounted_at(path: &str, name: &str) -> Result<bool, Refusal> {
     }
     Ok(segments
         .iter()
-        .find(|segment| !["", ".", "api"].iter().any(|skipped| segment.eq_ignore_ascii_case(skipped)))
+        .find(|segment| !["", ".", "api", "v4"].iter().any(|skipped| segment.eq_ignore_ascii_case(skipped)))
         .is_some_and(is_it))
 }
 
 /// The request's method, unless it names another that a server could take instead.
 pub(crate) fn certain_method<'a>(view: &RequestView<'a>) -> Option<&'a str> {
-    let names_a_method = |name: &str| name.contains("method") || is_same_name(name, "httpheaders");
+    let names_a_method = |name: &str| name.contains("method") || name == "$m" || is_same_name(name, "httpheaders");
     let may_override = view.headers.keys().any(|name| names_a_method(name.as_str()))
         || form::pairs(view.query.unwrap_or_default().as_bytes()).any(|(name, _)| names_a_method(&name));
     (!may_override).then_some(view.method.as_str())

@@ -31,4 +31,4 @@ pub(crate) use read::read;
 pub(crate) use refusal::{Halt, Reason, Refusal};
 pub(crate) use team_keys::{KeyId, KeyOptions, ServiceKey, TeamKeys};
 pub(crate) use vendor_rules::{KeyVisitor, RulesOf, VendorRules};
-pub(crate) use view::{Content, RequestView};
+pub(crate) use view::{Content, ReadWithBody, RequestView};

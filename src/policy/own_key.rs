@@ -3,7 +3,7 @@
 //! A place where the service takes credentials is known to be clean only if it is empty or holds exactly the space's
 //! placeholder. Anything else counts, however it is spelled.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use http::{
     HeaderName, HeaderValue,
@@ -19,6 +19,8 @@ const SCHEMES: [&str; 3] = ["Bearer ", "token ", "Bot "];
 /// Vendors accept these beside the places in their docs.
 const USUAL_HEADERS: [&str; 4] = ["x-api-key", "api-key", "x-goog-api-key", "x-auth-token"];
 const USUAL_FIELDS: [&str; 5] = ["access_token", "oauth_token", "bearer_token", "api_key", "client_secret"];
+
+type JsonFields<'a> = BTreeMap<String, &'a serde_json::value::RawValue>;
 
 pub(super) struct OwnKeySearch<'a, Owner> {
     /// The services on the request's host, at any port.
@@ -86,11 +88,21 @@ impl<Owner: PlaceholderOwner> OwnKeySearch<'_, Owner> {
             return rules.body_may_hold_key(view);
         }
         let mut is_found = false;
-        let mut visit = |value: &str, _: &dyn Fn() -> _| is_found |= !self.is_clean_value(service, value);
-        for place in places(service).filter(|place| matches!(place, KeyPlace::Form(_))) {
-            place.visit(fields, &mut visit);
+        let mut check = |value: &str| is_found |= !self.is_clean_value(service, value);
+        let json =
+            view.is_labelled_json().then(|| serde_json::from_slice::<JsonFields<'_>>(fields.body).ok()).flatten();
+        for place in places(service) {
+            match (place, &json) {
+                (KeyPlace::Form(known), Some(json)) => {
+                    for (_, value) in json.iter().filter(|(name, _)| form::is_same_name(name, known)) {
+                        check(value.get().trim_matches('"'));
+                    }
+                }
+                (KeyPlace::Form(_), None) => place.visit(fields, |value, _| check(value)),
+                _ => {}
+            }
         }
-        rules.visit_keys(fields, &mut visit);
+        rules.visit_keys(fields, &mut |value, _| check(value));
         // JSON and uploaded files hold people's text, which may look like a form.
         let may_be_form = !view.is_labelled_json() && view.media_type() != "multipart/form-data";
         is_found || may_be_form && self.is_in_form(service, fields.body)

@@ -2,13 +2,10 @@
 
 use std::sync::Arc;
 
-use http::{
-    Method,
-    header::{CONTENT_LENGTH, UPGRADE},
-};
+use http::{Method, header::UPGRADE};
 
 use super::{
-    Grant, Halt, Intent, Operation, PlaceholderOwner, Reason, Refusal, RequestView, RulesOf, git,
+    Grant, Halt, Intent, Operation, PlaceholderOwner, ReadWithBody, Reason, Refusal, RequestView, RulesOf, git,
     intent::Handling,
     minting,
     own_key::OwnKeySearch,
@@ -19,8 +16,6 @@ use crate::{
     model::INTERNAL_HOST,
     services::{KeyFields, Kind, Service, is_under},
 };
-
-const PATH_HEADERS: [&str; 4] = ["x-original-url", "x-original-uri", "x-rewrite-url", "x-override-url"];
 
 pub(crate) fn read(
     grant: &Grant,
@@ -56,6 +51,7 @@ pub(crate) fn read(
             Handling::SwapPlaceholder(service.clone(), slots)
         }
         (None, Some(call)) if git::takes_token(view) => {
+            check_path_headers(view)?;
             operations.push(Operation::Git(call.request.clone()));
             Handling::AddGitToken(call.service.clone(), vec![call.token_slot], call.request)
         }
@@ -71,11 +67,10 @@ pub(crate) fn read(
     Ok(Intent { operations, has_own_key, is_for_service: !on_host.is_empty(), ..Intent::new(endpoint, handling) })
 }
 
-/// HTTP/2 can send a body with no header to announce it, but vendors read none on a GET.
 fn sends_data(view: &RequestView<'_>) -> bool {
     !view.method.is_safe()
         || view.headers.contains_key(UPGRADE)
-        || view.headers.get(CONTENT_LENGTH).is_some_and(|length| length != "0")
+        || view.extensions.get::<ReadWithBody>().is_some()
         || minting::certain_method(view).is_none()
 }
 
@@ -109,14 +104,22 @@ fn check_swappable(placeholder: &Placeholder<'_>, view: &RequestView<'_>) -> Res
             return Err(Refusal::ambiguous_path());
         }
     }
-    if let Some(name) = view.headers.keys().find(|name| PATH_HEADERS.contains(&name.as_str())) {
-        let why =
-            format!("some servers take the path from {name}, and the gateway judges the one in the URL. Leave it out");
-        return Err(Refusal::new(Reason::AmbiguousPath, why));
-    }
+    check_path_headers(view)?;
     placeholder.check_count()?;
     if view.method == Method::TRACE {
         return Err(Refusal::new(Reason::NotGranted, "TRACE would echo the real key. Use another method"));
     }
     Ok(())
+}
+
+/// Refuses `X-Original-URL` and its kin, however they are punctuated.
+fn check_path_headers(view: &RequestView<'_>) -> Result<(), Refusal> {
+    let gives_path = |name: &str| {
+        ["url", "uri", "path"].iter().any(|end| name.ends_with(end))
+            && ["original", "rewrite", "override", "forwarded"].iter().any(|word| name.contains(word))
+    };
+    let Some(name) = view.headers.keys().find(|name| gives_path(name.as_str())) else { return Ok(()) };
+    let why =
+        format!("some servers take the path from {name}, and the gateway judges the one in the URL. Leave it out");
+    Err(Refusal::new(Reason::AmbiguousPath, why))
 }

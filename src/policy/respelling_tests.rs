@@ -78,6 +78,28 @@ const OWN_KEYS: &[(&str, &str)] = &[
         "gmail",
         "POST gmail.googleapis.com:PORT/batch\nauthorization: Bearer @@\n\n--b\n\nGET /gmail/v1/a?<access_token>=OWN HTTP/1.1",
     ),
+    (
+        "slack",
+        "POST slack.com:PORT/api/a\nauthorization: Bearer @@\ncontent-type: application/json\n\n{\"token\": \"OWN\"}",
+    ),
+    (
+        "slack",
+        "POST slack.com:PORT/api/a\nauthorization: Bearer @@\ncontent-type: multipart/form-data; boundary=x; boundary=b\n\n--b",
+    ),
+    (
+        "slack",
+        "POST slack.com:PORT/api/a\nauthorization: Bearer @@\ncontent-type: multipart/form-data; x=\"; boundary=x\"; boundary=b\n\n--b",
+    ),
+    (
+        "slack",
+        "POST slack.com:PORT/api/a\nauthorization: Bearer @@\ncontent-type: multipart/form-data; boundary =b\n\n--b",
+    ),
+    (
+        "slack",
+        "POST slack.com:PORT/api/a\nauthorization: Bearer @@\ncontent-type: multipart/form-data; boundary=b,x\n\n--b",
+    ),
+    ("gmail", "POST gmail.googleapis.com:PORT/batch\nauthorization: Bearer @@\n\nAuthorization:\r\n Bearer OWN"),
+    ("gmail", "POST gmail.googleapis.com:PORT/batch\nauthorization: Bearer @@\n\nAuthorization : Bearer OWN"),
     ("aws", "POST b.s3.amazonaws.com:PORT/\ncontent-type: multipart/form-data; boundary=b"),
     ("aws", "POST b.s3.amazonaws.com:PORT/\nSIGNED s3\ncontent-type: Multipart/form-data; boundary=b"),
     ("aws", "POST sqs.amazonaws.com:PORT/\n\nAWSAccessKeyId=OWN"),
@@ -115,6 +137,13 @@ const MINTING: &[(&str, &str)] = &[
     ),
     ("github", "POST api.github.com/<user/k\teys>\nauthorization: token @@"),
     ("github", "POST api.github.com/user\nauthorization: token @@\nx-original-url: /user/keys"),
+    ("github", "POST api.github.com/user\nauthorization: token @@\nx_envoy_original_path: /user/keys"),
+    ("github", "GET github.com/acme/app/info/refs?service=git-upload-pack\nx-forwarded-uri: /acme/other/info/refs"),
+    ("gmail", "GET gmail.googleapis.com/gmail/v1/users/me/settings/filters?<$m>=POST\nauthorization: Bearer @@"),
+    (
+        "gmail",
+        "POST gmail.googleapis.com/batch\nauthorization: Bearer @@\n\nPOST /gmail/v1/users/me/settings/filters;a://b/c",
+    ),
 ];
 
 fn signed(text: &str) -> String {
@@ -138,7 +167,7 @@ fn the_ordinary_forms_get_their_key_where_own_keys_are_refused() {
         ("discord", "POST discord.com/api/v10/channels/1/messages\nauthorization: Bot @@"),
         (
             "slack",
-            "POST slack.com/api/chat.postMessage\nauthorization: Bearer @@\ncontent-type: application/json\n\n{\"text\": \"?token=a\"}",
+            "POST slack.com/api/chat.postMessage\nauthorization: Bearer @@\ncontent-type: application/json\n\n{\"text\": \"?token=a&token=b\"}",
         ),
         (
             "linear",

@@ -21,6 +21,10 @@ impl<'a> Readings<'a> {
                 path::decoded_segments(path).into_iter().map(Cow::from).collect(),
             ]
         };
+        // Old URL parsers end a path at its first `;`.
+        readings.extend(
+            path.split_once(';').map(|(start, _)| path::decoded_segments(start).into_iter().map(Cow::from).collect()),
+        );
         // Rails and others read `.json` as a format.
         for index in 0..readings.len() {
             if let Some((last, rest)) = readings[index].split_last()

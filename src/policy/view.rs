@@ -16,7 +16,12 @@ pub(crate) struct RequestView<'a> {
     pub(crate) query: Option<&'a str>,
     pub(crate) headers: &'a HeaderMap,
     pub(crate) content: Content<'a>,
+    pub(super) extensions: &'a http::Extensions,
 }
+
+/// Marks a GET or the like that has a body. By the time policy sees the request, no header need say so.
+#[derive(Clone)]
+pub(crate) struct ReadWithBody;
 
 /// A request's body, as far as it has been read. Most decisions need no body, and then it is streamed.
 #[derive(Clone, Copy)]
@@ -29,8 +34,8 @@ pub(crate) enum Content<'a> {
 
 impl<'a> RequestView<'a> {
     pub(crate) fn new(target: &'a Target, request: &'a Parts, content: Content<'a>) -> Self {
-        let Parts { method, uri, headers, .. } = request;
-        Self { method, target, path: uri.path(), query: uri.query(), headers, content }
+        let Parts { method, uri, headers, extensions, .. } = request;
+        Self { method, target, path: uri.path(), query: uri.query(), headers, content, extensions }
     }
 
     pub(crate) fn key_fields(&self) -> KeyFields<'a> {
@@ -68,7 +73,9 @@ impl<'a> RequestView<'a> {
         let types = self.headers.get_all(CONTENT_TYPE).iter();
         let mut types = types.map(|value| String::from_utf8_lossy(value.as_bytes()).to_ascii_lowercase());
         let is_utf8 = |rest: &str| rest.trim_start_matches([' ', '=', '"']).replace('-', "").starts_with("utf8");
-        let is_plain = types.next().is_none_or(|text| text.split("charset").skip(1).all(is_utf8));
+        let is_plain = types.next().is_none_or(|text| {
+            text.split("charset").skip(1).all(is_utf8) && (!text.contains("multipart/") || has_one_boundary(&text))
+        });
         if self.headers.contains_key(CONTENT_ENCODING) || !is_plain || types.next().is_some() {
             return Err(Refusal::unreadable_body().into());
         }
@@ -82,4 +89,19 @@ impl<'a> RequestView<'a> {
             other => other.map(Some),
         }
     }
+}
+
+/// Whether every parser finds the same boundary in a multipart label.
+fn has_one_boundary(label: &str) -> bool {
+    let is_plain = |text: &str, others: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c));
+    let mut boundaries = 0;
+    for parameter in label.split(';').skip(1).map(str::trim).filter(|parameter| !parameter.is_empty()) {
+        let (name, value) = parameter.split_once('=').unwrap_or((parameter, ""));
+        let value = value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(value);
+        if value.is_empty() || !is_plain(name, "-") || !is_plain(value, "+-./:=?_") {
+            return false;
+        }
+        boundaries += usize::from(name == "boundary");
+    }
+    boundaries == 1
 }

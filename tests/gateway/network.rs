@@ -75,6 +75,7 @@ async fn own_keys_can_be_refused_wherever_a_service_would_take_one() {
         get("https://api.anthropic.com/v1/models").bearer(&dev["ANTHROPIC_API_KEY"]).with("x-api-key", "mine"),
         get("https://generativelanguage.googleapis.com/v1/models?key=mine"),
         get("https://api.cloudflare.com/client/v4/zones").with("x-auth-key", "mine"),
+        request("GET", STRIPE, full("key=mine")).with("transfer-encoding", "chunked"),
     ] {
         dev.call(request).await.refused(403, "own_key_refused");
     }

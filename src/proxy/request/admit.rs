@@ -4,6 +4,8 @@ use std::net::SocketAddr;
 
 use http::{Method, header::HOST, request::Parts, uri::PathAndQuery};
 
+use http_body::Body;
+
 use super::{
     headers,
     identify::{self, Identified},
@@ -11,7 +13,7 @@ use super::{
 };
 use crate::{
     model::{Endpoint, Host, Target},
-    policy::{Reason, Refusal},
+    policy::{ReadWithBody, Reason, Refusal},
     proxy::{
         base_url::{BaseUrl, with_root},
         body,
@@ -36,6 +38,9 @@ pub(super) async fn admit(Received { record, mut head }: Received) -> Result<Adm
     headers::prepare_request(&mut head)?;
     in_flight.memory().check_room_for(HEADROOM)?;
     let body = body::relayed(&in_flight, Direction::Up);
+    if head.method.is_safe() && !body.is_end_stream() {
+        head.extensions.insert(ReadWithBody);
+    }
     let body = body::charged(&in_flight, Direction::Up, head.version, &head.headers, body)?;
     Ok(Admitted { in_flight, space, head, body })
 }

@@ -13,11 +13,14 @@ pub(in crate::vendors) struct Gmail;
 
 impl VendorRules for Gmail {
     fn visit_keys(&self, fields: &KeyFields<'_>, found: KeyVisitor<'_>) {
+        let mut is_authorization = false;
         for (range, line) in split_body(fields.body, b"\n") {
-            if let Some((name, value)) = line.split_at_checked("authorization:".len())
-                && name.eq_ignore_ascii_case(b"authorization:")
-            {
-                let value = String::from_utf8_lossy(value);
+            // A line that begins with a space goes on with the header before it.
+            let is_folded = is_authorization && matches!(line.first(), Some(b' ' | b'\t'));
+            let colon = memchr::memchr(b':', line).unwrap_or_default();
+            is_authorization = is_folded || line[..colon].trim_ascii().eq_ignore_ascii_case(b"authorization");
+            if is_authorization {
+                let value = String::from_utf8_lossy(if is_folded { line } else { &line[colon + 1..] });
                 found(value.split_whitespace().last().unwrap_or_default(), &|| KeySlot::Body(range.clone()));
             }
         }
@@ -73,7 +76,8 @@ fn in_batch<'a>(calls: &'a [MintingCall], view: &RequestView<'_>) -> Result<Vec<
         return Err(Refusal::unreadable_body().into());
     }
     let decoded = percent_decode_str(&batch).decode_utf8_lossy().to_ascii_lowercase();
-    let may_override = ["-method", "_method", "httpmethod", "httpheaders"].iter().any(|name| decoded.contains(name));
+    let may_override =
+        ["-method", "_method", "httpmethod", "httpheaders", "$m="].iter().any(|name| decoded.contains(name));
     for line in batch.split(['\r', '\n']) {
         let mut words = line.split_whitespace();
         let (Some(method), Some(url)) = (words.next(), words.next()) else { continue };
@@ -85,8 +89,8 @@ fn in_batch<'a>(calls: &'a [MintingCall], view: &RequestView<'_>) -> Result<Vec<
             return Err(Refusal::ambiguous_path().into());
         }
         // A line may give a whole URL.
-        let path =
-            path.split_once("://").and_then(|(_, rest)| rest.find('/').map(|start| &rest[start..])).unwrap_or(path);
+        let after_scheme = path.split_once("://").filter(|(scheme, _)| !scheme.contains('/'));
+        let path = after_scheme.and_then(|(_, rest)| rest.find('/').map(|start| &rest[start..])).unwrap_or(path);
         if path.starts_with('/') && words.next().is_some_and(|version| version.starts_with("http/"))
             || path.contains("$rpc")
         {
