@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::model::{VariableName, redact};
-use crate::shell;
+use crate::shell::Assignments;
 
 /// A later line wins. An error gives the line's number and never its text, which may be a secret.
 pub(super) fn parse(text: &str) -> Result<BTreeMap<VariableName, String>, String> {
@@ -85,15 +85,54 @@ fn take_quoted(rest: &mut &str, quote: char) -> Result<String, &'static str> {
     Ok(value)
 }
 
-/// A value on one line, so that a reader that goes by lines finds no other variable in it. `None` if it holds a
-/// character that some readers take for a line's end, and that has no escape.
-pub(super) fn quote(value: &str) -> Option<String> {
-    if value.contains(|c: char| c.is_control() && !"\t\n\r".contains(c) || ['\u{2028}', '\u{2029}'].contains(&c)) {
+/// A shell stops at this line with a syntax error. Other readers gain no variable by it, because a later line sets
+/// this name again, and git only warns of a wrong value.
+const NOT_FOR_A_SHELL: &str = "GIT_HTTP_PROXY_AUTHMETHOD=) a shell needs --format shell";
+
+/// The lines of a `.env` file.
+pub(super) fn lines(variables: &BTreeMap<String, String>) -> Assignments<'_> {
+    kept_from_shells(Assignments::of(variables, |name, value| Some(format!("{name}={}", quote(value)?))))
+}
+
+/// The lines for Docker's `--env-file`, which knows no quotes or escapes.
+pub(super) fn lines_for_docker(variables: &BTreeMap<String, String>) -> Assignments<'_> {
+    let is_one_line = |value: &str| !value.contains(|c| has_no_escape(c) || "\n\r".contains(c));
+    kept_from_shells(Assignments::of(variables, |name, value| is_one_line(value).then(|| format!("{name}={value}"))))
+}
+
+/// People also `source` these files. That goes on working where each value is known to be only text to a shell.
+fn kept_from_shells(mut assignments: Assignments<'_>) -> Assignments<'_> {
+    let is_text = |line: &String| {
+        let (_, value) = line.split_once('=').unwrap_or_default();
+        match value.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\'')) {
+            // For a name that is declared an integer, a shell evaluates `a[$(command)]` even in quotes.
+            Some(quoted) => !quoted.contains(['\'', '[']),
+            None => value.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_./:@,+=?%*".contains(&b)),
+        }
+    };
+    if !assignments.lines.iter().all(is_text) {
+        assignments.lines.insert(0, NOT_FOR_A_SHELL.to_owned());
+    }
+    assignments
+}
+
+/// Some readers take these for a line's end.
+fn has_no_escape(c: char) -> bool {
+    c.is_control() && !"\t\n\r".contains(c) || ['\u{2028}', '\u{2029}'].contains(&c)
+}
+
+/// A value on one line, so that a reader that goes by lines finds no other variable in it. Docker keeps quotes, so a
+/// value gets them only if libraries would misread it without.
+fn quote(value: &str) -> Option<String> {
+    if value.contains(has_no_escape) {
         return None;
+    }
+    if value == value.trim() && !value.contains(|c| "'\"`$#\\\t\n\r".contains(c)) {
+        return Some(value.to_owned());
     }
     // Single quotes are literal in every dialect, except that some read `\'` as an escape.
     if !value.contains(['\'', '\n', '\r']) && !value.ends_with('\\') {
-        return Some(shell::quote(value).into_owned());
+        return Some(format!("'{value}'"));
     }
     let escape = |c: char| "\\\"$`".contains(c).then_some('\\').into_iter().chain([c]);
     Some(format!(
@@ -147,6 +186,45 @@ mod tests {
         }
     }
 
+    #[test]
+    fn a_shell_reads_every_value_back_or_none() {
+        let folder = tempfile::tempdir().unwrap();
+        let values = [
+            "",
+            "https://a/?b=c",
+            "$(>ran)",
+            "a >ran",
+            "a&>ran",
+            "'$(>ran)'",
+            "a[$(>ran)]",
+            "'中$(>ran)",
+            "~",
+            "a;>ran",
+        ];
+        for (index, value) in values.into_iter().enumerate() {
+            let variables = BTreeMap::from([("A".to_owned(), value.to_owned())]);
+            for (format, written) in [("dotenv", lines(&variables)), ("docker", lines_for_docker(&variables))] {
+                std::fs::write(folder.path().join("env"), written.lines.join("\n")).unwrap();
+                for (shell, script) in
+                    [("sh", ". ./env && echo \"=$A\""), ("bash", "declare -i A; . ./env; eval \"$(cat env)\"")]
+                {
+                    let output = std::process::Command::new(shell).args(["-c", script]).current_dir(&folder).output();
+                    let is_read = shell == "sh" && index < if format == "dotenv" { 3 } else { 2 };
+                    let read = String::from_utf8(output.unwrap().stdout).unwrap();
+                    // To Docker's format, a value's own quotes are text, and it makes no promise to a shell.
+                    if !(format == "docker" && value == "'$(>ran)'") {
+                        assert_eq!(
+                            read,
+                            if is_read { format!("={value}\n") } else { String::new() },
+                            "{format}: {value}"
+                        );
+                    }
+                    assert!(!folder.path().join("ran").exists(), "{format}: {value}");
+                }
+            }
+        }
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
 
@@ -160,7 +238,7 @@ mod tests {
         fn what_is_printed_reads_back(text in "[a é'\"`$#=\\\\n\n]{0,12}") {
             prop_assert_eq!(value(&format!("A={}\nB=1", quote(&text).unwrap())), &*text);
             prop_assert_eq!(value(&format!("A={}", quote(&format!("{text}\r")).unwrap())), format!("{text}\r"));
-            prop_assert_eq!(value(&format!("export A={}\nB=1", shell::quote(&text))), text);
+            prop_assert_eq!(value(&format!("export A={}\nB=1", crate::shell::quote(&text))), text);
         }
     }
 }

@@ -106,6 +106,8 @@ enum Format {
     Shell,
     /// NAME=value lines, quoted only where they must be
     Dotenv,
+    /// NAME=value lines with no quotes, for docker run --env-file
+    Docker,
     /// One flat object
     Json,
 }
@@ -205,7 +207,8 @@ fn describe_setup(Setup { state, exit_code, output }: &Setup) -> String {
 fn print_variables(variables: &BTreeMap<String, String>, format: Format) -> Result<()> {
     let assignments = match format {
         Format::Shell => Assignments::exports(variables),
-        Format::Dotenv => Assignments::of(variables, |name, value| Some(format!("{name}={}", dotenv::quote(value)?))),
+        Format::Dotenv => dotenv::lines(variables),
+        Format::Docker => dotenv::lines_for_docker(variables),
         Format::Json => return print_json(variables),
     };
     if let Some(warning) = assignments.warning() {

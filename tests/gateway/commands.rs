@@ -109,18 +109,14 @@ async fn every_format_of_space_env_reads_back_the_same_and_stays_text() {
         async |format| lab.cli(&["space", "env", "dev", "--ca-bundle", awkward, "--format", format]).await.success();
     let expected: BTreeMap<String, String> = serde_json::from_str(&print("json").await).unwrap();
     assert_eq!((&expected["GIT_SSL_CAINFO"], &expected["https_proxy"]), (&awkward.to_owned(), &expected["HTTP_PROXY"]));
-    for format in ["shell", "dotenv"] {
-        fs::write(lab.path("variables"), print(format).await).unwrap();
-        let read = run(clean_command("sh", &lab.path("")).args(["-ac", ". ./variables; env -0"])).await.success();
-        let read: BTreeMap<_, _> = read.split('\0').filter_map(|pair| pair.split_once('=')).collect();
-        for (name, value) in &expected {
-            // A dotenv file has each value on one line.
-            assert_eq!(
-                read[name.as_str()],
-                if format == "dotenv" { value.replace('\n', "\\n") } else { value.clone() }
-            );
-        }
+    fs::write(lab.path("variables"), print("shell").await).unwrap();
+    let read = run(clean_command("sh", &lab.path("")).args(["-c", ". ./variables; env -0"])).await.success();
+    let read: BTreeMap<_, _> = read.split('\0').filter_map(|pair| pair.split_once('=')).collect();
+    for (name, value) in &expected {
+        assert_eq!(read[name.as_str()], value);
     }
+    let docker = lab.cli(&["space", "env", "dev", "--ca-bundle", "/it's $my ca", "--format", "docker"]).await.success();
+    assert_has(&docker, &["\nSSL_CERT_FILE=/it's $my ca\n"]);
     assert!(!lab.path("ran").exists());
 }
 
