@@ -6,6 +6,7 @@ mod overlap;
 mod provider;
 mod roots;
 pub(crate) mod rotation;
+mod verifier;
 
 pub(crate) use authority::Authority;
 pub(crate) use leaves::Leaves;

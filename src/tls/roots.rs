@@ -1,14 +1,16 @@
 //! The root certificates that the gateway trusts, and the CA bundle made from them.
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use rustls::{
     ClientConfig, RootCertStore,
+    client::WebPkiServerVerifier,
     pki_types::{CertificateDer, pem::PemObject},
 };
 
+use super::verifier::Verifier;
 use crate::files;
 
 /// The certificates that upstreams must chain to.
@@ -40,11 +42,17 @@ impl Roots {
     pub(crate) fn client_config(&self) -> ClientConfig {
         let mut store = RootCertStore::empty();
         store.add_parsable_certificates(self.0.iter().cloned());
-        ClientConfig::builder_with_provider(super::provider())
+        let store = Arc::new(store);
+        let mut config = ClientConfig::builder_with_provider(super::provider())
             .with_safe_default_protocol_versions()
             .expect("the provider supports the default versions")
-            .with_root_certificates(store)
-            .with_no_client_auth()
+            .with_root_certificates(store.clone())
+            .with_no_client_auth();
+        // With no roots there is no verifier to build, and the default one refuses every server.
+        if let Ok(usual) = WebPkiServerVerifier::builder_with_provider(store, super::provider()).build() {
+            config.dangerous().set_certificate_verifier(Arc::new(Verifier { usual, roots: self.0.clone() }));
+        }
+        config
     }
 
     /// What a space trusts: these roots for tunnelled hosts, and the gateway's CA for the rest.
