@@ -11,7 +11,7 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::Role;
-use crate::model::{AddressRange, Endpoint, HostPattern, Name, Span, Target, serde_as_text};
+use crate::model::{AddressRange, Endpoint, Name, Span, Target, serde_as_text};
 use crate::secret_source::SecretSource;
 use crate::services::CustomApi;
 use crate::settings::Form;
@@ -109,7 +109,7 @@ pub(super) struct Upstream {
     pub(super) proxy: Option<ParentUrl>,
     pub(super) proxy_login: Option<SecretSource>,
     #[serde(default)]
-    pub(super) no_proxy: Vec<HostPattern>,
+    pub(super) no_proxy: crate::upstream::NoProxy,
     pub(super) connect_timeout: Option<Span>,
     pub(super) response_timeout: Option<Span>,
 }

@@ -43,7 +43,7 @@ fn connect_to(file: &file::Upstream) -> Result<HashMap<Endpoint<HostPattern>, En
 
 async fn parent(file: file::Upstream, document: &Document, sources: &mut Sources) -> Result<Option<Parent>, Invalid> {
     let Some(url) = file.proxy else {
-        let stray = file.proxy_login.map(|_| "proxy_login").or(file.no_proxy.first().map(|_| "no_proxy"));
+        let stray = file.proxy_login.map(|_| "proxy_login").or((!file.no_proxy.is_empty()).then_some("no_proxy"));
         return stray.map_or(Ok(None), |key| Err(Invalid::at(&[key], "this needs upstream.proxy")));
     };
     let login = sources.read_once(file.proxy_login.as_ref(), &document.folder).await.within(&["proxy_login"])?;

@@ -1,7 +1,7 @@
 //! What a space may reach, for an agent that was just refused.
 
 use crate::{
-    model::{Host, HostPattern, INTERNAL_HOST},
+    model::{Endpoint, Host, HostPattern, INTERNAL_HOST},
     services::{Service, catalogue},
     settings::OwnKeys,
     snapshot::{Space, Version},
@@ -53,7 +53,8 @@ fn git_lines(Version { settings, grant, .. }: &Version, host: &Host) -> Vec<Stri
     let (listed, others) = if is_granted {
         ("read and write", "whatever the team's token allows")
     } else {
-        let is_reachable = settings.network.allows(host) || !settings.network.enforce;
+        let is_reachable =
+            settings.network.allows(&Endpoint { host: host.clone(), port: 443 }) || !settings.network.enforce;
         let listed = if grant.reads_private_repositories() { "read" } else { "read if it is public" };
         (listed, if is_reachable { "read if public" } else { "none" })
     };

@@ -1,4 +1,4 @@
-//! Hosts, host patterns, endpoints and the targets of requests.
+//! Hosts, endpoints and the targets of requests.
 
 use std::{
     fmt,
@@ -70,56 +70,6 @@ impl fmt::Display for Host {
 }
 serde_as_text!(Host);
 
-/// One host, or with `*.` its subdomains at any depth.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum HostPattern {
-    Exact(Host),
-    Below(Arc<str>),
-}
-
-impl HostPattern {
-    pub(crate) fn matches(&self, host: &Host) -> bool {
-        match (self, host) {
-            (Self::Exact(exact), _) => exact == host,
-            (Self::Below(parent), Host::Name(name)) => {
-                name.strip_suffix(&**parent).is_some_and(|rest| rest.ends_with('.'))
-            }
-            (Self::Below(_), Host::Address(_)) => false,
-        }
-    }
-
-    /// Among patterns that match one host, the highest is the most specific.
-    pub(crate) fn specificity(&self) -> usize {
-        match self {
-            Self::Exact(_) => usize::MAX,
-            Self::Below(parent) => parent.len(),
-        }
-    }
-}
-
-impl FromStr for HostPattern {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        const INVALID: &str = "expected a host such as example.com or *.example.com";
-        match text.strip_prefix("*.").map(str::parse) {
-            None => text.parse().map(Self::Exact).map_err(|_| INVALID),
-            Some(Ok(Host::Name(parent))) => Ok(Self::Below(parent)),
-            Some(_) => Err(INVALID),
-        }
-    }
-}
-
-impl fmt::Display for HostPattern {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Exact(host) => host.fmt(f),
-            Self::Below(parent) => write!(f, "*.{parent}"),
-        }
-    }
-}
-serde_as_text!(HostPattern);
-
 /// A host, or a pattern of hosts, with a port.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Endpoint<H = Host> {
@@ -165,7 +115,20 @@ pub(crate) struct Target {
 
 impl Target {
     pub(crate) fn of_url(url: &Uri) -> Result<Self, &'static str> {
-        let (tls, default_port) = match url.scheme_str() {
+        Self::under_scheme(url.scheme_str(), url)
+    }
+
+    /// The same for a request's URL, which may be a WebSocket's.
+    pub(crate) fn of_request(url: &Uri) -> Result<Self, &'static str> {
+        match url.scheme_str() {
+            Some("ws") => Self::under_scheme(Some("http"), url),
+            Some("wss") => Self::under_scheme(Some("https"), url),
+            other => Self::under_scheme(other, url),
+        }
+    }
+
+    fn under_scheme(scheme: Option<&str>, url: &Uri) -> Result<Self, &'static str> {
+        let (tls, default_port) = match scheme {
             Some("https") => (true, 443),
             Some("http") => (false, 80),
             _ => return Err("expected a URL that starts with https:// or http://"),
@@ -224,16 +187,6 @@ mod tests {
         }
         for bad in ["a", "a:", "a:0", "a:+1", "a:65536", "[::1]", ":443"] {
             assert!(bad.parse::<Endpoint>().is_err(), "{bad}");
-        }
-    }
-
-    #[test]
-    fn a_wildcard_covers_subdomains_at_any_depth_and_nothing_else() {
-        let pattern: HostPattern = "*.Example.com".parse().unwrap();
-        assert!(pattern.matches(&host("a.example.com")));
-        assert!(pattern.matches(&host("a.b.example.com")));
-        for other in ["example.com", "badexample.com", "a.example.com.evil.test"] {
-            assert!(!pattern.matches(&host(other)), "{other}");
         }
     }
 

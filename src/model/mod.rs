@@ -2,6 +2,7 @@
 
 mod as_text;
 mod host;
+mod host_pattern;
 mod invalid;
 mod name;
 mod range;
@@ -14,7 +15,8 @@ mod visible;
 mod workspace_path;
 
 pub(crate) use as_text::{schema_as, serde_as_text};
-pub(crate) use host::{Endpoint, Host, HostPattern, INTERNAL_HOST, Target};
+pub(crate) use host::{Endpoint, Host, INTERNAL_HOST, Target};
+pub(crate) use host_pattern::{HostPattern, HostRule};
 pub(crate) use invalid::{Invalid, Within, did_you_mean, reads_as_words, redact};
 pub(crate) use name::{Name, VariableName};
 pub(crate) use range::AddressRange;

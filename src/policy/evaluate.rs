@@ -78,9 +78,9 @@ pub(super) fn check_network(grant: &Grant, intent: &Intent, gets_key: bool) -> R
         Handling::AddGitToken(_, _, request) => is_listed_read(grant, request),
         _ => false,
     };
-    let is_allowed = grant_implies_host || grant.network.allows(host);
+    let is_allowed = grant_implies_host || grant.network.allows(&intent.endpoint);
     if !is_allowed && grant.network.enforce {
-        return Err(host_not_allowed(host));
+        return Err(host_not_allowed(grant, &intent.endpoint));
     }
     Ok(!is_allowed)
 }
@@ -93,7 +93,7 @@ fn check_server_name(grant: &Grant, endpoint: &Endpoint, name: &ServerName) -> R
         ServerName::Named(host) if *host == endpoint.host => return Ok(()),
         ServerName::Named(host) => {
             let other = Endpoint { host: host.clone(), port: endpoint.port };
-            (!grant.inspects(&other) && (!has_allowlist || grant.network.allows(host)), format!("asks for {host}"))
+            (!grant.inspects(&other) && (!has_allowlist || grant.network.allows(&other)), format!("asks for {host}"))
         }
         // TLS has no way to name an address.
         ServerName::Absent => {
@@ -158,7 +158,9 @@ fn own_key_refused(host: &Host) -> Refusal {
     Refusal::new(Reason::OwnKeyRefused, why)
 }
 
-fn host_not_allowed(host: &Host) -> Refusal {
+fn host_not_allowed(grant: &Grant, endpoint: &Endpoint) -> Refusal {
+    let is_listed_at_another_port = grant.network.allow.iter().flatten().any(|rule| rule.hosts.matches(&endpoint.host));
+    let host = if is_listed_at_another_port { endpoint.to_string() } else { endpoint.host.to_string() };
     let why = format!(
         "{host} is not on the allowlist. An admin can add it to network.allow and upgrade the space. \
         http://{INTERNAL_HOST} lists what the space may reach"

@@ -83,7 +83,9 @@ impl Grant {
     /// Refuses a `passthrough` that covers a host where the version gets a key.
     pub(crate) fn check_passthrough(&self) -> Result<(), Invalid> {
         for (index, pattern) in self.network.passthrough.iter().enumerate() {
-            if let Some(service) = self.keyed().find(|service| service.has_host_in(pattern)) {
+            if let Some(service) = self.keyed().find(|service| {
+                pattern.port.is_none_or(|port| port == service.port) && service.has_host_in(&pattern.hosts)
+            }) {
                 let why =
                     format!("{pattern} covers a host of {}, which must be decrypted to get its key", service.name);
                 return Err(Invalid::at(&["network", "passthrough", &index.to_string()], why));
@@ -100,7 +102,7 @@ impl Grant {
             return true;
         }
         // A service can be connected after the version that passes its host through was saved.
-        if self.network.passes_through(&endpoint.host) {
+        if self.network.passes_through(endpoint) {
             return self.keyed().any(is_there);
         }
         self.network.allow.is_some() || self.connected().any(is_there) || self.looks_for_own_keys_at(&endpoint.host)

@@ -103,16 +103,10 @@ impl Service {
     /// Whether a pattern covers any host that gets the key.
     pub(crate) fn has_host_in(&self, pattern: &HostPattern) -> bool {
         let label = self.wildcards.as_ref().map_or("any", |wildcards| &wildcards.example);
-        let example_below = |parent| Host::Name(format!("{label}.{parent}").into());
+        let example_of = |pattern: &HostPattern| Host::Name(pattern.to_string().replace('*', label).into());
         match pattern {
             HostPattern::Exact(host) => self.has_host(host),
-            HostPattern::Below(parent) => {
-                self.has_host(&example_below(parent))
-                    || self.hosts.iter().any(|own| match own {
-                        HostPattern::Exact(host) => pattern.matches(host),
-                        HostPattern::Below(parent) => pattern.matches(&example_below(parent)),
-                    })
-            }
+            _ => self.has_host(&example_of(pattern)) || self.hosts.iter().any(|own| pattern.matches(&example_of(own))),
         }
     }
 

@@ -3,16 +3,16 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::{Host, HostPattern};
+use crate::model::{Endpoint, HostRule};
 
 /// Where spaces may go.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Network {
     /// The hosts that may be reached without a granted key. Null is the whole public internet.
-    pub(crate) allow: Option<Vec<HostPattern>>,
+    pub(crate) allow: Option<Vec<HostRule>>,
     /// Hosts that are never decrypted. Listing one here does not allow it.
-    pub(crate) passthrough: Vec<HostPattern>,
+    pub(crate) passthrough: Vec<HostRule>,
     pub(crate) own_keys: OwnKeys,
     /// False only logs what `allow` would refuse.
     pub(crate) enforce: bool,
@@ -35,11 +35,11 @@ impl Default for Network {
 }
 
 impl Network {
-    pub(crate) fn allows(&self, host: &Host) -> bool {
-        self.allow.as_ref().is_none_or(|patterns| patterns.iter().any(|pattern| pattern.matches(host)))
+    pub(crate) fn allows(&self, endpoint: &Endpoint) -> bool {
+        self.allow.as_ref().is_none_or(|patterns| patterns.iter().any(|pattern| pattern.matches(endpoint)))
     }
 
-    pub(crate) fn passes_through(&self, host: &Host) -> bool {
-        self.passthrough.iter().any(|pattern| pattern.matches(host))
+    pub(crate) fn passes_through(&self, endpoint: &Endpoint) -> bool {
+        self.passthrough.iter().any(|pattern| pattern.matches(endpoint))
     }
 }

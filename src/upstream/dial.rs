@@ -59,10 +59,7 @@ impl Dialer {
     }
 
     fn parent_for(&self, route: &Route) -> Option<&Arc<Parent>> {
-        self.settings
-            .parent
-            .as_ref()
-            .filter(|parent| !parent.except.iter().any(|host| host.matches(route.target.host())))
+        self.settings.parent.as_ref().filter(|parent| !parent.except.covers(&route.target.endpoint))
     }
 
     /// Finds the addresses that the guard allows for a route.

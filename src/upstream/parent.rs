@@ -10,8 +10,8 @@ use tokio::{
     net::TcpStream,
 };
 
-use super::{Body, Failure};
-use crate::model::{Endpoint, HostPattern, Secret};
+use super::{Body, Failure, NoProxy};
+use crate::model::{Endpoint, Secret};
 
 const LONGEST_REPLY: usize = 16 << 10;
 
@@ -21,7 +21,7 @@ pub(crate) struct Parent {
     /// The login for the parent proxy, as `user:password`.
     pub(crate) login: Option<Secret>,
     /// The hosts that are reached without the parent proxy.
-    pub(crate) except: Vec<HostPattern>,
+    pub(crate) except: NoProxy,
 }
 
 impl Parent {
