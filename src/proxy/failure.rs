@@ -17,12 +17,17 @@ pub(super) fn upstream_failure(target: &Target, failure: &Failure) -> Refusal {
             let why = format!(
                 "{endpoint} is off limits: {failure}. The gateway's operator can allow a range in upstream.allow_private"
             );
-            return Refusal::new(Reason::PrivateAddress, why);
+            return Refusal { error_type: "destination_ip_prohibited", ..Refusal::new(Reason::PrivateAddress, why) };
         }
+        Failure::Dns(error) if error.kind() == ErrorKind::TimedOut => "dns_timeout",
         Failure::Dns(_) => "dns_error",
         Failure::Connect(error) if error.kind() == ErrorKind::ConnectionRefused => "connection_refused",
         Failure::Connect(_) | Failure::Parent(_) => "destination_unavailable",
-        Failure::Tls(_) => "tls_protocol_error",
+        Failure::Tls(error) => match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+            Some(rustls::Error::InvalidCertificate(_)) => "tls_certificate_error",
+            Some(rustls::Error::AlertReceived(_)) => "tls_alert_received",
+            _ => "tls_protocol_error",
+        },
         Failure::ConnectTimeout => "connection_timeout",
         Failure::ResponseTimeout => "http_response_timeout",
         Failure::Http(_) => "connection_terminated",

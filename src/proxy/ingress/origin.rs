@@ -2,7 +2,7 @@
 
 use std::{io, net::SocketAddr};
 
-use ppp::v2::{Addresses, Command, Header};
+use ppp::v2::{Addresses, Header};
 use socket2::SockRef;
 use tokio::{io::AsyncReadExt, net::TcpStream};
 
@@ -18,9 +18,12 @@ pub(super) async fn read_proxy_header(stream: &mut TcpStream) -> io::Result<Opti
     }
     bytes.resize(FIXED_HEADER + usize::from(u16::from_be_bytes([bytes[14], bytes[15]])), 0);
     stream.read_exact(&mut bytes[FIXED_HEADER..]).await?;
+    // Version 2's LOCAL command. Its family and addresses are to be ignored, whatever they are.
+    if bytes[12] == 0x20 {
+        return Ok(None);
+    }
     let header = Header::try_from(&bytes[..]).map_err(|_| invalid())?;
     Ok(match header.addresses {
-        _ if header.command == Command::Local => None,
         Addresses::IPv4(ends) => Some((
             (ends.source_address, ends.source_port).into(),
             (ends.destination_address, ends.destination_port).into(),
@@ -49,4 +52,21 @@ pub(super) fn original_destination(stream: &TcpStream, listener_port: u16) -> Op
 fn before_redirect(stream: &TcpStream, local: SocketAddr) -> Option<SocketAddr> {
     let socket = SockRef::from(stream);
     if local.is_ipv4() { socket.original_dst_v4() } else { socket.original_dst_v6() }.ok()?.as_socket()
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::{io::AsyncWriteExt, net::TcpListener};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_local_headers_family_is_ignored() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        for family in [0x00, 0x11, 0xff] {
+            let mut client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+            client.write_all(&[ppp::v2::PROTOCOL_PREFIX, &[0x20, family, 0, 0]].concat()).await.unwrap();
+            assert_eq!(read_proxy_header(&mut listener.accept().await.unwrap().0).await.unwrap(), None);
+        }
+    }
 }
