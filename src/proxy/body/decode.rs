@@ -9,7 +9,7 @@ use std::{
 };
 
 use async_compression::{
-    tokio::bufread::{BrotliDecoder, GzipDecoder, ZlibDecoder, ZstdDecoder},
+    tokio::bufread::{BrotliDecoder, DeflateDecoder, GzipDecoder, ZlibDecoder, ZstdDecoder},
     zstd::DParameter,
 };
 use bytes::{Bytes, BytesMut};
@@ -18,7 +18,10 @@ use http::{HeaderMap, header::CONTENT_ENCODING};
 use http_body::Frame;
 use http_body_util::{BodyExt, BodyStream};
 use parking_lot::Mutex;
-use tokio::{io::AsyncRead, task::JoinHandle};
+use tokio::{
+    io::{AsyncBufRead, AsyncRead, ReadBuf},
+    task::JoinHandle,
+};
 use tokio_util::io::{StreamReader, poll_read_buf};
 
 use crate::{
@@ -27,6 +30,8 @@ use crate::{
     upstream::{Aborted, Body, Failure},
 };
 
+/// What servers are known to write in `Content-Encoding` for a body that is as it seems.
+const NO_COMPRESSION: [&str; 9] = ["", "identity", "none", "utf-8", "utf8", "binary", "7bit", "8bit", "text"];
 const BUFFER: usize = 16 << 10;
 /// A few bytes can decode to gigabytes, with no wait for the network in which other spaces could be served.
 const DECODED_PER_TURN: usize = 64 << 10;
@@ -36,6 +41,17 @@ const ZSTD_WINDOW_LOG: u32 = 23;
 const DEFLATE_MEMORY: usize = 64 << 10;
 const BROTLI_MEMORY: usize = 17 << 20;
 const ZSTD_MEMORY: usize = 9 << 20;
+
+type Decoder = Pin<Box<dyn AsyncRead + Send + Sync>>;
+
+/// `multiple_members` also makes a decoder read to the body's end, and so reach the trailers.
+macro_rules! to_the_end {
+    ($decoder:expr) => {{
+        let mut decoder = $decoder;
+        decoder.multiple_members(true);
+        Box::pin(decoder)
+    }};
+}
 
 pub(super) fn decoded(in_flight: &InFlight, headers: &mut HeaderMap, body: Body) -> Result<Body, Refusal> {
     let unknown = || {
@@ -47,10 +63,14 @@ pub(super) fn decoded(in_flight: &InFlight, headers: &mut HeaderMap, body: Body)
     }) {
         return Err(unknown());
     }
-    let mut codings = headers.get_all(CONTENT_ENCODING).iter().map(|coding| coding.as_bytes().to_ascii_lowercase());
+    let mut codings = headers
+        .get_all(CONTENT_ENCODING)
+        .iter()
+        .flat_map(|list| list.as_bytes().split(|byte| *byte == b','))
+        .map(|coding| coding.trim_ascii().to_ascii_lowercase())
+        .filter(|coding| !NO_COMPRESSION.iter().any(|plain| plain.as_bytes() == coding));
     let coding = match (codings.next(), codings.next()) {
         (None, _) => return Ok(body),
-        (Some(coding), None) if matches!(&coding[..], b"" | b"identity") => return Ok(body),
         (Some(coding), None) => coding,
         _ => return Err(unknown()),
     };
@@ -59,17 +79,11 @@ pub(super) fn decoded(in_flight: &InFlight, headers: &mut HeaderMap, body: Body)
     let noted = seen.clone();
     let data = BodyStream::new(body.map_err(io::Error::other)).map_ok(move |frame| noted.lock().take_data(frame));
     let source = StreamReader::new(data);
-    // `multiple_members` also makes a decoder read to the body's end, and so reach the trailers.
-    macro_rules! to_the_end {
-        ($decoder:expr) => {{
-            let mut decoder = $decoder;
-            decoder.multiple_members(true);
-            Box::pin(decoder)
-        }};
-    }
-    let (size, decoder): (usize, Pin<Box<dyn AsyncRead + Send + Sync>>) = match &coding[..] {
+    let (size, decoder): (usize, Decoder) = match &coding[..] {
         b"gzip" | b"x-gzip" => (DEFLATE_MEMORY, to_the_end!(GzipDecoder::new(source))),
-        b"deflate" => (DEFLATE_MEMORY, to_the_end!(ZlibDecoder::new(source))),
+        b"deflate" => {
+            (DEFLATE_MEMORY, Box::pin(EitherDeflate { source: Some(source), decoder: Box::pin(tokio::io::empty()) }))
+        }
         b"br" => (BROTLI_MEMORY, to_the_end!(BrotliDecoder::new(source))),
         b"zstd" => {
             let window = DParameter::window_log_max(ZSTD_WINDOW_LOG);
@@ -84,6 +98,34 @@ pub(super) fn decoded(in_flight: &InFlight, headers: &mut HeaderMap, body: Body)
         headers.remove(name);
     }
     Ok(Decoded { decoder, seen, buffer: BytesMut::new(), memory, since_pause: 0, turn: None }.boxed())
+}
+
+/// `deflate` means zlib's format, but some servers leave its wrapper out.
+struct EitherDeflate<R> {
+    /// The body, until its first byte has chosen the decoder.
+    source: Option<R>,
+    decoder: Decoder,
+}
+
+impl<R: AsyncBufRead + Send + Sync + Unpin + 'static> AsyncRead for EitherDeflate<R> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let is_zlib = match &mut self.source {
+            Some(source) => {
+                ready!(Pin::new(source).poll_fill_buf(context))?.first().is_some_and(|byte| byte & 0x0f == 8)
+            }
+            None => false,
+        };
+        match self.source.take() {
+            Some(source) if is_zlib => self.decoder = to_the_end!(ZlibDecoder::new(source)),
+            Some(source) => self.decoder = to_the_end!(DeflateDecoder::new(source)),
+            None => {}
+        }
+        self.decoder.as_mut().poll_read(context, buffer)
+    }
 }
 
 #[derive(Default)]
@@ -104,7 +146,7 @@ impl Seen {
 }
 
 struct Decoded {
-    decoder: Pin<Box<dyn AsyncRead + Send + Sync>>,
+    decoder: Decoder,
     seen: Arc<Mutex<Seen>>,
     buffer: BytesMut,
     memory: Reservation,
