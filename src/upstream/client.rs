@@ -168,7 +168,7 @@ impl Upstream {
         let tls = self.dialer.tls(tcp, route.target.host(), http1_only).await?;
         match tls.get_ref().1.alpn_protocol() {
             Some(b"h2") => Connection::http2(tls, address, route.key.is_some()).await,
-            _ => Connection::http1(tls, address, false).await,
+            _ => Connection::http1(tls, address, route.key.is_none()).await,
         }
     }
 

@@ -38,6 +38,7 @@ mod newer_release;
 mod operations;
 mod parent_proxy;
 mod protocols;
+mod quirks;
 mod refresh;
 mod refusals;
 mod reload;

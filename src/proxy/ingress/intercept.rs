@@ -21,6 +21,7 @@ use crate::{
             sniff::{Peeked, Protocol},
         },
     },
+    services::catalogue,
 };
 
 /// A connection that the gateway inspects. Each request inside gets its own audit line, so `record` is written only if
@@ -62,10 +63,12 @@ impl Interception {
             return Box::pin(serve_plain(self.into_client(false, None), socket)).await;
         }
         let Some((tls, server_name)) = Box::pin(self.handshake(socket)).await else { return };
+        let is_vendors = catalogue().iter().any(|service| service.has_host(self.target.host()));
+        let case = if is_vendors { HeaderCase::Lowered } else { HeaderCase::Kept };
         let client = self.into_client(true, server_name);
         match tls.get_ref().1.alpn_protocol() {
             Some(b"h2") => Box::pin(serve::http2(&client, tls, handler(&client))).await,
-            _ => Box::pin(serve::http1(&client.proxy, tls, handler(&client), HeaderCase::Lowered)).await,
+            _ => Box::pin(serve::http1(&client.proxy, tls, handler(&client), case)).await,
         }
     }
 

@@ -1,6 +1,7 @@
 //! Speaking HTTP to a space.
 
 use std::{
+    future::poll_fn,
     pin::{Pin, pin},
     sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
@@ -19,8 +20,14 @@ use tokio::{
     sync::Notify,
 };
 
+use super::departure::Watched;
 use crate::{
-    proxy::{body::UPLOAD_WINDOW, client::ClientConnection, request::pipeline::Responding, state::Proxy},
+    proxy::{
+        body::UPLOAD_WINDOW,
+        client::ClientConnection,
+        request::{MOST_FIELDS, pipeline::Responding},
+        state::Proxy,
+    },
     snapshot::Limits,
 };
 
@@ -42,7 +49,10 @@ pub(super) enum HeaderCase {
 
 pub(super) async fn http1(proxy: &Proxy, socket: impl Socket, handler: impl Handler, case: HeaderCase) {
     let (idle_timeout, header_bytes) = limits(proxy);
+    let (socket, watched) = Watched::pair(socket);
     let connection = http1::Builder::new()
+        .half_close(true)
+        .max_headers(2 * MOST_FIELDS)
         .timer(TokioTimer::new())
         .header_read_timeout(idle_timeout)
         .max_header_size(header_bytes)
@@ -51,7 +61,12 @@ pub(super) async fn http1(proxy: &Proxy, socket: impl Socket, handler: impl Hand
         .auto_date_header(false)
         .serve_connection(TokioIo::new(socket), service_fn(handler))
         .with_upgrades();
-    drive(proxy, pin!(connection), |connection| connection.graceful_shutdown()).await;
+    let connection = pin!(connection);
+    tokio::select! {
+        biased;
+        () = drive(proxy, connection, |connection| connection.graceful_shutdown()) => {}
+        () = poll_fn(|context| watched.poll_departure(context)) => {}
+    }
 }
 
 pub(super) async fn http2(client: &ClientConnection, socket: impl Socket, handler: impl Handler) {

@@ -91,7 +91,7 @@ fn is_for_base_url(ingress: &Ingress, snapshot: &Snapshot, head: &Parts, path: &
         Ingress::Transparent { .. } => false,
         Ingress::Listener { .. } if head.uri.scheme().is_none() => true,
         Ingress::Listener { .. } => {
-            BaseUrl::parse(path).is_some() && Target::of_url(&head.uri).as_ref().is_ok_and(is_gateway)
+            BaseUrl::parse(path).is_some() && Target::of_request(&head.uri).as_ref().is_ok_and(is_gateway)
         }
     }
 }
@@ -122,7 +122,7 @@ fn through_base_url(
 fn target_of(ingress: &Ingress, head: &Parts) -> Result<Target, Refusal> {
     match ingress {
         Ingress::Intercepted { target, .. } => Ok(target.clone()),
-        Ingress::Listener { .. } => Target::of_url(&head.uri).map_err(|why| Refusal::new(Reason::BadRequest, why)),
+        Ingress::Listener { .. } => Target::of_request(&head.uri).map_err(|why| Refusal::new(Reason::BadRequest, why)),
         Ingress::Transparent { destination, .. } => redirected_target(head, *destination)
             .ok_or_else(|| Refusal::new(Reason::BadRequest, "the request has no valid Host header")),
     }
@@ -139,6 +139,10 @@ fn redirected_target(head: &Parts, destination: Option<SocketAddr>) -> Option<Ta
 
 /// Checks that the request names only its target, and keeps the client's spelling of it.
 fn settle_host(target: &Target, head: &mut Parts) -> Result<(), Refusal> {
+    // Some clients take no host from a scheme that they do not know, and name the proxy instead.
+    if matches!(head.uri.scheme_str(), Some("ws" | "wss")) {
+        head.headers.remove(HOST);
+    }
     let in_url = head.uri.authority().map(|authority| authority.as_str());
     let in_headers = || head.headers.get_all(HOST).into_iter().map(|value| value.to_str().unwrap_or_default());
     if let Some(other) = in_headers().chain(in_url).find(|name| !target.is_named_by(name)) {

@@ -30,7 +30,7 @@ pub(crate) fn explain(snapshot: &Snapshot, space: &Space, method: &str, url: &st
     let method = method.trim().to_ascii_uppercase().parse::<Method>();
     let method = method.map_err(|_| Invalid::at(&["method"], "expected an HTTP method such as GET"))?;
     let url: Uri = url.trim().parse().map_err(|_| Invalid::at(&["url"], "expected a URL"))?;
-    let mut target = Target::of_url(&url).map_err(|why| Invalid::at(&["url"], why))?;
+    let mut target = Target::of_request(&url).map_err(|why| Invalid::at(&["url"], why))?;
     let mut path = url.path_and_query().cloned().unwrap_or(http::uri::PathAndQuery::from_static("/"));
 
     let base_url = BaseUrl::parse(&path).filter(|_| target.endpoint == snapshot.advertise.endpoint);

@@ -14,16 +14,23 @@ use crate::{
     upstream::Failure,
 };
 
+/// HTTP/1's parser needs a count. It is given a higher one, because it refuses without saying why.
+pub(in crate::proxy) const MOST_FIELDS: usize = 400;
+
 /// Refuses a head that is too large, and returns the memory that it takes.
 pub(super) fn size_within(request: &request::Parts, limit: usize) -> Result<usize, Refusal> {
     let url = request.uri.path_and_query().map_or(0, |path| path.as_str().len());
     let size = url + size_of_headers(&request.headers);
-    if size <= limit {
+    if size <= limit && (request.headers.len() <= MOST_FIELDS || request.version == Version::HTTP_2) {
         return Ok(url + memory_of_headers(&request.headers));
     }
-    let why = format!(
-        "the URL and headers are over {limit} bytes. Send less; the gateway's operator can raise limits.request_headers"
-    );
+    let why = if size <= limit {
+        format!("the request has over {MOST_FIELDS} header fields. Send fewer")
+    } else {
+        format!(
+            "the URL and headers are over {limit} bytes. Send less; the gateway's operator can raise limits.request_headers"
+        )
+    };
     Err(Refusal::new(Reason::LimitExceeded, why).with_status(http::StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE))
 }
 

@@ -15,3 +15,4 @@ mod respond;
 mod stages;
 
 pub(crate) use explain::{Explanation, explain};
+pub(super) use headers::MOST_FIELDS;
