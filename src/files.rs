@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
 
 pub(crate) const PRIVATE: u32 = 0o600;
@@ -58,7 +58,10 @@ pub(crate) fn create_private_folder(path: &Path) -> Result<()> {
     created.with_context(|| format!("cannot create {}", path.display()))
 }
 
+/// A byte-order mark chooses the encoding, and is dropped.
 pub(crate) fn read(path: &Path) -> Result<String> {
-    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!is_malformed, "cannot read {}: it is neither UTF-8, nor UTF-16 with a byte-order mark", path.display());
+    Ok(text.into_owned())
 }

@@ -87,3 +87,12 @@ async fn a_dotenv_file_is_imported_hidden_and_unexpanded() {
     assert_has(&lab.cli(&import).await.failure(), &[".env: line 2: the quote is never closed"]);
     assert_eq!(lab.read(WEB).await["version"], 3);
 }
+
+#[tokio::test]
+async fn a_dotenv_file_that_powershell_saved_is_imported() {
+    let lab = Lab::with_web().await;
+    let bytes: Vec<u8> = "\u{feff}A=é\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    std::fs::write(lab.path("app.env"), bytes).unwrap();
+    lab.cli(&["environment", "import", "web", "app.env", "--team", "acme"]).await.success();
+    assert_eq!(lab.new_space("one", "web").await["A"], "é");
+}
