@@ -10,8 +10,8 @@ use crate::proxy::Explanation;
 
 /// Show what the running gateway would do with a request, and why; nothing is sent
 ///
-/// The request is taken to carry the placeholder of the service at that URL; git's requests to
-/// github.com carry none. Names are not resolved, so one that points at a private address is
+/// The request is taken to carry the placeholder of the service at that URL, unless --no-key is given;
+/// git's requests to github.com carry none. Names are not resolved, so one that points at a private address is
 /// refused only when it is used.
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -26,6 +26,9 @@ pub(super) struct Args {
     method: String,
     /// The service's URL, or a base URL of that space
     url: String,
+    /// Ask about a request that carries no placeholder
+    #[arg(long)]
+    no_key: bool,
     /// Print the answer as JSON
     #[arg(long)]
     json: bool,
@@ -34,7 +37,7 @@ pub(super) struct Args {
 pub(super) async fn execute(args: Args, client: &Client) -> Result<()> {
     let path =
         format!("/spaces/{}/explain?method={}&url={}", escape(&args.space), escape(&args.method), escape(&args.url));
-    let answer: Explanation = client.get(&path).await?;
+    let answer: Explanation = client.get(&(path + if args.no_key { "&no_key=true" } else { "" })).await?;
     if args.json {
         return super::output::print_json(&answer);
     }

@@ -76,7 +76,7 @@ pub(super) fn check_network(grant: &Grant, intent: &Intent, gets_key: bool) -> R
         _ if gets_key => !intent.has_own_key,
         Handling::RenewToken(_) | Handling::AnswerInternally => true,
         Handling::AddGitToken(_, _, request) => is_listed_read(grant, request),
-        _ => false,
+        _ => intent.keyless_read_of.is_some_and(|service| grant.key_for(service).is_ok()),
     };
     let is_allowed = grant_implies_host || grant.network.allows(&intent.endpoint);
     if !is_allowed && grant.network.enforce {

@@ -19,6 +19,8 @@ pub(crate) struct Intent {
     pub(super) server_name: Option<ServerName>,
     /// Whether some service takes credentials at its host.
     pub(super) is_for_service: bool,
+    /// The service whose grant would allow this request although it has no key.
+    pub(super) keyless_read_of: Option<&'static Arc<Service>>,
     /// False once the request has been permitted without a key, because no later grant can add one.
     pub(super) can_take_key: bool,
 }
@@ -84,6 +86,7 @@ impl Intent {
             has_own_key: false,
             is_for_service: false,
             server_name: None,
+            keyless_read_of: None,
             can_take_key: true,
         }
     }

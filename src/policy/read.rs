@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     model::INTERNAL_HOST,
-    services::{KeyFields, Kind, Service, is_under},
+    services::{KeyFields, Kind, Service, catalogue, is_under},
 };
 
 pub(crate) fn read(
@@ -64,7 +64,22 @@ pub(crate) fn read(
             && sends_data(view)
             && on_host.iter().any(|service| service.kind != Kind::CustomApi)
         || OwnKeySearch { services: &on_host, rules_of, owner }.finds_one(view, &fields);
-    Ok(Intent { operations, has_own_key, is_for_service: !on_host.is_empty(), ..Intent::new(endpoint, handling) })
+    let keyless_read_of =
+        (matches!(handling, Handling::Forward(_)) && !has_own_key).then(|| keyless_read_of(view)).flatten();
+    Ok(Intent {
+        operations,
+        has_own_key,
+        keyless_read_of,
+        is_for_service: !on_host.is_empty(),
+        ..Intent::new(endpoint, handling)
+    })
+}
+
+/// Only a bare read counts, because a body or a login could take data to an account of the space's own.
+fn keyless_read_of(view: &RequestView<'_>) -> Option<&'static Arc<Service>> {
+    let service = catalogue().iter().find(|service| service.has_keyless_read(view.target, view.path))?;
+    let has_login = ["authorization", "cookie", "x-api-key"].iter().any(|name| view.headers.contains_key(*name));
+    (!has_login && !sends_data(view)).then_some(service)
 }
 
 fn sends_data(view: &RequestView<'_>) -> bool {

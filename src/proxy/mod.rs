@@ -14,7 +14,7 @@ mod state;
 mod tunnel;
 
 pub(crate) use ingress::{Listener, start_accepting};
-pub(crate) use request::{Explanation, explain};
+pub(crate) use request::{Explanation, Question, explain};
 pub(crate) use state::Proxy;
 #[cfg(any(test, fuzzing))]
 pub(crate) use {

@@ -65,6 +65,7 @@ impl<K> CustomApi<K> {
             own_key_places: Vec::new(),
             own_key_routes: Vec::new(),
             own_key_hosts: Vec::new(),
+            keyless_reads: Vec::new(),
             key_variables: vec![key_variable],
             other_key_variables: Vec::new(),
             base_url: Some(BaseUrl { variable: url_variable, path }),

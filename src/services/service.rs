@@ -39,6 +39,9 @@ pub(crate) struct Service {
     /// Other hosts at which the service takes credentials. They never get the team's key.
     #[serde(default)]
     pub(crate) own_key_hosts: Vec<HostPattern>,
+    /// What the vendor's own clients fetch with no key before they will work, as `HOST/PATH`. A grant allows these.
+    #[serde(default)]
+    pub(crate) keyless_reads: Vec<String>,
     /// The variables in which a space holds its placeholder.
     pub(crate) key_variables: Vec<VariableName>,
     /// Other variables in which clients look for a real credential. `run` removes them.
@@ -132,6 +135,11 @@ impl Service {
 
     pub(crate) fn covers(&self, host: &Host, path: &str) -> bool {
         self.paths_on(host).is_none_or(|prefixes| is_under(prefixes, path))
+    }
+
+    pub(crate) fn has_keyless_read(&self, target: &Target, path: &str) -> bool {
+        let is_it = |url: &String| url.strip_suffix(path).is_some_and(|host| target.host().is(host));
+        target.tls && target.endpoint.port == self.port && self.keyless_reads.iter().any(is_it)
     }
 
     pub(crate) fn is_token_endpoint(&self, host: &Host, path: &str) -> bool {

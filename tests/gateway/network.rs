@@ -103,3 +103,23 @@ async fn a_stream_ends_when_its_host_leaves_the_allowlist() {
     feed.send("more").await;
     assert_eq!(next_chunk(&mut kept.into_body()).await.unwrap().unwrap(), "more");
 }
+
+#[tokio::test]
+async fn a_grant_allows_the_keyless_checks_of_its_vendors_client_and_no_more() {
+    const HELLO: &str = "https://platform.claude.com/v1/oauth/hello";
+    let mut lab = with_network("base", json!({"allow": [], "own_keys": "refuse"})).await;
+    let dev = lab.space("dev").await;
+    for url in
+        [HELLO, "https://api.anthropic.com/api/hello", "https://api.anthropic.com/api/web/domain_info?domain=a.test"]
+    {
+        dev.call(get(url)).await.ok();
+    }
+    for request in [get(HELLO).bearer("mine"), post(HELLO, "data"), get(&format!("{HELLO}/../token"))] {
+        dev.call(request).await.refused(403, "host_not_allowed");
+    }
+    let explained =
+        lab.cli(&["explain", "--space", "dev", "--no-key", "GET", "https://api.anthropic.com/v1/models"]).await;
+    assert_has(&explained.success(), &["refused (host_not_allowed)"]);
+    lab.change(&format!("{BASE}/ai_profile"), json!("none")).await;
+    dev.call(get(HELLO)).await.refused(403, "host_not_allowed");
+}

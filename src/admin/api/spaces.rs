@@ -3,7 +3,7 @@
 use axum::Json;
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::openapi::Api;
@@ -16,7 +16,7 @@ use crate::admin::{
 use crate::{
     control::Change,
     model::{AddressRange, Invalid, Name},
-    proxy::{self, Explanation},
+    proxy::{self, Explanation, Question},
     snapshot::Manifest,
     store::SpaceRow,
 };
@@ -167,14 +167,6 @@ async fn rotate(caller: Caller, Path(name): Path<String>) -> Reply<Space> {
     commit(change, row).await.map(Json)
 }
 
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub(in crate::admin) struct Question {
-    method: String,
-    url: String,
-}
-
 /// Say what would become of a request from the space. Nothing is sent.
 #[utoipa::path(get, path = "/spaces/{space}/explain", params(Question), responses((status = OK, body = Explanation)))]
 pub(in crate::admin) async fn explain(
@@ -184,7 +176,7 @@ pub(in crate::admin) async fn explain(
 ) -> Reply<Explanation> {
     let snapshot = caller.control.live.snapshot();
     let space = caller.live_space(&snapshot, &name, Permission::Read)?;
-    Ok(Json(proxy::explain(&snapshot, &space, &question.method, &question.url)?))
+    Ok(Json(proxy::explain(&snapshot, &space, &question)?))
 }
 
 async fn commit(mut change: Change<'_>, row: SpaceRow) -> Result<Space, Problem> {

@@ -25,8 +25,20 @@ pub(crate) struct Explanation {
     pub(crate) message: String,
 }
 
+#[derive(Deserialize, utoipa::IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct Question {
+    method: String,
+    url: String,
+    /// Ask about a request that carries no placeholder.
+    #[serde(default)]
+    no_key: bool,
+}
+
 /// Assumes what a client would do: it sends the placeholder of the service at that URL, and git sends none.
-pub(crate) fn explain(snapshot: &Snapshot, space: &Space, method: &str, url: &str) -> Result<Explanation, Invalid> {
+pub(crate) fn explain(snapshot: &Snapshot, space: &Space, question: &Question) -> Result<Explanation, Invalid> {
+    let Question { method, url, no_key } = question;
     let method = method.trim().to_ascii_uppercase().parse::<Method>();
     let method = method.map_err(|_| Invalid::at(&["method"], "expected an HTTP method such as GET"))?;
     let url: Uri = url.trim().parse().map_err(|_| Invalid::at(&["url"], "expected a URL"))?;
@@ -48,7 +60,9 @@ pub(crate) fn explain(snapshot: &Snapshot, space: &Space, method: &str, url: &st
     let (mut request, ()) = Request::new(()).into_parts();
     (request.method, request.uri) = (method, path.into());
 
-    add_placeholder(space, &target, &mut request);
+    if !no_key {
+        add_placeholder(space, &target, &mut request);
+    }
     let view = RequestView::new(&target, &request, Content::Whole(&[]));
     let permit = match tunnel.unwrap_or_else(|| space.decide(&view).map_err(Halt::into_refusal)) {
         Ok(permit) => permit,

@@ -14,5 +14,5 @@ pub(super) mod refuse;
 mod respond;
 mod stages;
 
-pub(crate) use explain::{Explanation, explain};
+pub(crate) use explain::{Explanation, Question, explain};
 pub(super) use headers::MOST_FIELDS;
