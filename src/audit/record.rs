@@ -47,6 +47,8 @@ pub(crate) struct Line<'a> {
     pub(crate) request_id: &'a str,
     pub(crate) peer: IpAddr,
     pub(crate) space: Option<&'a str>,
+    /// The space that a caller with wrong credentials said it was. Most lines leave it out.
+    pub(crate) claimed_space: Option<&'a str>,
     pub(crate) team: Option<&'a str>,
     pub(crate) environment: Option<&'a str>,
     pub(crate) version: Option<u32>,
@@ -72,7 +74,7 @@ impl Line<'_> {
             .map_err(serde_json::Error::io)?;
         macro_rules! fields {
             ($($name:ident)*) => {
-                let Self { time: _, $($name),* } = self;
+                let Self { time: _, claimed_space: _, $($name),* } = self;
                 $(
                     text.extend_from_slice(concat!(",\"", stringify!($name), "\":").as_bytes());
                     serde_json::to_writer(&mut *text, $name)?;
@@ -81,6 +83,10 @@ impl Line<'_> {
         }
         fields!(request_id peer space team environment version method host port path service decision reason status
             bytes_up bytes_down duration_ms complete);
+        if let Some(name) = self.claimed_space {
+            text.extend_from_slice(b",\"claimed_space\":");
+            serde_json::to_writer(&mut *text, name)?;
+        }
         text.push(b'}');
         Ok(())
     }

@@ -72,7 +72,9 @@ async fn follow(args: &Args, path: &Path) -> io::Result<()> {
 impl Args {
     fn wants(&self, entry: &Value) -> bool {
         let is_about = |name: &str| {
-            entry["space"] == name || entry["spaces"].as_array().is_some_and(|all| all.iter().any(|one| one == name))
+            entry["space"] == name
+                || entry["claimed_space"] == name
+                || entry["spaces"].as_array().is_some_and(|all| all.iter().any(|one| one == name))
         };
         self.space.as_deref().is_none_or(is_about)
             && self.decision.is_none_or(|decision| entry["decision"] == decision.word())

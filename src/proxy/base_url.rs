@@ -13,7 +13,7 @@ use crate::{
 
 /// `/SPACE.TOKEN/SERVICE`, then the path on the service's host.
 pub(crate) struct BaseUrl<'a> {
-    space: &'a str,
+    pub(super) space: &'a str,
     token: &'a str,
     pub(super) service: &'a str,
     rest: &'a str,

@@ -130,3 +130,16 @@ async fn garbage_gets_an_error_or_a_close_and_the_gateway_goes_on() {
     assert!(lab.upstream.seen().is_empty());
     dev.call(get(STRIPE)).await.ok();
 }
+
+#[tokio::test]
+async fn a_stale_clients_refusal_names_the_space_that_it_claimed_to_be() {
+    let lab = Lab::start().await;
+    let stale = lab.space("dev").await;
+    lab.ask("POST", "/spaces/dev/rotate", serde_json::Value::Null).await;
+    stale.try_tunnel("api.stripe.com:443").await;
+    stale.sh("curl -s $OPENAI_BASE_URL/models").await;
+    for status in [407, 403] {
+        lab.audited(serde_json::json!({"status": status, "space": null, "claimed_space": "dev"})).await;
+    }
+    assert_has(&lab.cli(&["audit", "--space", "dev", "--no-follow"]).await.success(), &["407"]);
+}

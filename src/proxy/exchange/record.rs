@@ -16,7 +16,7 @@ use crate::{
     audit::{Decision, Line},
     credentials::random_hex,
     metrics::RequestLabels,
-    model::Target,
+    model::{Name, Target},
     policy::{Permit, Reason},
     proxy::{base_url::without_base_url_token, client::ClientConnection},
     services::{ErrorShape, Service},
@@ -42,6 +42,8 @@ pub(crate) struct Record {
 #[derive(Default)]
 pub(crate) struct Subject {
     pub(crate) space: Option<Arc<Space>>,
+    /// An existing space that the caller named, with credentials that are not its own.
+    pub(crate) claimed_space: Option<Name>,
     pub(crate) target: Option<Target>,
     /// The request's path. A tunnel has none.
     pub(crate) path: Option<PathAndQuery>,
@@ -158,6 +160,7 @@ impl Record {
             request_id: &self.id(),
             peer: self.client.peer.ip().to_canonical(),
             space: space.map(|space| &*space.identity.name),
+            claimed_space: subject.claimed_space.as_deref(),
             team: version.map(|version| &*version.team),
             environment: version.map(|version| &*version.environment),
             version: version.map(|version| version.number),

@@ -41,7 +41,10 @@ pub(in crate::proxy) fn on_listener(
     let (name, password) = decode_basic(credentials).ok_or_else(unknown)?;
     let space = snapshot.spaces.named(&name);
     let space = space.filter(|space| space.identity.credentials.proxy_password().matches(&password));
-    space.and_then(|space| with_secret(record, space)).ok_or_else(unknown)
+    space
+        .and_then(|space| with_secret(record, space))
+        .or_else(|| note_claim(record, snapshot, &name))
+        .ok_or_else(unknown)
 }
 
 /// Identifies the space by its address, on the transparent listener.
@@ -55,7 +58,13 @@ pub(in crate::proxy) fn redirected(record: &Record, snapshot: &Snapshot) -> Resu
 }
 
 pub(super) fn by_base_url(record: &Record, snapshot: &Snapshot, url: &BaseUrl<'_>) -> Option<Identified> {
-    with_secret(record, url.space(snapshot)?)
+    url.space(snapshot).and_then(|space| with_secret(record, space)).or_else(|| note_claim(record, snapshot, url.space))
+}
+
+/// Notes the name for the audit log, so that a stale client can be found. Anybody can claim one, so it identifies nobody.
+fn note_claim(record: &Record, snapshot: &Snapshot, name: &str) -> Option<Identified> {
+    record.subject().claimed_space = snapshot.spaces.named(name).map(|space| space.identity.name.clone());
+    None
 }
 
 /// A caller that identified itself earlier on the connection, if its proof still holds.
