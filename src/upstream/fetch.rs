@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{
-    StatusCode,
     header::{CONTENT_LENGTH, HOST, USER_AGENT},
     request::Builder,
+    response,
 };
 use http_body_util::{BodyExt, Limited};
 
@@ -17,7 +17,7 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 const LARGEST_REPLY: usize = 1 << 20;
 
 impl Upstream {
-    pub(crate) async fn fetch(&self, request: Builder, body: String) -> Result<(StatusCode, Bytes), Failure> {
+    pub(crate) async fn fetch(&self, request: Builder, body: String) -> Result<(response::Parts, Bytes), Failure> {
         let invalid = || Failure::BadResponse("was never asked for: the gateway's own request is invalid");
         let target = request.uri_ref().and_then(|url| Target::of_url(url).ok()).ok_or_else(invalid)?;
         let path = request.uri_ref().map(|url| url.path().to_owned()).ok_or_else(invalid)?;
@@ -30,7 +30,7 @@ impl Upstream {
                 self.send(&route, Box::new(request), &Default::default(), |_| true, || Box::new(|| true)).await?;
             let (head, body) = reply.response.into_parts();
             let body = Limited::new(body, LARGEST_REPLY).collect().await;
-            Ok((head.status, body.map_err(|_| Failure::BadResponse("is too large or was cut short"))?.to_bytes()))
+            Ok((head, body.map_err(|_| Failure::BadResponse("is too large or was cut short"))?.to_bytes()))
         };
         tokio::time::timeout(TIMEOUT, exchange).await.unwrap_or(Err(Failure::ResponseTimeout))
     }

@@ -143,3 +143,42 @@ async fn the_temporary_clone_token_is_masked_but_files_are_not() {
         assert_eq!(reply.json()["temp_clone_token"], expected);
     }
 }
+
+#[tokio::test]
+async fn an_id_or_an_old_name_gets_the_token_of_that_repositorys_installation() {
+    let mut lab = Lab::prepare().await;
+    lab.connect_github_app(3600).await;
+    lab.upstream.imitate(|seen| match &*seen.target {
+        "/repos/acme/app/installation" => {
+            Some(respond(301, "").with("location", "https://api.github.com/repositories/5/installation"))
+        }
+        "/repositories/5/installation" => Some(respond_json(200, json!({"id": 43}))),
+        "/app/installations/43/access_tokens" => Some(respond_json(201, json!({"token": "token-of-43"}))),
+        _ => None,
+    });
+    lab.serve(&[]).await;
+    let dev = lab.space("dev").await;
+    for (path, expected) in [
+        ("repositories/5/issues", "Bearer token-of-43"),
+        ("repos/acme/app", "Bearer token-of-43"),
+        ("repositories/6", ""),
+    ] {
+        dev.call(get(&format!("https://api.github.com/{path}")).bearer(&dev["GH_TOKEN"])).await.ok();
+        assert_eq!(lab.upstream.last().credential(), expected, "{path}");
+    }
+    lab.space("ci").await.call(get("https://github.com/acme/app/info/refs?service=git-upload-pack")).await;
+    assert_eq!(mints(&lab)[1], json!({"repository_ids": [5], "permissions": {"contents": "read"}}));
+}
+
+#[tokio::test]
+async fn a_rate_limit_is_named_and_holds_back_every_call_of_the_app() {
+    let lab = with_app(3600).await;
+    lab.upstream.imitate(|_| Some(respond(403, "").with("retry-after", "3600")));
+    let dev = lab.space("dev").await;
+    for repository in ["one", "two"] {
+        let reply =
+            dev.call(get(&format!("https://api.github.com/repos/acme/{repository}")).bearer(&dev["GH_TOKEN"])).await;
+        assert_has(&reply.refused(502, "credential_unavailable").text(), &["rate limit"]);
+    }
+    assert_eq!(lab.upstream.seen().len(), 1);
+}

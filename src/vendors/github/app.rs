@@ -7,14 +7,15 @@ use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use http::{Method, Request, StatusCode, header};
+use http::{Method, Request, StatusCode, header, response};
 use moka::sync::Cache;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 
+use super::{rate_limit::RateLimit, subject::Subject};
 use crate::credentials::{Credential, Issued, Key, KeyRequest, NoKey, RenewalFailure, Renewing, Token, Unlocking};
-use crate::model::{Repository, Secret};
+use crate::model::Secret;
 use crate::policy::{Reason, Refusal};
 use crate::upstream::Upstream;
 
@@ -32,12 +33,20 @@ pub(super) struct Ids {
     pub(super) installation: Option<u64>,
 }
 
+#[derive(Clone, Copy)]
+struct Installation {
+    id: u64,
+    /// The repository's ID, if it was found by a name that it no longer has.
+    renamed: Option<u64>,
+}
+
 pub(super) struct GithubApp {
     ids: Ids,
     private_key: Secret,
     signer: RsaKeyPair,
-    /// Installation IDs, by the API path that looks each one up.
-    installations: Cache<String, Renewing<Option<u64>>>,
+    rate_limit: RateLimit,
+    /// Installations, by the API path that looks each one up.
+    installations: Cache<String, Renewing<Option<Installation>>>,
     /// Tokens, by installation and by the one repository that the token may read.
     tokens: Cache<(u64, Option<String>), Renewing<Arc<Token>>>,
 }
@@ -66,7 +75,7 @@ impl GithubApp {
         };
         let signer = signer.ok_or("expected the App's unencrypted RSA key, as in the .pem file that GitHub gives")?;
         let (installations, tokens) = (Cache::new(MOST_CACHED), Cache::new(MOST_CACHED));
-        Ok(Arc::new(Self { ids, private_key, signer, installations, tokens }))
+        Ok(Arc::new(Self { ids, private_key, signer, rate_limit: RateLimit::default(), installations, tokens }))
     }
 
     async fn token(self: &Arc<Self>, request: &KeyRequest<'_>) -> Result<Arc<Token>, NoKey> {
@@ -76,19 +85,20 @@ impl GithubApp {
             Some(subject) => self
                 .installation(subject.lookup(), upstream)
                 .await?
-                .filter(|found| self.ids.installation.is_none_or(|only| only == *found)),
+                .filter(|found| self.ids.installation.is_none_or(|only| only == found.id)),
             None => None,
         };
         let installation = match (installation, &subject) {
             (Some(installation), _) => installation,
             (None, Some(Subject::Repository(repository))) => return Err(not_installed(repository)),
-            (None, _) => self.usual_installation(request).await?,
+            (None, Some(Subject::RepositoryId(id))) => return Err(not_installed(&format!("repository {id}"))),
+            (None, _) => Installation { id: self.usual_installation(request).await?, renamed: None },
         };
         let only = permit
             .repository()
             .filter(|_| permit.may_only_read())
             .map(|repository| repository.name().to_ascii_lowercase());
-        let cell = self.tokens.get_with((installation, only.clone()), Renewing::default);
+        let cell = self.tokens.get_with((installation.id, only.clone()), Renewing::default);
         Ok(cell.get(|token| token.was_rejected(), || self.clone().mint(installation, only, upstream.clone())).await?)
     }
 
@@ -97,7 +107,7 @@ impl GithubApp {
         let mut found = self.ids.installation;
         for lookup in of_home.into_iter().chain(["/app/installations".to_owned()]) {
             if found.is_none() {
-                found = self.installation(lookup, request.upstream).await?;
+                found = self.installation(lookup, request.upstream).await?.map(|installation| installation.id);
             }
         }
         found.ok_or_else(|| {
@@ -107,16 +117,25 @@ impl GithubApp {
         })
     }
 
-    async fn installation(self: &Arc<Self>, lookup: String, upstream: &Arc<Upstream>) -> Result<Option<u64>, Arc<str>> {
+    async fn installation(
+        self: &Arc<Self>,
+        lookup: String,
+        upstream: &Arc<Upstream>,
+    ) -> Result<Option<Installation>, Arc<str>> {
         let cell = self.installations.get_with_by_ref(&lookup, Renewing::default);
         let (app, upstream) = (self.clone(), upstream.clone());
         let find = || async move {
-            let (status, reply) = app.call(&upstream, Method::GET, &lookup, String::new()).await?;
+            let (mut head, mut reply) = app.call(&upstream, Method::GET, &lookup, String::new()).await?;
+            let renamed = moved_to(&head);
+            if let Some(id) = renamed {
+                (head, reply) =
+                    app.call(&upstream, Method::GET, &Subject::RepositoryId(id).lookup(), String::new()).await?;
+            }
             let only = reply.as_array().filter(|list| list.len() == 1).map_or(&reply, |list| &list[0]);
-            match (status.as_u16(), only["id"].as_u64()) {
-                (200, Some(id)) => Ok((Some(id), INSTALLED_FOR)),
+            match (head.status.as_u16(), only["id"].as_u64()) {
+                (200, Some(id)) => Ok((Some(Installation { id, renamed }), INSTALLED_FOR)),
                 (200 | 301 | 404, _) => Ok((None, NOT_INSTALLED_FOR)),
-                _ => Err(refused(status)),
+                _ => Err(refused(head.status)),
             }
         };
         cell.get(|_| false, find).await
@@ -124,13 +143,18 @@ impl GithubApp {
 
     async fn mint(
         self: Arc<Self>,
-        installation: u64,
+        installation: Installation,
         only: Option<String>,
         upstream: Arc<Upstream>,
     ) -> Issued<Arc<Token>> {
-        let scope = only.map_or(json!({}), |name| json!({"repositories": [name], "permissions": {"contents": "read"}}));
-        let path = format!("/app/installations/{installation}/access_tokens");
-        let (status, reply) = self.call(&upstream, Method::POST, &path, scope.to_string()).await?;
+        let scope = match (only, installation.renamed) {
+            (None, _) => json!({}),
+            (Some(name), None) => json!({"repositories": [name], "permissions": {"contents": "read"}}),
+            (Some(_), Some(id)) => json!({"repository_ids": [id], "permissions": {"contents": "read"}}),
+        };
+        let path = format!("/app/installations/{}/access_tokens", installation.id);
+        let (response::Parts { status, .. }, reply) =
+            self.call(&upstream, Method::POST, &path, scope.to_string()).await?;
         let token = reply["token"].as_str().filter(|_| status.is_success()).ok_or_else(|| refused(status))?;
         let expiry = reply["expires_at"].as_str().and_then(|time| humantime::parse_rfc3339_weak(time).ok());
         let lifetime = expiry.and_then(|time| time.duration_since(SystemTime::now()).ok());
@@ -143,16 +167,21 @@ impl GithubApp {
         method: Method,
         path: &str,
         body: String,
-    ) -> Result<(StatusCode, Value), RenewalFailure> {
+    ) -> Result<(response::Parts, Value), RenewalFailure> {
+        self.rate_limit.check()?;
         let request = Request::builder()
             .method(method)
             .uri(format!("https://api.github.com{path}"))
             .header(header::AUTHORIZATION, format!("Bearer {}", self.jwt()?))
             .header(header::ACCEPT, "application/vnd.github+json")
             .header(header::CONTENT_TYPE, "application/json");
-        let (status, reply) =
+        let (head, reply) =
             upstream.fetch(request, body).await.map_err(|why| format!("minting a token at GitHub failed: {why}"))?;
-        Ok((status, serde_json::from_slice(&reply).unwrap_or_default()))
+        self.rate_limit.note(&head);
+        if !head.status.is_success() {
+            self.rate_limit.check()?;
+        }
+        Ok((head, serde_json::from_slice(&reply).unwrap_or_default()))
     }
 
     fn jwt(&self) -> Result<String, RenewalFailure> {
@@ -170,7 +199,13 @@ impl GithubApp {
     }
 }
 
-fn not_installed(repository: &Repository) -> NoKey {
+/// The ID in a redirect for a renamed repository. The App's JWT follows no other redirect.
+fn moved_to(reply: &response::Parts) -> Option<u64> {
+    let location = reply.headers.get(header::LOCATION).filter(|_| reply.status.is_redirection())?.to_str().ok()?;
+    location.strip_prefix("https://api.github.com/repositories/")?.strip_suffix("/installation")?.parse().ok()
+}
+
+fn not_installed(repository: &impl std::fmt::Display) -> NoKey {
     let why = format!("the team's GitHub App is not installed on {repository}. Its owner can install it there");
     NoKey::NotCovered(Refusal::new(Reason::RepositoryNotGranted, why))
 }
@@ -182,35 +217,4 @@ fn refused(status: StatusCode) -> RenewalFailure {
         _ => "Try again shortly",
     };
     format!("GitHub answered the App with status {status}. {remedy}").into()
-}
-
-/// What a request's path is about, which decides the installation.
-enum Subject {
-    Repository(Repository),
-    Owner(String),
-}
-
-impl Subject {
-    fn of(request: &KeyRequest<'_>) -> Option<Self> {
-        let segments: Vec<&str> = request.path.split('/').skip(1).take(3).collect();
-        let (owner, name) = match (&*request.target.host().bare(), &segments[..]) {
-            ("api.github.com" | "uploads.github.com", ["repos", owner, name]) => (owner, name),
-            ("api.github.com", ["orgs" | "users", owner, ..]) => {
-                return Repository::from_segments(owner, "any").map(|any| Self::Owner(any.owner().to_owned()));
-            }
-            ("api.github.com" | "uploads.github.com", _) => return None,
-            ("media.githubusercontent.com", [_, owner, name]) | (_, [owner, name, ..]) => (owner, name),
-            _ => return None,
-        };
-        Repository::from_segments(owner, name).map(Self::Repository)
-    }
-
-    fn lookup(&self) -> String {
-        match self {
-            Self::Repository(repository) => format!("/repos/{repository}/installation"),
-            // The `/users` route finds organizations too.
-            Self::Owner(owner) => format!("/users/{owner}/installation"),
-        }
-        .to_ascii_lowercase()
-    }
 }

@@ -58,7 +58,7 @@ impl RefreshToken {
             .finish();
         let request = Request::post("https://oauth2.googleapis.com/token")
             .header(CONTENT_TYPE, "application/x-www-form-urlencoded");
-        let (status, body) =
+        let (http::response::Parts { status, .. }, body) =
             upstream.fetch(request, form).await.map_err(|why| format!("the refresh at Google failed: {why}"))?;
         let reply: Reply = serde_json::from_slice(&body).unwrap_or_default();
         // Only known codes are repeated: the reply's own text could quote a secret.
