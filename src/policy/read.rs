@@ -30,7 +30,9 @@ pub(crate) fn read(
     }
     let on_host = grant.services_on(target.host(), view.path);
     let services: Vec<_> = on_host.iter().copied().filter(|service| service.is_at(target)).collect();
-    let body = if has_keys_in_body(&services, view) { view.text_if_legible()? } else { Some(&[][..]) };
+    let reads_body =
+        has_keys_in_body(&services, view) || services.iter().any(|service| rules_of(service).has_keys_in_body(view));
+    let body = if reads_body { view.text_if_legible()? } else { Some(&[][..]) };
     let fields = KeyFields { body: body.unwrap_or_default(), ..view.key_fields() };
 
     let git_call = git::read(&services, view)?;

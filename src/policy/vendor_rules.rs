@@ -18,6 +18,11 @@ pub(crate) trait VendorRules: Sync {
         None
     }
 
+    /// Whether this request's body is a key place, beyond the paths in the catalogue.
+    fn has_keys_in_body(&self, _: &RequestView<'_>) -> bool {
+        false
+    }
+
     /// Whether the service could take a credential from this request's body, which the gateway does not read.
     fn body_may_hold_key(&self, _: &RequestView<'_>) -> bool {
         false

@@ -233,3 +233,21 @@ async fn bedrocks_events_pass_whole_as_they_come() {
     feed.send(event).await;
     assert_eq!(next_chunk(response.body_mut()).await.unwrap().unwrap(), event);
 }
+
+#[tokio::test]
+async fn a_placeholders_signature_inside_a_form_is_refused_with_the_reason() {
+    let (lab, dev) = start().await;
+    let form = |body: String| post("https://ec2.eu-west-1.amazonaws.com/", body).with("content-type", FORM);
+    let id = &dev["AWS_ACCESS_KEY_ID"];
+    let old = form(format!("Action=DescribeRegions&AWSAccessKeyId={id}&SignatureVersion=2&Signature=a"));
+    assert_has(&dev.call(old).await.refused(400, "bad_request").text(), &["SigV2"]);
+    let copy = |url: &str| signed(&dev, "ec2", form(format!("Action=CopySnapshot&PresignedUrl={url}")));
+    let presigned = format!("https%3A%2F%2Fa%2F%3FX-Amz-Credential%3D{id}%252F2030");
+    assert_has(
+        &dev.call(copy(&presigned)).await.refused(400, "bad_request").text(),
+        &["presigned with the placeholder"],
+    );
+    assert!(lab.upstream.seen().is_empty());
+    dev.call(copy("")).await.ok();
+    dev.call(form("Action=AssumeRoleWithWebIdentity".into())).await.ok();
+}

@@ -15,6 +15,12 @@ use crate::{
 const LONGEST_URL: usize = 6 << 10;
 const NO_SIGV2: &str = "the gateway signs with SigV4 only, and this is SigV2. Make the client use SigV4: \
     in boto3, pass Config(signature_version=\"s3v4\")";
+const FORM: &str = "application/x-www-form-urlencoded";
+const KEY_ID_FIELDS: [&str; 2] = ["AWSAccessKeyId", "X-Amz-Credential"];
+const NO_FORM: &str = "the gateway signs with SigV4 in a header or the URL, and this is SigV2 or a signed form. \
+    Use a current AWS SDK";
+const NO_PRESIGNED_URL: &str = "this request holds a URL that is presigned with the placeholder, which AWS would \
+    reject. AWS no longer needs one outside China and GovCloud: for EC2, pass PresignedUrl=\"\", and for RDS, leave out SourceRegion";
 const NO_SIGV4A: &str = "the gateway signs with SigV4 only, and this is SigV4a. Call a regional endpoint or bucket \
     in place of the multi-region one";
 const NO_EVENTS: &str = "the gateway cannot sign each event of a streamed request. \
@@ -27,6 +33,16 @@ impl VendorRules for Aws {
         for signature in Signature::all_in(fields) {
             found(&signature.key_id, &|| KeySlot::Signature);
         }
+        for (_, value) in form_urlencoded::parse(fields.body).filter(|(name, _)| KEY_ID_FIELDS.contains(&&**name)) {
+            found(value.split('/').next().unwrap_or_default(), &|| KeySlot::Signature);
+        }
+    }
+
+    /// Old clients sign in the form itself. That is read only to refuse it with the reason.
+    fn has_keys_in_body(&self, view: &RequestView<'_>) -> bool {
+        view.method == http::Method::POST
+            && view.media_type() == FORM
+            && Signature::all_in(&view.key_fields()).next().is_none()
     }
 
     fn key_in(&self, value: &str) -> Option<String> {
@@ -53,15 +69,26 @@ impl VendorRules for Aws {
         if signature.covers_body(view.headers) {
             operations.extend(view.body().err().map(Operation::Unsupported));
         }
+        if holds_presigned_url(view, &signature) {
+            operations.push(Operation::Unsupported(Refusal::new(Reason::BadRequest, NO_PRESIGNED_URL).into()));
+        }
         operations
     }
+}
+
+/// SDKs put one in a copy from another region, such as `CopySnapshot`.
+fn holds_presigned_url(view: &RequestView<'_>, signature: &Signature) -> bool {
+    let body = view.body().ok().filter(|_| view.media_type() == FORM).unwrap_or_default();
+    let mut fields =
+        form_urlencoded::parse(view.query.unwrap_or_default().as_bytes()).chain(form_urlencoded::parse(body));
+    fields.any(|(name, value)| name.eq_ignore_ascii_case("PresignedUrl") && value.contains(&signature.key_id))
 }
 
 /// The request's one signature, if the gateway can make a real one in its place.
 fn signable(view: &RequestView<'_>) -> Result<Signature, Refusal> {
     let bad = |why: &str| Err(Refusal::new(Reason::BadRequest, why));
     let Some(signature) = Signature::only_one_in(&view.key_fields()) else {
-        return bad("the request has several signatures. Send one");
+        return bad(if Aws.has_keys_in_body(view) { NO_FORM } else { "the request has several signatures. Send one" });
     };
     let is_word =
         |text: &str| (1..=64).contains(&text.len()) && text.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-');
