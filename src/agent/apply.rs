@@ -4,9 +4,16 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::{Agent, say::say, setup, setup_result::SetupResult};
-use crate::{files, model::VariableName, services::repoint_ca_variables, shell, snapshot::Manifest};
+use super::{Agent, Gateway, say::say, setup, setup_log, setup_result::SetupResult};
+use crate::{
+    files,
+    model::{OWN_FOLDER, VariableName},
+    services::repoint_ca_variables,
+    shell,
+    snapshot::Manifest,
+};
 
+const PROXY_URL: &str = "proxy-url";
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 impl Agent {
@@ -15,15 +22,25 @@ impl Agent {
     }
 
     /// Applies each new manifest until stopped. A failed set-up is reported once; any other failure is retried.
-    pub(crate) async fn watch(&self) {
+    pub(crate) async fn watch(&mut self) {
         let (mut applied, mut pause, mut last_error) = (None, Duration::ZERO, String::new());
+        let mut saved_url = self.saved_url();
         while !self.stop.is_cancelled() {
             match self.apply(applied.take()).await {
                 Ok((tag, outcome)) => {
                     outcome.into_result().unwrap_or_else(say);
                     (applied, pause, last_error) = (Some(tag), Duration::ZERO, String::new());
+                    saved_url = Some(self.gateway.url.expose().to_owned());
                 }
                 Err(_) if self.stop.is_cancelled() => {}
+                // The gateway gives old credentials nothing, so new ones come by way of the workspace.
+                Err(_) if self.saved_url() != saved_url => {
+                    saved_url = self.saved_url();
+                    match saved_url.as_deref().map(Gateway::at) {
+                        Some(Ok(gateway)) => self.gateway = gateway,
+                        _ => say(format!("{} holds no proxy URL", self.workspace.own_path(PROXY_URL))),
+                    }
+                }
                 Err(error) => {
                     let error = format!("{error:#}");
                     if error != last_error {
@@ -36,6 +53,11 @@ impl Agent {
         }
     }
 
+    fn saved_url(&self) -> Option<String> {
+        let bytes = self.workspace.read(&format!("{OWN_FOLDER}/{PROXY_URL}"))?;
+        Some(String::from_utf8_lossy(&bytes).trim().to_owned())
+    }
+
     /// Waits for a manifest other than `applied`, applies it, and returns its tag.
     async fn apply(&self, applied: Option<String>) -> Result<(String, SetupResult)> {
         let preparing = async {
@@ -46,12 +68,13 @@ impl Agent {
             let lock = self.workspace.lock().await?;
             anyhow::Ok((lock, self.gateway.manifest(None).await?))
         };
+        let preparing = setup_log::bounded_during(&self.workspace, preparing);
         let Some((_lock, Some((tag, mut manifest)))) = self.stop.run_until_cancelled(preparing).await.transpose()?
         else {
             anyhow::bail!("stopped");
         };
         self.write_variables(&mut manifest)?;
-        let outcome = setup::run_once(self, &manifest).await?;
+        let outcome = setup_log::bounded_during(&self.workspace, setup::run_once(self, &manifest)).await?;
         let (count, env) = (manifest.secret_files.len(), self.workspace.own_path("env"));
         say(format!(
             "up to date, with {count} secret file{}. In a shell: . {}",
@@ -70,6 +93,7 @@ impl Agent {
         );
         repoint_ca_variables(variables, &self.workspace.own_path(BUNDLE));
         self.workspace.write_own(".gitignore", "*\n", files::PUBLIC)?;
+        self.workspace.write_own(PROXY_URL, self.gateway.url.expose(), files::PRIVATE)?;
         self.workspace.write_own(BUNDLE, &manifest.ca_bundle, files::PUBLIC)?;
         let exports = shell::Assignments::exports(variables);
         if let Some(warning) = exports.warning() {

@@ -13,9 +13,9 @@ use reqwest::{Client, Proxy, RequestBuilder};
 
 use crate::{
     admin::Problem,
-    control::{Progress, Receipt},
+    control::{Progress, Receipt, UNLESS_QUEUED},
     http_client,
-    model::{INTERNAL_HOST, Target},
+    model::{INTERNAL_HOST, Secret, Target},
     snapshot::Manifest,
 };
 
@@ -24,6 +24,8 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(35);
 
 pub(crate) struct Gateway {
     proxy: Target,
+    /// The URL as it was given, with its password.
+    pub(super) url: Secret,
     http: Client,
 }
 
@@ -34,9 +36,9 @@ struct Reply {
 }
 
 impl Gateway {
-    pub(crate) fn at(url: &str) -> Result<Self> {
+    pub(crate) fn at(given: &str) -> Result<Self> {
         let invalid = || anyhow!("--proxy takes the space's HTTPS_PROXY, such as http://NAME:PASSWORD@gateway:3128");
-        let (scheme, rest) = url.trim().split_once("://").ok_or_else(invalid)?;
+        let (scheme, rest) = given.trim().split_once("://").ok_or_else(invalid)?;
         let (login, address) = rest.rsplit_once('@').map_or((None, rest), |(login, address)| (Some(login), address));
         let url: Uri = format!("{scheme}://{address}").parse().map_err(|_| invalid())?;
         let target = Target::of_url(&url).map_err(|_| invalid())?;
@@ -48,15 +50,15 @@ impl Gateway {
             proxy = proxy.basic_auth(user, password);
         }
         let http = http_client::builder(target.tls).proxy(proxy).timeout(ANSWER_TIMEOUT).build()?;
-        Ok(Self { proxy: target, http })
+        Ok(Self { proxy: target, url: Secret::new(given.trim()), http })
     }
 
-    /// Fetches the manifest and its tag. `None` if the tag was still `known` when the gateway's wait ended.
+    /// Fetches the manifest and its tag. `None` if the gateway's wait ended with the tag still `known`, and no set-up due.
     pub(super) async fn manifest(&self, known: Option<&str>) -> Result<Option<(String, Manifest)>> {
         let proxy: String = form_urlencoded::byte_serialize(self.proxy.to_string().as_bytes()).collect();
         let mut request = self.http.get(format!("http://{INTERNAL_HOST}/manifest?proxy={proxy}"));
         if let Some(tag) = known {
-            request = request.header(IF_NONE_MATCH, tag);
+            request = request.header(IF_NONE_MATCH, tag).header(UNLESS_QUEUED, "1");
         }
         let reply = self.call(request).await?;
         if reply.status == StatusCode::NOT_MODIFIED {

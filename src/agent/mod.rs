@@ -5,6 +5,7 @@ mod gateway;
 mod say;
 mod secret_files;
 mod setup;
+mod setup_log;
 mod setup_result;
 mod state;
 mod steps;

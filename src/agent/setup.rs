@@ -1,12 +1,7 @@
 //! Running the set-up once, and telling the gateway. The gateway's store decides who runs it; a record in the
 //! workspace lets the next run finish a report that this one could not.
 
-use std::{
-    fs::File,
-    io::{self, Write},
-    os::unix::fs::FileExt,
-    time::Duration,
-};
+use std::{fs::File, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -18,7 +13,14 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Agent, say::say, secret_files, setup_result::SetupResult, steps};
+use super::{
+    Agent,
+    say::say,
+    secret_files,
+    setup_log::{LOG, read_from, show},
+    setup_result::SetupResult,
+    steps,
+};
 use crate::{
     control::{MOST_OUTPUT, Progress, Receipt},
     credentials::random_hex,
@@ -28,7 +30,6 @@ use crate::{
 };
 
 const RECORD: &str = "setup.json";
-const LOG: &str = "setup.log";
 const LARGEST_REPORT: usize = 256 << 10;
 const HEARTBEAT: Duration = Duration::from_secs(15);
 /// How long the final report is retried, which is enough to outlast a restart of the gateway.
@@ -181,30 +182,4 @@ impl Reporter<'_> {
             }
         }
     }
-}
-
-fn show(log: &File, ended: &CancellationToken) {
-    let (mut shown, mut last_length) = (0, None);
-    loop {
-        let length = || log.metadata().map_or(0, |file| file.len() as usize);
-        // Output past the set-up's end is not shown, because a server that the script started may print for ever.
-        last_length = last_length.or(ended.is_cancelled().then(length));
-        let bytes = read_from(log, shown, last_length.unwrap_or_else(length).saturating_sub(shown).min(LARGEST_REPORT));
-        shown += bytes.len();
-        if bytes.is_empty() && last_length.is_some()
-            || io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush()).is_err()
-        {
-            return;
-        }
-        if bytes.is_empty() {
-            std::thread::sleep(Duration::from_millis(50));
-        }
-    }
-}
-
-fn read_from(log: &File, start: usize, most: usize) -> Vec<u8> {
-    let mut bytes = vec![0; most];
-    let length = log.read_at(&mut bytes, start as u64).unwrap_or_default();
-    bytes.truncate(length);
-    bytes
 }

@@ -39,7 +39,7 @@ pub(super) async fn execute(args: Args) -> Result<()> {
         let (mut signal, stop) = (signal(kind)?, stop.clone());
         tokio::spawn(async move { signal.recv().await.inspect(|()| stop.cancel()) });
     }
-    let agent = Agent::new(Gateway::at(&args.proxy)?, &args.workspace, args.timeout.0, stop)?;
+    let mut agent = Agent::new(Gateway::at(&args.proxy)?, &args.workspace, args.timeout.0, stop)?;
     if !args.watch {
         return agent.apply_once().await;
     }

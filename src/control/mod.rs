@@ -12,7 +12,7 @@ mod state_dir;
 mod upkeep;
 
 pub(crate) use draft::Draft;
-pub(crate) use edit::{MOST_OUTPUT, Progress, Receipt, Setup};
+pub(crate) use edit::{MOST_OUTPUT, Progress, Receipt, Setup, UNLESS_QUEUED};
 pub(crate) use publish::{Change, ListenAddresses};
 pub(crate) use rejection::Rejection;
 pub(crate) use reload::{StoreUnreachable, dry_run, watch};

@@ -94,6 +94,10 @@ impl Live {
     /// Puts one space's change or removal in force. Other spaces' streams are not looked at.
     pub(crate) fn publish_space(&self, name: &Name, space: Option<Space>) {
         self.snapshot().spaces.set(name, space);
+        self.recheck_space(name);
+    }
+
+    pub(crate) fn recheck_space(&self, name: &Name) {
         let streams =
             self.streams.get(name).map(|slab| slab.iter().map(|(_, stream)| stream.clone()).collect::<Vec<_>>());
         self.recheck(&streams.unwrap_or_default());

@@ -246,3 +246,25 @@ async fn a_space_known_by_its_address_needs_no_password_and_keeps_its_own_way_to
     run(&mut command).await.success();
     assert_has(&file(&lab, ".moatgate/env").unwrap(), &[&one["HTTPS_PROXY"], &one["OPENAI_BASE_URL"]]);
 }
+
+#[tokio::test]
+async fn watch_runs_the_setup_again_after_a_reset_and_takes_up_new_credentials() {
+    let (lab, one) = start(json!({"setup_script": "echo ran >>runs"})).await;
+    let _watching = background(apply(&lab, &one).arg("--watch"));
+    eventually("the set-up runs", async || state(&lab).await == "ok 0").await;
+    lab.ask("DELETE", SETUP, Value::Null).await;
+    eventually("it runs again", async || file(&lab, "runs").as_deref() == Some("ran\nran\n")).await;
+
+    lab.ask("POST", "/spaces/one/rotate", Value::Null).await;
+    let url = lab.space("one").await["HTTPS_PROXY"].clone();
+    fs::write(lab.path("work space/.moatgate/proxy-url"), format!("{url}\n")).unwrap();
+    eventually("the variables follow", async || file(&lab, ".moatgate/env").unwrap().contains(&url)).await;
+}
+
+#[tokio::test]
+async fn a_long_log_keeps_its_start_and_its_end() {
+    let (lab, one) = start(json!({"setup_script": "echo first; yes | head -c 20000000; sleep 0.6; echo last"})).await;
+    assert!(soon(background(&mut apply(&lab, &one)).wait()).await.unwrap().success());
+    let log = file(&lab, ".moatgate/setup.log").unwrap();
+    assert!(log.len() <= 8 << 20 && log.starts_with("first\n") && log.ends_with("last\n") && log.contains("left out"));
+}

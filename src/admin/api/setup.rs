@@ -44,5 +44,7 @@ async fn reset_setup(caller: Caller, Path(name): Path<String>) -> Result<StatusC
     let space = caller.live_space(&caller.control.live.snapshot(), &name, Permission::Write)?;
     change.draft.reset_setup(&space).await?;
     change.commit().await?;
+    // An `apply --watch` that waits at another gateway learns of it when its wait ends.
+    caller.control.live.recheck_space(&space.identity.name);
     Ok(StatusCode::NO_CONTENT)
 }

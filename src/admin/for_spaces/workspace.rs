@@ -21,7 +21,7 @@ use crate::admin::{
     problem::{Problem, Reply},
 };
 use crate::{
-    control::{Control, Receipt},
+    control::{Control, Receipt, UNLESS_QUEUED},
     model::{Invalid, Target},
     snapshot::{Snapshot, Space, Watcher},
     tls::Roots,
@@ -65,7 +65,8 @@ impl Watcher for Waiter {
     }
 }
 
-/// Serves the manifest. With `If-None-Match`, it first waits a while for the manifest to change.
+/// Serves the manifest. With `If-None-Match`, it first waits a while for the manifest to change, or with
+/// [`UNLESS_QUEUED`] for the set-up to be reset.
 async fn manifest(
     State(control): State<Arc<Control>>,
     Extension(space): Calling,
@@ -86,7 +87,8 @@ async fn manifest(
             let manifest = manifest.map_err(|why| Problem::new(StatusCode::SERVICE_UNAVAILABLE, why))?;
             let text = serde_json::to_vec(&manifest).map_err(anyhow::Error::from)?;
             let tag = format!("\"{}\"", hex::encode(&digest(&SHA256, &text).as_ref()[..16]));
-            if headers.get(IF_NONE_MATCH).is_none_or(|known| *known != tag) {
+            let is_new = headers.get(IF_NONE_MATCH).is_none_or(|known| *known != tag);
+            if is_new || headers.contains_key(UNLESS_QUEUED) && control.is_setup_queued(&space).await {
                 return Ok(([(ETAG, &*tag), (http::header::CONTENT_TYPE, "application/json")], text).into_response());
             }
             tag

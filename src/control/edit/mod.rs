@@ -4,4 +4,4 @@ mod environments;
 mod setup;
 mod spaces;
 
-pub(crate) use setup::{MOST_OUTPUT, Progress, Receipt, Setup};
+pub(crate) use setup::{MOST_OUTPUT, Progress, Receipt, Setup, UNLESS_QUEUED};

@@ -53,7 +53,17 @@ pub(crate) struct Receipt {
     pub(crate) output_length: usize,
 }
 
+/// With this header, a wait for the manifest also ends once the space's set-up is queued.
+pub(crate) const UNLESS_QUEUED: &str = "moatgate-unless-queued";
+
 impl Control {
+    /// False also if the store does not answer.
+    pub(crate) async fn is_setup_queued(&self, space: &Space) -> bool {
+        let stored = async { anyhow::Ok(self.store.read().await?.setup(&space.identity.name).await?) };
+        let is_queued = |stored: Option<&SetupRow>| state(space, stored) == Some(SetupState::Queued);
+        is_queued(None) && stored.await.is_ok_and(|stored| is_queued(stored.as_ref()))
+    }
+
     /// Notes what a space says of its set-up. `None` if the space is gone or has new credentials.
     ///
     /// No snapshot depends on a set-up, so this does without the lock that all gateways' changes share.
