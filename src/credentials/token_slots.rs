@@ -9,20 +9,31 @@ use http::{HeaderName, HeaderValue};
 use percent_encoding::utf8_percent_encode;
 
 use crate::mask::ESCAPED_IN_QUERY;
-use crate::services::KeySlot;
+use crate::services::{KeyPlace, KeySlot};
 
 /// Writes the key into each slot. `None` if the request cannot hold the key.
 pub(super) fn fill(key: &str, slots: &[KeySlot], request: &mut Parts, body: Option<&mut Bytes>) -> Option<()> {
     let mut in_query = Vec::new();
+    if slots.iter().any(|slot| matches!(slot, KeySlot::InsteadOfBasic(_))) {
+        request.headers.remove(AUTHORIZATION);
+    }
     for slot in slots {
         match slot {
-            KeySlot::Header { name, prefix } => set(request, name.clone(), &[prefix, key])?,
+            KeySlot::Header { name, prefix } | KeySlot::InsteadOfBasic(KeyPlace::Header { name, prefix }) => {
+                set(request, name.clone(), &[prefix, key])?
+            }
             KeySlot::Basic { before, after } => {
                 set(request, AUTHORIZATION, &["Basic ", &STANDARD.encode([before, key, after].concat())])?;
             }
             KeySlot::Query(range) => in_query.push(range),
             KeySlot::Body(_) => set(request, AUTHORIZATION, &["Bearer ", key])?,
-            KeySlot::Signature => return None,
+            KeySlot::InsteadOfBasic(KeyPlace::Query(name)) => {
+                let start = request.uri.query().map_or("?", |_| "&");
+                let (name, key) =
+                    (utf8_percent_encode(name, ESCAPED_IN_QUERY), utf8_percent_encode(key, ESCAPED_IN_QUERY));
+                request.uri = format!("{}{start}{name}={key}", request.uri).try_into().ok()?;
+            }
+            KeySlot::InsteadOfBasic(_) | KeySlot::Signature => return None,
         }
     }
     // The ranges are replaced from last to first, so that a key of another length does not shift the rest.

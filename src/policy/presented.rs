@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Reason, Refusal, RulesOf};
 use crate::{
     model::Target,
-    services::{KeyFields, KeySlot, Service, is_placeholder},
+    services::{KeyFields, KeyPlace, KeySlot, Service, is_placeholder},
 };
 
 const MOST_SLOTS: usize = 8;
@@ -60,6 +60,9 @@ pub(super) fn find_placeholder<'a>(
         };
         for place in &service.key_places {
             place.visit(fields, &mut visit);
+        }
+        if let Some(place) = service.key_places.first().filter(|_| !service.key_places.contains(&KeyPlace::Basic)) {
+            KeyPlace::Basic.visit(fields, |value, _| visit(value, &|| KeySlot::InsteadOfBasic(place.clone())));
         }
         rules_of(service).visit_keys(fields, &mut visit);
         found = found.or(own);

@@ -21,7 +21,7 @@ pub(crate) struct KeyFields<'a> {
 }
 
 /// A place in a request where a service takes its key.
-#[derive(Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub(crate) enum KeyPlace {
     Header {
@@ -52,6 +52,8 @@ pub(crate) enum KeySlot {
     /// This much of the body is cut out, and the key goes in a header. A key is never written into a
     /// body, since the server might read that place as content.
     Body(Range<usize>),
+    /// A Basic credential is dropped, and the key goes in this place. A service that takes no Basic might pass it on.
+    InsteadOfBasic(KeyPlace),
     /// The request is signed with the key, and does not carry it.
     Signature,
 }

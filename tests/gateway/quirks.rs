@@ -1,6 +1,6 @@
 //! HTTP that is unusual, and that other proxies pass.
 
-use std::{future::ready, process::Stdio};
+use std::future::ready;
 
 use http::Version;
 use serde_json::json;
@@ -42,9 +42,11 @@ async fn a_client_that_half_closes_gets_its_reply_and_one_that_gives_up_ends_the
 #[tokio::test]
 async fn a_websocket_may_be_asked_for_by_its_own_scheme() {
     let lab = Lab::start().await;
-    let start = "GET wss://a.example.test/socket HTTP/1.1\r\nUpgrade: websocket\r\nConnection: Upgrade";
+    let start =
+        "GET wss://a.example.test/socket HTTP/1.1\r\nHost: 127.0.0.1\r\nUpgrade: websocket\r\nConnection: Upgrade";
     read_head(&mut send_raw(&lab.space("dev").await, start).await).await;
     assert_eq!(lab.upstream.last().header("upgrade"), "websocket");
+    assert_eq!(lab.upstream.last().host, "a.example.test");
 }
 
 #[tokio::test]
@@ -94,6 +96,26 @@ async fn proxy_status_has_the_standard_error_for_a_bad_certificate_and_a_private
     let (dev, private) = (lab.space("dev").await, format!("http://{}/", lab.upstream.plain_address));
     for (url, error) in [("https://api.hetzner.com/", "tls_certificate_error"), (&private, "destination_ip_prohibited")]
     {
-        assert_has(&dev.call(get(url)).await.header("proxy-status"), &[&format!("error={error};")]);
+        assert_has(dev.call(get(url)).await.headers["proxy-status"].to_str().unwrap(), &[&format!("error={error};")]);
+    }
+}
+
+#[tokio::test]
+async fn a_placeholder_in_basic_auth_becomes_the_key_in_the_services_own_place() {
+    let lab = Lab::start_with(|lab| {
+        let api = "teams/acme/ai_profiles/main/custom_apis/maps";
+        lab.set(api, json!({"base_url": "https://maps.example.test", "query": "k"}));
+        lab.connect(&format!("{api}/key"), "maps");
+    })
+    .await;
+    let dev = lab.space("dev").await;
+    for (service, header) in
+        [("anthropic", "x-api-key"), ("openai", "authorization"), ("search", "x-search-key"), ("maps", "")]
+    {
+        let name = service.to_uppercase();
+        dev.sh(&format!("curl -sSf -u user:${name}_API_KEY ${name}_BASE_URL/path?a=1")).await.success();
+        let seen = lab.upstream.last();
+        let place = if header.is_empty() { seen.target.clone() } else { seen.header(header) };
+        assert!(place.ends_with(&lab.real[service]) && !seen.header("authorization").contains("Basic"), "{place}");
     }
 }
