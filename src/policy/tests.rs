@@ -340,7 +340,7 @@ fn an_open_minting_call_loses_its_permit_with_allow_minting() {
         }
         Grant::compile(&team, &Settings::default(), &[])
     };
-    let everything = grant(&["ephemeral_keys", "oauth", "api_keys", "webhook_secrets"]);
+    let everything = grant(&["ephemeral_keys", "oauth", "api_keys", "webhook_secrets", "invitations"]);
     // With every call allowed, nobody read the GraphQL body, so it could have been any of them.
     for (name, url, reason) in [
         ("stripe", "https://api.stripe.com/v1/ephemeral_keys", Reason::MintsCredential),

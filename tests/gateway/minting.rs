@@ -43,6 +43,10 @@ async fn they_are_refused_in_any_spelling() {
         "GET slack.com/api/auth.revoke",
         "POST slack.com/api/oauth.v2.exchange",
         "POST api.stripe.com/v1/ephemeral_keys",
+        "POST api.stripe.com/v2/core/claimable_sandboxes",
+        "GET api.cloudflare.com/client/v4/accounts/1/cfd_tunnel/2/token",
+        "POST api.github.com/orgs/acme/invitations",
+        "DELETE api.github.com/installation/token",
     ] {
         let reply = dev.call(call(&dev, line, "")).await;
         assert!(reply.text().contains("allow_minting"), "{line}: {reply:?}");
@@ -113,4 +117,14 @@ async fn the_operator_lifts_calls_by_name() {
     lab.set(key, json!(["ephemeral_key"]));
     lab.write_config();
     assert_has(&lab.cli(&["check"]).await.failure(), &["allow_minting", "`ephemeral_keys`"]);
+}
+
+#[tokio::test]
+async fn a_graphql_field_that_holds_a_secret_is_refused_and_a_regional_host_gets_the_key() {
+    let lab = Lab::start().await;
+    let dev = lab.space("dev").await;
+    let query = r#"{"query": "{ webhooks { nodes { secret } } }"}"#;
+    dev.call(call(&dev, "POST api.linear.app/graphql", query)).await.refused(403, "mints_credential");
+    dev.call(call(&dev, "GET eu.api.openai.com/v1/models", "")).await.ok();
+    assert_has(&lab.upstream.last().credential(), &[&lab.real["openai"]]);
 }
