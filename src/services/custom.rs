@@ -68,6 +68,7 @@ impl<K> CustomApi<K> {
             keyless_reads: Vec::new(),
             key_variables: vec![key_variable],
             other_key_variables: Vec::new(),
+            client_variables: Default::default(),
             base_url: Some(BaseUrl { variable: url_variable, path }),
             placeholder: PlaceholderShape { prefix: String::new(), length: 48 },
             // Most custom APIs are called through OpenAI's SDKs.

@@ -18,5 +18,6 @@ pub(crate) use minting::{MintingCall, Route};
 pub(crate) use placeholder::{PlaceholderShape, is_placeholder};
 pub(crate) use service::{BaseUrl, Kind, Service, is_under};
 pub(crate) use variables::{
-    CA_VARIABLES, CLIENT_VARIABLES, PROXY_CA_VARIABLE, PROXY_VARIABLES, is_system_variable, repoint_ca_variables,
+    CA_VARIABLES, CLIENT_VARIABLES, PROXY_CA_VARIABLE, PROXY_VARIABLES, YARN_PROXY_VARIABLES, is_system_variable,
+    repoint_ca_variables,
 };

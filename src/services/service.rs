@@ -47,6 +47,9 @@ pub(crate) struct Service {
     /// Other variables in which clients look for a real credential. `run` removes them.
     #[serde(default)]
     pub(crate) other_key_variables: Vec<VariableName>,
+    /// What the vendor's own clients need set, to use the key.
+    #[serde(default)]
+    pub(crate) client_variables: HashMap<VariableName, String>,
     pub(crate) base_url: Option<BaseUrl>,
     pub(crate) placeholder: PlaceholderShape,
     pub(crate) error_shape: ErrorShape,

@@ -20,6 +20,9 @@ pub(crate) const CA_VARIABLES: [&str; 8] = [
 /// For an https proxy's certificate, git reads only this variable.
 pub(crate) const PROXY_CA_VARIABLE: &str = "GIT_PROXY_SSL_CAINFO";
 
+/// Yarn 2 and later read only these for a proxy.
+pub(crate) const YARN_PROXY_VARIABLES: [&str; 2] = ["YARN_HTTPS_PROXY", "YARN_HTTP_PROXY"];
+
 pub(crate) const CLIENT_VARIABLES: [(&str, &str); 2] = [
     // Node's fetch ignores the proxy variables without this.
     ("NODE_USE_ENV_PROXY", "1"),

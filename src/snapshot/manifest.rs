@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::{Snapshot, Space};
 use crate::model::{Checkout, INTERNAL_HOST, Target, WorkspacePath};
 use crate::policy::ServiceKey;
-use crate::services::{CA_VARIABLES, CLIENT_VARIABLES, PROXY_CA_VARIABLE, PROXY_VARIABLES};
+use crate::services::{
+    CA_VARIABLES, CLIENT_VARIABLES, PROXY_CA_VARIABLE, PROXY_VARIABLES, YARN_PROXY_VARIABLES, catalogue,
+};
 use crate::tls::Roots;
 
 /// Everything that goes into one space, hidden values included.
@@ -68,6 +70,18 @@ impl Snapshot {
             set(variable, &value);
             set(&variable.to_lowercase(), &value);
         }
+        for variable in YARN_PROXY_VARIABLES {
+            set(variable, &proxy);
+        }
+        // A space has no SSH key, so git is told to read a remote's SSH forms as HTTPS.
+        let git_hosts = catalogue().iter().filter_map(|service| Some(&service.git.as_ref()?.host));
+        let ssh_forms =
+            git_hosts.flat_map(|host| [(host, format!("git@{host}:")), (host, format!("ssh://git@{host}/"))]);
+        for (index, (host, ssh_form)) in ssh_forms.enumerate() {
+            set(&format!("GIT_CONFIG_KEY_{index}"), &format!("url.https://{host}/.insteadOf"));
+            set(&format!("GIT_CONFIG_VALUE_{index}"), &ssh_form);
+            set("GIT_CONFIG_COUNT", &(index + 1).to_string());
+        }
         for variable in &CA_VARIABLES {
             set(variable, &self.ca_bundle.to_string_lossy());
         }
@@ -82,6 +96,9 @@ impl Snapshot {
         // The keys go in reverse order, so that where two services share a variable, the one with precedence wins.
         for ServiceKey { service, options, .. } in space.version.grant.granted().iter().rev() {
             for (variable, value) in &options.variables {
+                set(variable, value);
+            }
+            for (variable, value) in &service.client_variables {
                 set(variable, value);
             }
             for variable in &service.key_variables {

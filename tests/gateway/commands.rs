@@ -162,3 +162,33 @@ async fn after_a_crash_commands_do_not_call_whoever_has_the_old_port() {
     lab.kill().await;
     assert_has(&lab.cli(&["space", "env", "dev"]).await.failure(), &["no gateway is running"]);
 }
+
+#[tokio::test]
+async fn run_removes_or_names_other_credentials_and_proxies() {
+    let lab = Lab::prepare().await;
+    let mut command = lab.moatgate();
+    command.args(["run", "env"]).envs([
+        ("ANTHROPIC_API_KEY", REAL),
+        ("all_proxy", "socks5://gone"),
+        ("NPM_TOKEN", "kept"),
+    ]);
+    command.envs([("CLAUDE_CODE_OAUTH_TOKEN", "gone"), ("GOOGLE_API_KEY", "gone"), ("DB", "postgres://a:kept@db/")]);
+    let ran = run(&mut command).await;
+    assert_has(
+        &ran.stderr,
+        &["does not get CLAUDE_CODE_OAUTH_TOKEN, GOOGLE_API_KEY\n", "credentials in DB, NPM_TOKEN\n"],
+    );
+    assert!(!ran.stdout.contains("gone") && !ran.stdout.contains("insteadOf") && ran.stdout.contains("NPM_TOKEN=kept"));
+}
+
+#[tokio::test]
+async fn a_remote_in_ssh_form_clones_over_https_beside_the_shells_own_git_settings() {
+    let lab = Lab::start().await;
+    lab.upstream.github().create("acme/app", "").await;
+    let script = "export GIT_SSH_COMMAND=false; git clone -q git@github.com:acme/app.git $0 && git clone -q ssh://git@github.com/acme/app $0/b";
+    run(lab.space("ci").await.command("sh").args(["-c", script, "a"])).await.success();
+    let mut command = lab.moatgate();
+    command.args(["run", "-c", "moatgate.toml", "--", "sh", "-c", &format!("{script} && git config user.name"), "c"]);
+    command.envs([("GIT_CONFIG_COUNT", "1"), ("GIT_CONFIG_KEY_0", "user.name"), ("GIT_CONFIG_VALUE_0", "own")]);
+    assert_eq!(run(&mut command).await.success(), "own\n");
+}

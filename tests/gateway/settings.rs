@@ -65,11 +65,12 @@ async fn an_environments_name_follows_the_rule() {
 }
 
 #[tokio::test]
-async fn what_the_gateway_sets_is_reserved_except_base_urls_and_custom_apis() {
+async fn what_the_gateway_sets_is_reserved_except_base_urls_custom_apis_and_one_clients_settings() {
     let lab = Lab::with_web().await;
     let set_by_gateway = lab.space("dev").await.variables.into_keys();
-    let (free, mut reserved): (Vec<_>, Vec<_>) =
-        set_by_gateway.partition(|name| name.ends_with("_BASE_URL") || name.starts_with("SEARCH"));
+    let (free, mut reserved): (Vec<_>, Vec<_>) = set_by_gateway.partition(|name| {
+        name.ends_with("_BASE_URL") || ["SEARCH", "YARN_", "GEMINI_CLI_"].iter().any(|start| name.starts_with(start))
+    });
     reserved.extend(
         "PATH HOME SHELL MOATBOX_X GIT_CONFIG GIT_CONFIG_COUNT AWS_ACCESS_KEY_ID AWS_SESSION_TOKEN GMAIL_REFRESH_TOKEN"
             .split(' ')

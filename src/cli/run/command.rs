@@ -1,6 +1,5 @@
-//! `moatgate run`: runs one command with placeholders, behind a private gateway.
+//! Starting the private gateway and the command, and waiting for the command.
 
-use std::env;
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::net::Ipv4Addr;
@@ -13,20 +12,21 @@ use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 
-use super::{logging, output::tell};
+use super::{codex, variables};
+use crate::cli::{logging, output::tell};
 use crate::config::{Config, Origin};
 use crate::gateway::{Gateway, Takeover};
 use crate::model::{Name, did_you_mean};
-use crate::services::catalogue;
 
 /// Run one command with placeholders, behind a private gateway
 ///
-/// The real keys are removed from the command's environment, and its exit status is passed on.
+/// The real keys are removed from the command's environment, other variables that look like
+/// credentials are named, and the command's exit status is passed on.
 /// This is no sandbox: the command runs as you, so it can read your files, keys among them, and
 /// can ignore the proxy.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  moatgate run -- python agent.py")]
-pub(super) struct Args {
+pub(in crate::cli) struct Args {
     /// The space to run as [default: the only one, or `dev`]
     #[arg(long, value_name = "NAME")]
     space: Option<String>,
@@ -35,14 +35,11 @@ pub(super) struct Args {
     command: Vec<OsString>,
 }
 
-pub(super) async fn execute(args: Args, origin: Origin) -> Result<ExitCode> {
+pub(in crate::cli) async fn execute(args: Args, origin: Origin) -> Result<ExitCode> {
     logging::start(LevelFilter::WARN);
     let document = origin.read()?;
     let mut config = Config::load(&document).await?;
     let name = pick_space(&config, args.space.as_deref())?;
-    let mut command = Command::new(&args.command[0]);
-    command.args(&args.command[1..]);
-    remove_keys(&mut command, &config);
     hide_own_environment()?;
 
     let folder = tempfile::Builder::new().prefix("moatgate-").tempdir().context("cannot make a temporary folder")?;
@@ -67,9 +64,13 @@ pub(super) async fn execute(args: Args, origin: Origin) -> Result<ExitCode> {
     let gateway = Gateway::start(origin, &document, config, Takeover::IfDraining).await?;
 
     let snapshot = gateway.control.live.snapshot();
-    let space = snapshot.spaces.named(&name);
-    let outcome =
-        supervise(command.envs(space.iter().flat_map(|space| snapshot.variables(space, &snapshot.advertise)))).await;
+    let space = snapshot.spaces.named(&name).context("the space did not load")?;
+    let mut of_space = snapshot.variables(&space, &snapshot.advertise);
+    let mut command = Command::new(&args.command[0]);
+    command.args(codex::flags_for(&args.command, &of_space)).args(&args.command[1..]);
+    variables::fit_git_settings(&mut of_space, space.version.grant.reads_private_repositories());
+    variables::replace_inherited(&mut command, &gateway.control.config(), &of_space);
+    let outcome = supervise(&mut command).await;
     gateway.stop().await;
     outcome
 }
@@ -83,19 +84,6 @@ fn pick_space(config: &Config, asked: Option<&str>) -> Result<Name> {
             "the config has no space `{name}`; name one with --space{}",
             did_you_mean(name, config.spaces.keys().map(|name| &**name))
         ),
-    }
-}
-
-/// Removes the variables that keys came from or usually sit in, and any other that holds a copy.
-fn remove_keys(command: &mut Command, config: &Config) {
-    let usual = catalogue().iter().flat_map(|service| service.key_variables.iter().chain(&service.other_key_variables));
-    for name in config.sources.variables.iter().chain(usual) {
-        command.env_remove(&**name);
-    }
-    for (name, value) in env::vars_os() {
-        if config.teams.values().any(|team| team.has_key_in(&value.to_string_lossy())) {
-            command.env_remove(name);
-        }
     }
 }
 

@@ -1,0 +1,41 @@
+//! The flags that Codex needs for one run. No variable can stand in for them, and its settings are the user's own.
+
+use std::{
+    collections::BTreeMap,
+    env,
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
+
+use crate::{cli::output::tell, files};
+
+/// Codex's shared daemon would outlive this gateway, and keep its port and its CA.
+const NO_DAEMON: &str = "--no-daemon";
+/// The built-in provider asks for a sign-in even when a key is set.
+const PROVIDER: [&str; 4] =
+    ["-c", "model_provider=moatgate", "-c", r#"model_providers.moatgate={name="OpenAI",env_key="OPENAI_API_KEY"}"#];
+
+/// Empty for any other program.
+pub(super) fn flags_for(command: &[OsString], of_space: &BTreeMap<String, String>) -> Vec<&'static str> {
+    let mut flags = Vec::new();
+    if command.first().and_then(|program| Path::new(program).file_name()).is_none_or(|name| name != "codex") {
+        return flags;
+    }
+    let has_word = |starts: &[&str]| {
+        command.iter().any(|word| starts.iter().any(|start| word.to_string_lossy().starts_with(start)))
+    };
+    if !has_word(&[NO_DAEMON, "--remote", "remote-control"]) {
+        flags.push(NO_DAEMON);
+    }
+    let home = env::var_os("CODEX_HOME").map(PathBuf::from).or(env::home_dir().map(|home| home.join(".codex")));
+    let home = home.unwrap_or_default();
+    let has_provider = has_word(&["model_provider", "--oss"])
+        || files::read(&home.join("config.toml")).is_ok_and(|settings| settings.contains("model_provider"));
+    if of_space.contains_key("OPENAI_API_KEY") && !has_provider {
+        flags.extend(PROVIDER);
+        if home.join("auth.json").exists() {
+            tell("moatgate: Codex uses the gateway's key for this run, and not its saved sign-in");
+        }
+    }
+    flags
+}
