@@ -5,6 +5,7 @@ mod lab;
 
 mod addresses;
 mod admin_port;
+mod agents;
 mod api;
 mod apply;
 mod audit;
@@ -36,6 +37,7 @@ mod namespaces;
 mod network;
 mod newer_release;
 mod operations;
+mod package_managers;
 mod parent_proxy;
 mod protocols;
 mod quirks;

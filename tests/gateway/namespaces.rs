@@ -15,6 +15,19 @@ use crate::lab::*;
 
 const INSIDE: &str = "MOATGATE_TEST_IN_NAMESPACE";
 
+/// Runs the calling test again in a network namespace that has only loopback. False in that second run.
+pub(crate) async fn ran_in_own_network() -> bool {
+    if std::env::var_os(INSIDE).is_some() {
+        sh("ip link set lo up").await;
+        return false;
+    }
+    let (mut again, thread) = (Command::new("unshare"), std::thread::current());
+    again.args(["--map-root-user", "--net"]).arg(std::env::current_exe().unwrap()).env(INSIDE, "1");
+    let ran = again.args(["--ignored", "--exact", thread.name().unwrap()]).output().await.unwrap();
+    assert_has(&String::from_utf8_lossy(&[ran.stdout, ran.stderr].concat()), &["1 passed"]);
+    true
+}
+
 /// Another machine: a process that holds a namespace open.
 struct Machine(Child);
 
@@ -96,19 +109,12 @@ async fn attach(number: u8) -> Machine {
 #[tokio::test]
 #[ignore = "needs nftables, iproute2 and leave to make namespaces"]
 async fn spaces_behind_the_ruleset_get_their_own_grants_and_no_way_around() {
-    if std::env::var_os(INSIDE).is_none() {
-        let name = "namespaces::spaces_behind_the_ruleset_get_their_own_grants_and_no_way_around";
-        let mut again = Command::new("unshare");
-        again.args(["--map-root-user", "--net"]).arg(std::env::current_exe().unwrap()).args([
-            "--ignored",
-            "--exact",
-            name,
-        ]);
-        return assert_has(&run(again.env(INSIDE, "1")).await.success(), &["1 passed"]);
+    if ran_in_own_network().await {
+        return;
     }
     let ruleset = Path::new(env!("CARGO_MANIFEST_DIR")).join("config/moatgate.nft");
     sh(&format!(
-        "ip link set lo up; echo 1 >/proc/sys/net/ipv4/ip_forward
+        "echo 1 >/proc/sys/net/ipv4/ip_forward
          ip link add name spaces0 address 02:00:00:00:00:01 up type bridge no_linklocal_learn 1
          ip address add 10.9.0.1/24 dev spaces0; ip address add fd09::1/64 dev spaces0 nodad; nft -f {}",
         ruleset.display()
