@@ -119,3 +119,16 @@ async fn a_placeholder_in_basic_auth_becomes_the_key_in_the_services_own_place()
         assert!(place.ends_with(&lab.real[service]) && !seen.header("authorization").contains("Basic"), "{place}");
     }
 }
+
+#[tokio::test]
+async fn raw_deflate_has_one_member_only() {
+    let lab = Lab::start().await;
+    let (dev, mut inbox) = (lab.space("dev").await, lab.upstream.inbox("/coded"));
+    let (feed, body) = streamed();
+    let (mut response, _) =
+        tokio::join!(dev.send(get("https://api.stripe.com/coded").bearer(&dev["STRIPE_API_KEY"])), async {
+            inbox.next().await.answer.send(http::Response::new(body).with("content-encoding", "deflate"))
+        });
+    feed.send([3, 0].repeat(1000)).await;
+    assert!(next_chunk(response.body_mut()).await.is_err());
+}

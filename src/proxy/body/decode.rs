@@ -13,7 +13,7 @@ use async_compression::{
     zstd::DParameter,
 };
 use bytes::{Bytes, BytesMut};
-use futures_util::TryStreamExt;
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use http::{HeaderMap, header::CONTENT_ENCODING};
 use http_body::Frame;
 use http_body_util::{BodyExt, BodyStream};
@@ -35,6 +35,7 @@ const NO_COMPRESSION: [&str; 9] = ["", "identity", "none", "utf-8", "utf8", "bin
 const BUFFER: usize = 16 << 10;
 /// A few bytes can decode to gigabytes, with no wait for the network in which other spaces could be served.
 const DECODED_PER_TURN: usize = 64 << 10;
+const INPUT_PER_TURN: usize = 8 << 10;
 /// 8 MiB, the most that RFC 9659 allows in HTTP.
 const ZSTD_WINDOW_LOG: u32 = 23;
 // The most that each decoder holds: its window, and its tables.
@@ -78,12 +79,10 @@ pub(super) fn decoded(in_flight: &InFlight, headers: &mut HeaderMap, body: Body)
     let seen = Arc::new(Mutex::new(Seen::default()));
     let noted = seen.clone();
     let data = BodyStream::new(body.map_err(io::Error::other)).map_ok(move |frame| noted.lock().take_data(frame));
-    let source = StreamReader::new(data);
+    let source = StreamReader::new(Box::pin(data.map_ok(in_parts).try_flatten()));
     let (size, decoder): (usize, Decoder) = match &coding[..] {
         b"gzip" | b"x-gzip" => (DEFLATE_MEMORY, to_the_end!(GzipDecoder::new(source))),
-        b"deflate" => {
-            (DEFLATE_MEMORY, Box::pin(EitherDeflate { source: Some(source), decoder: Box::pin(tokio::io::empty()) }))
-        }
+        b"deflate" => (DEFLATE_MEMORY, Box::pin(EitherDeflate::Undecided(Some(source)))),
         b"br" => (BROTLI_MEMORY, to_the_end!(BrotliDecoder::new(source))),
         b"zstd" => {
             let window = DParameter::window_log_max(ZSTD_WINDOW_LOG);
@@ -97,14 +96,27 @@ pub(super) fn decoded(in_flight: &InFlight, headers: &mut HeaderMap, body: Body)
     {
         headers.remove(name);
     }
-    Ok(Decoded { decoder, seen, buffer: BytesMut::new(), memory, since_pause: 0, turn: None }.boxed())
+    Ok(BodyExt::boxed(Decoded { decoder, seen, buffer: BytesMut::new(), memory, since_pause: 0, turn: None }))
 }
 
-/// `deflate` means zlib's format, but some servers leave its wrapper out.
-struct EitherDeflate<R> {
-    /// The body, until its first byte has chosen the decoder.
-    source: Option<R>,
-    decoder: Decoder,
+/// Input can also be slow to decode and give no output, as many empty members do. So it comes in parts, with a pause.
+fn in_parts(data: Bytes) -> impl Stream<Item = io::Result<Bytes>> {
+    stream::iter((0..data.len()).step_by(INPUT_PER_TURN)).then(move |start| {
+        let part = data.slice(start..data.len().min(start + INPUT_PER_TURN));
+        async move {
+            if start > 0 {
+                tokio::task::yield_now().await;
+            }
+            Ok(part)
+        }
+    })
+}
+
+/// `deflate` means zlib's format, but some servers leave its wrapper out. The first byte tells.
+enum EitherDeflate<R> {
+    Undecided(Option<R>),
+    Zlib(Decoder),
+    Raw(DeflateDecoder<R>),
 }
 
 impl<R: AsyncBufRead + Send + Sync + Unpin + 'static> AsyncRead for EitherDeflate<R> {
@@ -113,18 +125,28 @@ impl<R: AsyncBufRead + Send + Sync + Unpin + 'static> AsyncRead for EitherDeflat
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let is_zlib = match &mut self.source {
-            Some(source) => {
-                ready!(Pin::new(source).poll_fill_buf(context))?.first().is_some_and(|byte| byte & 0x0f == 8)
+        match &mut *self {
+            Self::Undecided(slot) => {
+                let Some(source) = slot else { return Poll::Ready(Ok(())) };
+                let is_zlib =
+                    ready!(Pin::new(source).poll_fill_buf(context))?.first().is_some_and(|byte| byte & 0x0f == 8);
+                match slot.take() {
+                    Some(source) if is_zlib => *self = Self::Zlib(to_the_end!(ZlibDecoder::new(source))),
+                    Some(source) => *self = Self::Raw(DeflateDecoder::new(source)),
+                    None => {}
+                }
+                self.poll_read(context, buffer)
             }
-            None => false,
-        };
-        match self.source.take() {
-            Some(source) if is_zlib => self.decoder = to_the_end!(ZlibDecoder::new(source)),
-            Some(source) => self.decoder = to_the_end!(DeflateDecoder::new(source)),
-            None => {}
+            Self::Zlib(decoder) => decoder.as_mut().poll_read(context, buffer),
+            Self::Raw(decoder) => {
+                let before = buffer.filled().len();
+                ready!(Pin::new(&mut *decoder).poll_read(context, buffer))?;
+                // The format has no members, so the body must end here. Reading on reaches its trailers.
+                let is_sound = buffer.filled().len() > before
+                    || ready!(Pin::new(decoder.get_mut()).poll_fill_buf(context))?.is_empty();
+                Poll::Ready(if is_sound { Ok(()) } else { Err(io::ErrorKind::InvalidData.into()) })
+            }
         }
-        self.decoder.as_mut().poll_read(context, buffer)
     }
 }
 
