@@ -90,7 +90,11 @@ impl Mask {
             self.blank(&mut bytes);
             *value = HeaderValue::from_bytes(&bytes).unwrap_or(HeaderValue::from_static("*"));
         }
-        while let Some(name) = headers.keys().find(|name| self.occurs_in(name.as_ref())).cloned() {
+        // A name has been put in lower case, which hides little of a key.
+        let is_in = |name: &[u8], key: &[u8]| name.windows(key.len().max(1)).any(|part| part.eq_ignore_ascii_case(key));
+        let has_key =
+            |name: &[u8]| self.needles.iter().any(|key| is_in(name, key.needle())) || self.find_escaped(name).is_some();
+        while let Some(name) = headers.keys().find(|name| has_key(name.as_ref())).cloned() {
             headers.remove(name);
         }
     }
@@ -134,6 +138,13 @@ mod tests {
             let encoded = STANDARD.encode(format!("{user}:ab/cd+ef=gh"));
             assert!(blanked(&mask, &encoded).matches('*').count() >= 13, "{encoded}");
         }
+    }
+
+    #[test]
+    fn a_key_in_a_headers_name_is_found_in_any_case() {
+        let mut headers = HeaderMap::from_iter([("X-Mixed-Case-KEY".parse().unwrap(), HeaderValue::from(1))]);
+        Mask::of(&["Mixed-Case-KEY"]).blank_headers(&mut headers);
+        assert!(headers.is_empty());
     }
 
     #[test]

@@ -3,12 +3,14 @@
 //! A place where the service takes credentials is known to be clean only if it is empty or holds exactly the space's
 //! placeholder. Anything else counts, however it is spelled.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{fmt, sync::Arc};
 
 use http::{
     HeaderName, HeaderValue,
     header::{AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL},
 };
+
+use serde::{Deserializer, de};
 
 use super::{PlaceholderOwner, RequestView, RulesOf, form, path, route::Readings};
 use crate::services::{KeyFields, KeyPlace, Kind, Service, decode_basic};
@@ -19,8 +21,6 @@ const SCHEMES: [&str; 3] = ["Bearer ", "token ", "Bot "];
 /// Vendors accept these beside the places in their docs.
 const USUAL_HEADERS: [&str; 4] = ["x-api-key", "api-key", "x-goog-api-key", "x-auth-token"];
 const USUAL_FIELDS: [&str; 5] = ["access_token", "oauth_token", "bearer_token", "api_key", "client_secret"];
-
-type JsonFields<'a> = BTreeMap<String, &'a serde_json::value::RawValue>;
 
 pub(super) struct OwnKeySearch<'a, Owner> {
     /// The services on the request's host, at any port.
@@ -89,23 +89,22 @@ impl<Owner: PlaceholderOwner> OwnKeySearch<'_, Owner> {
         }
         let mut is_found = false;
         let mut check = |value: &str| is_found |= !self.is_clean_value(service, value);
-        let json =
-            view.is_labelled_json().then(|| serde_json::from_slice::<JsonFields<'_>>(fields.body).ok()).flatten();
+        let mut is_in_json = false;
         for place in places(service) {
-            match (place, &json) {
-                (KeyPlace::Form(known), Some(json)) => {
-                    for (_, value) in json.iter().filter(|(name, _)| form::is_same_name(name, known)) {
-                        check(value.get().trim_matches('"'));
-                    }
+            match place {
+                KeyPlace::Form(name) if view.is_labelled_json() => {
+                    let search = JsonField { name, is_clean: &|value| self.is_clean_value(service, value) };
+                    let mut json = serde_json::Deserializer::from_slice(fields.body);
+                    is_in_json |= json.deserialize_map(search).and_then(|()| json.end()).is_err();
                 }
-                (KeyPlace::Form(_), None) => place.visit(fields, |value, _| check(value)),
+                KeyPlace::Form(_) => place.visit(fields, |value, _| check(value)),
                 _ => {}
             }
         }
         rules.visit_keys(fields, &mut |value, _| check(value));
         // JSON and uploaded files hold people's text, which may look like a form.
         let may_be_form = !view.is_labelled_json() && view.media_type() != "multipart/form-data";
-        is_found || may_be_form && self.is_in_form(service, fields.body)
+        is_found || is_in_json || may_be_form && self.is_in_form(service, fields.body)
     }
 
     fn is_clean_value(&self, service: &Service, value: &str) -> bool {
@@ -129,4 +128,29 @@ fn is_in_path(service: &Service, path: &str) -> bool {
     }
     let readings = Readings::of(path);
     path::may_climb(path) || service.own_key_routes.iter().any(|route| readings.may_call(route, None))
+}
+
+/// Reads a JSON object, and fails unless each of its own fields of this name is clean, repeated ones too.
+struct JsonField<'a> {
+    name: &'a str,
+    is_clean: &'a dyn Fn(&str) -> bool,
+}
+
+impl<'de> de::Visitor<'de> for JsonField<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, mut object: A) -> Result<(), A::Error> {
+        while let Some(key) = object.next_key::<String>()? {
+            if !form::is_same_name(&key, self.name) {
+                object.next_value::<de::IgnoredAny>()?;
+            } else if !(self.is_clean)(&object.next_value::<Option<String>>()?.unwrap_or_default()) {
+                return Err(de::Error::custom("it has a key"));
+            }
+        }
+        Ok(())
+    }
 }

@@ -80,7 +80,7 @@ const OWN_KEYS: &[(&str, &str)] = &[
     ),
     (
         "slack",
-        "POST slack.com:PORT/api/a\nauthorization: Bearer @@\ncontent-type: application/json\n\n{\"token\": \"OWN\"}",
+        "POST slack.com:PORT/api/a\nauthorization: Bearer @@\ncontent-type: application/json\n\n{\"token\": \"OWN\", \"token\": \"\"}",
     ),
     (
         "slack",
@@ -167,7 +167,7 @@ fn the_ordinary_forms_get_their_key_where_own_keys_are_refused() {
         ("discord", "POST discord.com/api/v10/channels/1/messages\nauthorization: Bot @@"),
         (
             "slack",
-            "POST slack.com/api/chat.postMessage\nauthorization: Bearer @@\ncontent-type: application/json\n\n{\"text\": \"?token=a&token=b\"}",
+            "POST slack.com/api/chat.postMessage\nauthorization: Bearer @@\ncontent-type: application/json\n\n{\"token\": null, \"text\": \"?token=a&token=b\"}",
         ),
         (
             "linear",
