@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use http::{Method, header::UPGRADE};
+use http::{
+    Method,
+    header::{COOKIE, UPGRADE},
+};
 
 use super::{
     Grant, Halt, Intent, Operation, PlaceholderOwner, ReadWithBody, Reason, Refusal, RequestView, RulesOf, git,
@@ -66,8 +69,10 @@ pub(crate) fn read(
             && sends_data(view)
             && on_host.iter().any(|service| service.kind != Kind::CustomApi)
         || OwnKeySearch { services: &on_host, rules_of, owner }.finds_one(view, &fields);
-    let keyless_read_of =
-        (matches!(handling, Handling::Forward(_)) && !has_own_key).then(|| keyless_read_of(view)).flatten();
+    let keyless_read_of = keyless_read_of(view).filter(|service| {
+        matches!(handling, Handling::Forward(_))
+            && !OwnKeySearch { services: &[service], rules_of, owner }.finds_one(view, &fields)
+    });
     Ok(Intent {
         operations,
         has_own_key,
@@ -79,9 +84,8 @@ pub(crate) fn read(
 
 /// Only a bare read counts, because a body or a login could take data to an account of the space's own.
 fn keyless_read_of(view: &RequestView<'_>) -> Option<&'static Arc<Service>> {
-    let service = catalogue().iter().find(|service| service.has_keyless_read(view.target, view.path))?;
-    let has_login = ["authorization", "cookie", "x-api-key"].iter().any(|name| view.headers.contains_key(*name));
-    (!has_login && !sends_data(view)).then_some(service)
+    let service = catalogue().iter().find(|service| service.has_keyless_read(view.target, view.path, view.query))?;
+    (!view.headers.contains_key(COOKIE) && !sends_data(view) && check_path_headers(view).is_ok()).then_some(service)
 }
 
 fn sends_data(view: &RequestView<'_>) -> bool {

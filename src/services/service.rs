@@ -39,7 +39,8 @@ pub(crate) struct Service {
     /// Other hosts at which the service takes credentials. They never get the team's key.
     #[serde(default)]
     pub(crate) own_key_hosts: Vec<HostPattern>,
-    /// What the vendor's own clients fetch with no key before they will work, as `HOST/PATH`. A grant allows these.
+    /// What the vendor's own clients fetch with no key before they will work, as `HOST/PATH` or
+    /// `HOST/PATH?PARAMETER`. A grant allows these.
     #[serde(default)]
     pub(crate) keyless_reads: Vec<String>,
     /// The variables in which a space holds its placeholder.
@@ -140,8 +141,12 @@ impl Service {
         self.paths_on(host).is_none_or(|prefixes| is_under(prefixes, path))
     }
 
-    pub(crate) fn has_keyless_read(&self, target: &Target, path: &str) -> bool {
-        let is_it = |url: &String| url.strip_suffix(path).is_some_and(|host| target.host().is(host));
+    pub(crate) fn has_keyless_read(&self, target: &Target, path: &str, query: Option<&str>) -> bool {
+        let is_it = |url: &String| {
+            let (url, parameter) = url.split_once('?').unwrap_or((url, ""));
+            let is_listed = |query: &str| query.split(['&', ';']).all(|pair| pair.split('=').next() == Some(parameter));
+            url.strip_suffix(path).is_some_and(|host| target.host().is(host)) && query.is_none_or(is_listed)
+        };
         target.tls && target.endpoint.port == self.port && self.keyless_reads.iter().any(is_it)
     }
 

@@ -114,7 +114,14 @@ async fn a_grant_allows_the_keyless_checks_of_its_vendors_client_and_no_more() {
     {
         dev.call(get(url)).await.ok();
     }
-    for request in [get(HELLO).bearer("mine"), post(HELLO, "data"), get(&format!("{HELLO}/../token"))] {
+    for request in [
+        get(HELLO).bearer("mine"),
+        get(HELLO).with("x_api_key", "mine"),
+        get(HELLO).with("x-original-url", "/v1/files"),
+        get(&format!("{HELLO}?a=1")),
+        post(HELLO, "data"),
+        get(&format!("{HELLO}/../token")),
+    ] {
         dev.call(request).await.refused(403, "host_not_allowed");
     }
     let explained =
