@@ -24,23 +24,14 @@ impl Agent {
     /// Applies each new manifest until stopped. A failed set-up is reported once; any other failure is retried.
     pub(crate) async fn watch(&mut self) {
         let (mut applied, mut pause, mut last_error) = (None, Duration::ZERO, String::new());
-        let mut saved_url = self.saved_url();
+        let given = self.gateway.clone();
         while !self.stop.is_cancelled() {
             match self.apply(applied.take()).await {
                 Ok((tag, outcome)) => {
                     outcome.into_result().unwrap_or_else(say);
                     (applied, pause, last_error) = (Some(tag), Duration::ZERO, String::new());
-                    saved_url = Some(self.gateway.url.expose().to_owned());
                 }
                 Err(_) if self.stop.is_cancelled() => {}
-                // The gateway gives old credentials nothing, so new ones come by way of the workspace.
-                Err(_) if self.saved_url() != saved_url => {
-                    saved_url = self.saved_url();
-                    match saved_url.as_deref().map(Gateway::at) {
-                        Some(Ok(gateway)) => self.gateway = gateway,
-                        _ => say(format!("{} holds no proxy URL", self.workspace.own_path(PROXY_URL))),
-                    }
-                }
                 Err(error) => {
                     let error = format!("{error:#}");
                     if error != last_error {
@@ -48,14 +39,19 @@ impl Agent {
                     }
                     (pause, last_error) = (LONGEST_PAUSE.min(pause * 2 + Duration::from_millis(250)), error);
                     self.stop.run_until_cancelled(tokio::time::sleep(pause)).await;
+                    // The gateway gives old credentials nothing, so new ones come by way of the workspace. Either
+                    // login may be the newer, so they take turns.
+                    self.gateway =
+                        self.saved_login().filter(|saved| saved.url != self.gateway.url).unwrap_or(given.clone());
                 }
             }
         }
     }
 
-    fn saved_url(&self) -> Option<String> {
+    /// Whoever can write the workspace may give another login, but not another gateway.
+    fn saved_login(&self) -> Option<Gateway> {
         let bytes = self.workspace.read(&format!("{OWN_FOLDER}/{PROXY_URL}"))?;
-        Some(String::from_utf8_lossy(&bytes).trim().to_owned())
+        Gateway::at(&String::from_utf8_lossy(&bytes)).ok().filter(|saved| saved.proxy == self.gateway.proxy)
     }
 
     /// Waits for a manifest other than `applied`, applies it, and returns its tag.

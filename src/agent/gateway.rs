@@ -22,8 +22,9 @@ use crate::{
 /// The gateway holds a request for the next manifest for 25 s.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(35);
 
+#[derive(Clone)]
 pub(crate) struct Gateway {
-    proxy: Target,
+    pub(super) proxy: Target,
     /// The URL as it was given, with its password.
     pub(super) url: Secret,
     http: Client,

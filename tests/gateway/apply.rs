@@ -250,7 +250,7 @@ async fn a_space_known_by_its_address_needs_no_password_and_keeps_its_own_way_to
 #[tokio::test]
 async fn watch_runs_the_setup_again_after_a_reset_and_takes_up_new_credentials() {
     let (lab, one) = start(json!({"setup_script": "echo ran >>runs"})).await;
-    let _watching = background(apply(&lab, &one).arg("--watch"));
+    let watching = background(apply(&lab, &one).arg("--watch"));
     eventually("the set-up runs", async || state(&lab).await == "ok 0").await;
     lab.ask("DELETE", SETUP, Value::Null).await;
     eventually("it runs again", async || file(&lab, "runs").as_deref() == Some("ran\nran\n")).await;
@@ -259,6 +259,11 @@ async fn watch_runs_the_setup_again_after_a_reset_and_takes_up_new_credentials()
     let url = lab.space("one").await["HTTPS_PROXY"].clone();
     fs::write(lab.path("work space/.moatgate/proxy-url"), format!("{url}\n")).unwrap();
     eventually("the variables follow", async || file(&lab, ".moatgate/env").unwrap().contains(&url)).await;
+
+    drop(watching);
+    fs::remove_file(lab.path("work space/.moatgate/env")).unwrap();
+    let _with_the_old_url = background(apply(&lab, &one).arg("--watch"));
+    eventually("a restart takes them up too", async || file(&lab, ".moatgate/env").is_some()).await;
 }
 
 #[tokio::test]
