@@ -189,6 +189,12 @@ async fn a_remote_in_ssh_form_clones_over_https_beside_the_shells_own_git_settin
     run(lab.space("ci").await.command("sh").args(["-c", script, "a"])).await.success();
     let mut command = lab.moatgate();
     command.args(["run", "-c", "moatgate.toml", "--", "sh", "-c", &format!("{script} && git config user.name"), "c"]);
-    command.envs([("GIT_CONFIG_COUNT", "1"), ("GIT_CONFIG_KEY_0", "user.name"), ("GIT_CONFIG_VALUE_0", "own")]);
+    command.envs([
+        ("GIT_CONFIG_COUNT", "2"),
+        ("GIT_CONFIG_KEY_1", "http.extraheader"),
+        ("GIT_CONFIG_VALUE_1", &lab.real["github"]),
+        ("GIT_CONFIG_KEY_0", "user.name"),
+        ("GIT_CONFIG_VALUE_0", "own"),
+    ]);
     assert_eq!(run(&mut command).await.success(), "own\n");
 }

@@ -15,7 +15,10 @@ pub(super) fn replace_inherited(command: &mut Command, config: &Config, of_space
         let (name, value) = (inherited.to_string_lossy().into_owned(), value.to_string_lossy());
         let is_connected_key = config.teams.values().any(|team| team.has_key_in(&value));
         let is_known = known.contains(&&*name);
-        if is_connected_key || is_known || name.eq_ignore_ascii_case("ALL_PROXY") {
+        if is_connected_key && name.starts_with("GIT_CONFIG_VALUE_") {
+            // git fails on a setting that is counted and missing.
+            command.env(&inherited, "");
+        } else if is_connected_key || is_known || name.eq_ignore_ascii_case("ALL_PROXY") {
             command.env_remove(&inherited);
         }
         if is_connected_key || value.is_empty() || of_space.contains_key(&name) {

@@ -44,7 +44,10 @@ impl<S: AsyncRead + Unpin> Watched<S> {
         }
         let mut byte = [0];
         let mut buffer = ReadBuf::new(&mut byte);
-        if ready!(Pin::new(&mut state.socket).poll_read(context, &mut buffer)).is_err() {
+        // TLS gives a FIN with no alert before it as an error.
+        if ready!(Pin::new(&mut state.socket).poll_read(context, &mut buffer))
+            .is_err_and(|error| error.kind() != io::ErrorKind::UnexpectedEof)
+        {
             return Poll::Ready(());
         }
         state.peeked = buffer.filled().first().copied();
