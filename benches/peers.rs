@@ -13,6 +13,7 @@ use rig::*;
 
 const RUNS: usize = 5;
 const TURNS_PER_RUN: usize = 5;
+const LONGEST_TURN: std::time::Duration = std::time::Duration::from_secs(50);
 const WORK: [(&str, &str); 5] = [
     ("http1", "HTTP/1.1 keep-alive, 1 KiB, 64 connections: µs of CPU per request"),
     ("http2", "The same over HTTP/2"),
@@ -43,7 +44,8 @@ async fn main() {
             // a first turn freed would hide the growth in a second.
             for _ in 0..if work == "idle" { 1 } else { TURNS_PER_RUN } {
                 for (name, proxy) in &proxies {
-                    samples.entry(name).or_default().push(measure(proxy, work).await);
+                    let measured = tokio::time::timeout(LONGEST_TURN, measure(proxy, work)).await;
+                    samples.entry(name).or_default().push(measured.unwrap_or_else(|_| panic!("{name} hung in {work}")));
                 }
             }
         }

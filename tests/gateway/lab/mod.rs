@@ -172,7 +172,9 @@ impl Lab {
     }
 
     pub(crate) fn write_config(&self) {
-        fs::write(self.path("moatgate.toml"), toml::to_string(&self.config).unwrap()).unwrap();
+        // A gateway that has been replaced may be reading the file, so it is never half written.
+        fs::write(self.path("moatgate.new"), toml::to_string(&self.config).unwrap()).unwrap();
+        fs::rename(self.path("moatgate.new"), self.path("moatgate.toml")).unwrap();
     }
 
     /// The program, with an environment that holds nothing of the developer's.
