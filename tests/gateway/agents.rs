@@ -35,14 +35,15 @@ async fn completes_a_turn(agent: Agent) {
 }
 
 async fn in_terminal(lab: &Lab, script: &str, agent: &Agent) {
-    // Codex refuses a home in the system's temporary folder.
-    let home = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    // Codex refuses a home inside the temporary folder, so that gets another name.
+    let [home, temporary] = [(); 2].map(|()| tempfile::tempdir_in(lab.path("")).unwrap());
     let path = [installed("node/node_modules/.bin"), installed("bin")].map(|folder| folder.display().to_string());
     let path = format!("{}:{}", path.join(":"), std::env::var("PATH").unwrap());
     let tmux = async |arguments: &[&str]| {
         let mut tmux = clean_command("tmux", &lab.path(""));
         tmux.env("HOME", home.path()).env("PATH", &path).env("LAB", lab.path("")).env("LANG", "C.UTF-8");
-        run(tmux.arg("-S").arg(home.path().file_name().unwrap()).args(arguments)).await.stdout
+        tmux.env("TMPDIR", temporary.path());
+        run(tmux.arg("-S").arg(home.path().join("tmux")).args(arguments)).await.stdout
     };
     tmux(&["new-session", "-d", "-x", "160", "-y", "60", &format!("mkdir work; cd work; {script}; sleep 60")]).await;
     let start = Instant::now();

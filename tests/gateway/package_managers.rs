@@ -48,5 +48,8 @@ async fn maven_works_by_the_recipe_in_the_docs() {
          <parent><groupId>b</groupId><artifactId>b</artifactId><version>1</version></parent>\
          <repositories><repository><id>central</id><url>{REGISTRY}</url></repository></repositories></project>"
     );
-    each_reaches_the_registry(&[format!("{recipe}echo '{pom}' >pom.xml; mvn --batch-mode validate")]).await;
+    each_reaches_the_registry(&[format!(
+        "{recipe}echo '{pom}' >pom.xml; mvn -Dmaven.repo.local=cache --batch-mode validate"
+    )])
+    .await;
 }
