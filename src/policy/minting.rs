@@ -3,7 +3,7 @@
 use http::header::UPGRADE;
 
 use super::{
-    Halt, Operation, Reason, Refusal, RequestView,
+    Halt, Hazard, Reason, Refusal, RequestView,
     form::{self, is_same_name},
     graphql, path,
     route::{Readings, could_climb_to, matches_text},
@@ -11,32 +11,32 @@ use super::{
 use crate::services::{MintingCall, Service};
 
 /// The minting calls that a request is or may be, by its route and by its GraphQL fields.
-pub(crate) fn operations(service: &Service, view: &RequestView<'_>) -> Vec<Operation> {
-    let (calls, mut operations) = (&service.minting, Vec::new());
+pub(crate) fn hazards(service: &Service, view: &RequestView<'_>) -> Vec<Hazard> {
+    let (calls, mut hazards) = (&service.minting, Vec::new());
     if calls.is_empty() {
-        return operations;
+        return hazards;
     }
     if !path::is_plain(view.path) && path::may_climb(view.path) {
         let reachable = calls.iter().filter(|call| could_climb_to(&call.routes, view.path));
-        operations.push(may_mint(reachable, Refusal::ambiguous_path().into()));
+        hazards.push(may_mint(reachable, Refusal::ambiguous_path().into()));
     }
     let with_fields = || calls.iter().filter(|call| !call.fields.is_empty());
     if with_fields().next().is_some() && view.target.host().bare().starts_with("api.") {
         match in_graphql(with_fields(), view) {
-            Ok(selected) => operations.extend(selected.into_iter().map(mint)),
-            Err(halt) => operations.push(may_mint(with_fields(), halt)),
+            Ok(selected) => hazards.extend(selected.into_iter().map(mint)),
+            Err(halt) => hazards.push(may_mint(with_fields(), halt)),
         }
     }
-    operations.extend(at_route(calls.iter(), certain_method(view), view.path).into_iter().map(mint));
-    operations
+    hazards.extend(at_route(calls.iter(), certain_method(view), view.path).into_iter().map(mint));
+    hazards
 }
 
-pub(crate) fn mint(call: &MintingCall) -> Operation {
-    Operation::Mint(call.name.clone())
+pub(crate) fn mint(call: &MintingCall) -> Hazard {
+    Hazard::Mint(call.name.clone())
 }
 
-pub(crate) fn may_mint<'a>(calls: impl Iterator<Item = &'a MintingCall>, halt: Halt) -> Operation {
-    Operation::MayMint { calls: calls.map(|call| call.name.clone()).collect(), halt }
+pub(crate) fn may_mint<'a>(calls: impl Iterator<Item = &'a MintingCall>, halt: Halt) -> Hazard {
+    Hazard::MayMint { calls: calls.map(|call| call.name.clone()).collect(), halt }
 }
 
 fn in_graphql<'a>(

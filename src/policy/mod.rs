@@ -7,6 +7,7 @@ mod git;
 mod grant;
 mod graphql;
 mod intent;
+pub(crate) mod json;
 pub(crate) mod minting;
 mod own_key;
 pub(crate) mod path;
@@ -24,7 +25,7 @@ mod vendor_rules;
 mod view;
 
 pub(crate) use grant::Grant;
-pub(crate) use intent::{Intent, Operation, ServerName};
+pub(crate) use intent::{Hazard, Intent, ServerName};
 pub(crate) use permit::{Permit, decide};
 pub(crate) use presented::PlaceholderOwner;
 pub(crate) use read::read;

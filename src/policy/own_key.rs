@@ -3,17 +3,15 @@
 //! A place where the service takes credentials is known to be clean only if it is empty or holds exactly the space's
 //! placeholder. Anything else counts, however it is spelled.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use http::{
     HeaderName, HeaderValue,
     header::{AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL},
 };
 
-use serde::{Deserializer, de};
-
-use super::{PlaceholderOwner, RequestView, RulesOf, form, path, route::Readings};
-use crate::services::{KeyFields, KeyPlace, Kind, Service, decode_basic};
+use super::{PlaceholderOwner, RequestView, RulesOf, form, json, path, route::Readings};
+use crate::services::{KeyFields, KeyPlace, Service, decode_basic};
 
 /// Text of up to this length is taken for the name of a user or a protocol. Vendors' keys are longer.
 const LONGEST_NAME: usize = 24;
@@ -48,7 +46,7 @@ impl<Owner: PlaceholderOwner> OwnKeySearch<'_, Owner> {
         let is_named =
             |known: &str| name == known || name.as_str().contains('_') && form::is_same_name(name.as_str(), known);
         let takes_key = name == AUTHORIZATION
-            || service.kind != Kind::CustomApi && USUAL_HEADERS.into_iter().any(is_named)
+            || service.is_built_in() && USUAL_HEADERS.into_iter().any(is_named)
             || places(service).any(|place| matches!(place, KeyPlace::Header { name, .. } if is_named(name.as_str())));
         if !takes_key {
             return true;
@@ -76,7 +74,7 @@ impl<Owner: PlaceholderOwner> OwnKeySearch<'_, Owner> {
                 _ => None,
             });
             known.any(|known| form::is_same_name(name, known))
-                || service.kind != Kind::CustomApi && USUAL_FIELDS.iter().any(|known| form::is_same_name(name, known))
+                || service.is_built_in() && USUAL_FIELDS.iter().any(|known| form::is_same_name(name, known))
         };
         !text.is_empty()
             && form::pairs(text).any(|(name, value)| takes_key(&name) && !self.is_clean_value(service, &value))
@@ -93,9 +91,12 @@ impl<Owner: PlaceholderOwner> OwnKeySearch<'_, Owner> {
         for place in places(service) {
             match place {
                 KeyPlace::Form(name) if view.is_labelled_json() => {
-                    let search = JsonField { name, is_clean: &|value| self.is_clean_value(service, value) };
-                    let mut json = serde_json::Deserializer::from_slice(fields.body);
-                    is_in_json |= json.deserialize_map(search).and_then(|()| json.end()).is_err();
+                    let is_object = json::each_member(fields.body, |key, value| {
+                        if json::may_mean(key, name) && value.get() != "null" {
+                            is_in_json |= !json::string(value).is_some_and(|text| self.is_clean_value(service, &text));
+                        }
+                    });
+                    is_in_json |= is_object.is_none();
                 }
                 KeyPlace::Form(_) => place.visit(fields, |value, _| check(value)),
                 _ => {}
@@ -128,29 +129,4 @@ fn is_in_path(service: &Service, path: &str) -> bool {
     }
     let readings = Readings::of(path);
     path::may_climb(path) || service.own_key_routes.iter().any(|route| readings.may_call(route, None))
-}
-
-/// Reads a JSON object, and fails unless each of its own fields of this name is clean, repeated ones too.
-struct JsonField<'a> {
-    name: &'a str,
-    is_clean: &'a dyn Fn(&str) -> bool,
-}
-
-impl<'de> de::Visitor<'de> for JsonField<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: de::MapAccess<'de>>(self, mut object: A) -> Result<(), A::Error> {
-        while let Some(key) = object.next_key::<String>()? {
-            if !form::is_same_name(&key, self.name) {
-                object.next_value::<de::IgnoredAny>()?;
-            } else if !(self.is_clean)(&object.next_value::<Option<String>>()?.unwrap_or_default()) {
-                return Err(de::Error::custom("it has a key"));
-            }
-        }
-        Ok(())
-    }
 }

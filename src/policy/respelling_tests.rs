@@ -113,7 +113,7 @@ const MINTING: &[(&str, &str)] = &[
     ("aws", "POST ssm.amazonaws.com/\nSIGNED ssm\nx-amzn-target: <a.GetAccessToken>"),
     (
         "aws",
-        "POST ssm.amazonaws.com/\nSIGNED ssm\n\n{\"Target\": [1], \"Operation\": \"a#Get\\u0041ccessToken\", \"Operation\": \"b\"}",
+        "POST ssm.amazonaws.com/\nSIGNED ssm\n\n{\"Target\": [1], \"Hazard\": \"a#Get\\u0041ccessToken\", \"Hazard\": \"b\"}",
     ),
     ("aws", "POST sts.amazonaws.com/\nSIGNED sts\n\nAction=GetCallerIdentity;<Action>=<AssumeRole>"),
     ("aws", "POST sts.amazonaws.com/<service/sts/operation/AssumeRole>\nSIGNED sts"),

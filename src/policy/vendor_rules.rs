@@ -1,6 +1,6 @@
 //! The seam through which policy reads what only one vendor's requests have.
 
-use super::{Operation, RequestView, minting};
+use super::{Hazard, RequestView, minting};
 use crate::services::{KeyFields, KeySlot, Service};
 
 /// A callback that gets each credential found, and a function that says where in the request it is.
@@ -28,8 +28,8 @@ pub(crate) trait VendorRules: Sync {
         false
     }
 
-    /// What a request that has the service's placeholder would do.
-    fn operations(&self, service: &Service, view: &RequestView<'_>) -> Vec<Operation> {
-        minting::operations(service, view)
+    /// What could keep the key off a request that has the service's placeholder.
+    fn hazards(&self, service: &Service, view: &RequestView<'_>) -> Vec<Hazard> {
+        minting::hazards(service, view)
     }
 }

@@ -1,22 +1,15 @@
 //! Finding AWS's minting calls, in whichever of its protocols a request names them.
 
-use std::fmt;
-
 use percent_encoding::{percent_decode, percent_decode_str};
-use serde::{
-    Deserializer,
-    de::{MapAccess, Visitor},
-};
-use serde_json::value::RawValue;
 
 use super::signature::Signature;
 use crate::{
-    policy::{Halt, Operation, Refusal, RequestView, form, minting, path},
+    policy::{Halt, Hazard, Refusal, RequestView, form, json, minting, path},
     services::Service,
 };
 
 /// AWS accepts a signature only at the service that its scope names, so the host need not be looked at.
-pub(super) fn minting_calls(service: &Service, signature: &Signature, view: &RequestView<'_>) -> Vec<Operation> {
+pub(super) fn minting_calls(service: &Service, signature: &Signature, view: &RequestView<'_>) -> Vec<Hazard> {
     let in_scope = || {
         service.minting.iter().filter_map(|call| {
             let (scope, action) = call.name.split_once(':')?;
@@ -24,9 +17,9 @@ pub(super) fn minting_calls(service: &Service, signature: &Signature, view: &Req
         })
     };
     let without_routes = || in_scope().map(|(call, _)| call).filter(|call| call.routes.is_empty());
-    let mut operations = Vec::new();
+    let mut hazards = Vec::new();
     if in_scope().next().is_none() {
-        return operations;
+        return hazards;
     }
     // Any of AWS's servers may understand any of its protocols, so a name counts also where the API has routes.
     let mut named = named_in_head(view);
@@ -35,20 +28,20 @@ pub(super) fn minting_calls(service: &Service, signature: &Signature, view: &Req
         named.push(path::every_segment(view.path).unwrap_or_default().join("/"));
         match named_in_body(view, signature) {
             Ok(names) => named.extend(names),
-            Err(halt) => operations.push(minting::may_mint(without_routes(), halt)),
+            Err(halt) => hazards.push(minting::may_mint(without_routes(), halt)),
         }
     }
     let words = || named.iter().flat_map(|text| text.split(|c: char| !c.is_ascii_alphanumeric()));
     let is_named = |action: &str| words().any(|word| word.eq_ignore_ascii_case(action));
-    operations.extend(in_scope().filter(|(_, action)| is_named(action)).map(|(call, _)| minting::mint(call)));
+    hazards.extend(in_scope().filter(|(_, action)| is_named(action)).map(|(call, _)| minting::mint(call)));
 
     // An S3 object's key may hold anything, and S3 reads a path in one way only.
     if !signature.is_for_s3() && path::lenient(view.path).is_none() {
-        operations.push(minting::may_mint(in_scope().map(|(call, _)| call), Refusal::ambiguous_path().into()));
+        hazards.push(minting::may_mint(in_scope().map(|(call, _)| call), Refusal::ambiguous_path().into()));
     }
     let at_route = minting::at_route(in_scope().map(|(call, _)| call), minting::certain_method(view), view.path);
-    operations.extend(at_route.into_iter().map(minting::mint));
-    operations
+    hazards.extend(at_route.into_iter().map(minting::mint));
+    hazards
 }
 
 /// Whether a header, a parameter or a JSON key of this name could choose the operation.
@@ -83,27 +76,11 @@ fn named_in_body(view: &RequestView<'_>, signature: &Signature) -> Result<Vec<St
     if names.len() == MOST_NAMES || label.contains("multipart/") {
         return Err(Refusal::unreadable_body().into());
     }
-    let _ = serde_json::Deserializer::from_slice(body).deserialize_map(TopLevelNames(names.push_mut(String::new())));
-    Ok(names)
-}
-
-/// Collects the operations that a JSON object's own keys name, repeated ones too, and keeps nothing else of it.
-struct TopLevelNames<'a>(&'a mut String);
-
-impl<'de> Visitor<'de> for TopLevelNames<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<(), A::Error> {
-        while let Some((key, value)) = object.next_entry::<String, &RawValue>()? {
-            if chooses_operation(&key) {
-                self.0.push_str(&serde_json::from_str::<String>(value.get()).unwrap_or_default());
-                self.0.push(' ');
-            }
+    let in_json = names.push_mut(String::new());
+    json::each_member(body, |key, value| {
+        if chooses_operation(key) {
+            in_json.extend(json::string(value).into_iter().chain([" ".to_owned()]));
         }
-        Ok(())
-    }
+    });
+    Ok(names)
 }

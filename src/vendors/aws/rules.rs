@@ -7,7 +7,7 @@ use super::{
     signature::{PAYLOAD_HASH, Signature, Version},
 };
 use crate::{
-    policy::{KeyVisitor, Operation, Reason, Refusal, RequestView, VendorRules},
+    policy::{Hazard, KeyVisitor, Reason, Refusal, RequestView, VendorRules},
     services::{KeyFields, KeySlot, Service},
 };
 
@@ -60,19 +60,19 @@ impl VendorRules for Aws {
             && view.media_type().contains("multipart/")
     }
 
-    fn operations(&self, service: &Service, view: &RequestView<'_>) -> Vec<Operation> {
+    fn hazards(&self, service: &Service, view: &RequestView<'_>) -> Vec<Hazard> {
         let signature = match signable(view) {
             Ok(signature) => signature,
-            Err(refusal) => return vec![Operation::Unsupported(refusal.into())],
+            Err(refusal) => return vec![Hazard::Unsupported(refusal.into())],
         };
-        let mut operations = minting_calls(service, &signature, view);
+        let mut hazards = minting_calls(service, &signature, view);
         if signature.covers_body(view.headers) {
-            operations.extend(view.body().err().map(Operation::Unsupported));
+            hazards.extend(view.body().err().map(Hazard::Unsupported));
         }
         if holds_presigned_url(view, &signature) {
-            operations.push(Operation::Unsupported(Refusal::new(Reason::BadRequest, NO_PRESIGNED_URL).into()));
+            hazards.push(Hazard::Unsupported(Refusal::new(Reason::BadRequest, NO_PRESIGNED_URL).into()));
         }
-        operations
+        hazards
     }
 }
 

@@ -3,7 +3,7 @@
 use percent_encoding::percent_decode_str;
 
 use crate::{
-    policy::{Halt, KeyVisitor, Operation, Reason, Refusal, RequestView, VendorRules, form, minting, path},
+    policy::{Halt, Hazard, KeyVisitor, Reason, Refusal, RequestView, VendorRules, form, minting, path},
     services::{KeyFields, KeySlot, MintingCall, Service, split_body},
 };
 
@@ -26,26 +26,26 @@ impl VendorRules for Gmail {
         }
     }
 
-    fn operations(&self, service: &Service, view: &RequestView<'_>) -> Vec<Operation> {
-        operations(service, view)
+    fn hazards(&self, service: &Service, view: &RequestView<'_>) -> Vec<Hazard> {
+        hazards(service, view)
     }
 }
 
 pub(in crate::vendors) struct Gemini;
 
 impl VendorRules for Gemini {
-    fn operations(&self, service: &Service, view: &RequestView<'_>) -> Vec<Operation> {
-        operations(service, view)
+    fn hazards(&self, service: &Service, view: &RequestView<'_>) -> Vec<Hazard> {
+        hazards(service, view)
     }
 }
 
-fn operations(service: &Service, view: &RequestView<'_>) -> Vec<Operation> {
-    let mut operations = minting::operations(service, view);
+fn hazards(service: &Service, view: &RequestView<'_>) -> Vec<Hazard> {
+    let mut hazards = minting::hazards(service, view);
     match check_transport(view.path).map_err(Halt::from).and_then(|()| in_batch(&service.minting, view)) {
-        Ok(calls) => operations.extend(calls.into_iter().map(minting::mint)),
-        Err(halt) => operations.push(minting::may_mint(service.minting.iter(), halt)),
+        Ok(calls) => hazards.extend(calls.into_iter().map(minting::mint)),
+        Err(halt) => hazards.push(minting::may_mint(service.minting.iter(), halt)),
     }
-    operations
+    hazards
 }
 
 /// Google's front end reaches every method in other ways too, under names that begin with `$`, and by the method's
