@@ -17,14 +17,20 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 const LARGEST_REPLY: usize = 1 << 20;
 
 impl Upstream {
-    pub(crate) async fn fetch(&self, request: Builder, body: String) -> Result<(response::Parts, Bytes), Failure> {
+    pub(crate) async fn fetch(
+        &self,
+        request: Builder,
+        body: String,
+        may_be_private: bool,
+    ) -> Result<(response::Parts, Bytes), Failure> {
         let invalid = || Failure::BadResponse("was never asked for: the gateway's own request is invalid");
         let target = request.uri_ref().and_then(|url| Target::of_url(url).ok()).ok_or_else(invalid)?;
-        let path = request.uri_ref().map(|url| url.path().to_owned()).ok_or_else(invalid)?;
+        let path = request.uri_ref().and_then(|url| url.path_and_query().cloned()).ok_or_else(invalid)?;
         let request = request.uri(path).header(HOST, target.authority()).header(USER_AGENT, "moatgate");
         let request = request.header(CONTENT_LENGTH, body.len()).body(whole(body.into())).map_err(|_| invalid())?;
         // No space's request shares a connection with these.
-        let route = Route { key: Some((Name::built_in("moatgate"), "".into())), ..Route::keyless(target) };
+        let route =
+            Route { may_be_private, key: Some((Name::built_in("moatgate"), "".into())), ..Route::keyless(target) };
         let exchange = async {
             let reply =
                 self.send(&route, Box::new(request), &Default::default(), |_| true, || Box::new(|| true)).await?;

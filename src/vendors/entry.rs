@@ -1,4 +1,4 @@
-//! One built-in service's entry in the config: where its credential comes from, and its options.
+//! One service's entry in the config: where its credential comes from, and its options.
 
 use std::env;
 use std::sync::Arc;
@@ -27,6 +27,8 @@ pub(crate) struct KeyEntry {
     pub(super) client_secret: Option<SecretSource>,
     pub(super) refresh_token: Option<SecretSource>,
 
+    pub(super) token_url: Option<String>,
+    pub(super) scopes: Option<Vec<String>>,
     pub(super) app_id: Option<u64>,
     pub(super) installation_id: Option<u64>,
     pub(super) private_key: Option<SecretSource>,
@@ -58,6 +60,8 @@ impl KeyEntry {
             ("client_id", self.client_id.is_some()),
             ("client_secret", self.client_secret.is_some()),
             ("refresh_token", self.refresh_token.is_some()),
+            ("token_url", self.token_url.is_some()),
+            ("scopes", self.scopes.is_some()),
             ("app_id", self.app_id.is_some()),
             ("installation_id", self.installation_id.is_some()),
             ("private_key", self.private_key.is_some()),

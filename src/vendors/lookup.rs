@@ -8,6 +8,7 @@ use super::{
     discord::Discord,
     github::Github,
     google::{Gemini, Gmail},
+    own::Own,
 };
 use crate::{
     credentials::CredentialSource,
@@ -24,8 +25,9 @@ impl Vendor for Ordinary {}
 
 pub(crate) fn of(service: &Service) -> &'static dyn Vendor {
     match &*service.name {
-        // A custom API may be older than the built-in service of its name.
-        _ if service.kind == Kind::CustomApi => &Ordinary,
+        // An operator's service may be older than the built-in one of its name.
+        _ if !service.is_built_in() && service.kind == Kind::Integration => &Own,
+        _ if !service.is_built_in() => &Ordinary,
         "aws" => &Aws,
         "discord" => &Discord,
         "gemini" => &Gemini,
@@ -39,7 +41,7 @@ pub(crate) fn rules_of(service: &Service) -> &'static dyn VendorRules {
     of(service)
 }
 
-/// Where a built-in service's credential comes from, and its options.
+/// Where a service's credential comes from, and its options.
 pub(crate) fn read_entry(
     service: &Service,
     mut entry: KeyEntry,

@@ -6,6 +6,8 @@ mod entry;
 pub(crate) mod github;
 mod google;
 mod lookup;
+mod oauth;
+mod own;
 mod vendor;
 
 pub(crate) use entry::KeyEntry;

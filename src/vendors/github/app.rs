@@ -175,8 +175,10 @@ impl GithubApp {
             .header(header::AUTHORIZATION, format!("Bearer {}", self.jwt()?))
             .header(header::ACCEPT, "application/vnd.github+json")
             .header(header::CONTENT_TYPE, "application/json");
-        let (head, reply) =
-            upstream.fetch(request, body).await.map_err(|why| format!("minting a token at GitHub failed: {why}"))?;
+        let (head, reply) = upstream
+            .fetch(request, body, false)
+            .await
+            .map_err(|why| format!("minting a token at GitHub failed: {why}"))?;
         self.rate_limit.note(&head);
         if !head.status.is_success() {
             self.rate_limit.check()?;

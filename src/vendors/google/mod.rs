@@ -1,6 +1,5 @@
-//! Gmail's OAuth tokens, and the ways of calling that Gmail and Gemini share.
+//! Gmail's entry in the config, and the ways of calling that Gmail and Gemini share.
 
-mod oauth;
 mod rules;
 mod vendor;
 

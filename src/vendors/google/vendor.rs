@@ -1,20 +1,17 @@
 //! Gmail's entry in the config: an access token, or what it takes to refresh one.
 
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 
-use super::{
-    oauth::RefreshToken,
-    rules::{Gemini, Gmail},
-};
+use super::rules::{Gemini, Gmail};
 use crate::{
-    credentials::{CredentialSource, Loading, read_part},
+    credentials::CredentialSource,
     model::Invalid,
     policy::KeyOptions,
-    secret_source::SecretSource,
     services::Service,
     vendors::{
         Vendor,
         entry::{KeyEntry, required, secret_from_variable, text_from_variable},
+        oauth::{Login, OauthClient, OauthSource},
     },
 };
 
@@ -25,10 +22,19 @@ impl Vendor for Gmail {
         if entry.key.is_some() {
             return entry.take_plain_key();
         }
+        let client = OauthClient {
+            server: "Google".to_owned(),
+            token_url: http::Uri::from_static("https://oauth2.googleapis.com/token"),
+            may_be_private: false,
+            logins: &[Login::Form],
+            id: required("client_id", &mut entry.client_id)?.trim().to_owned(),
+            scopes: Vec::new(),
+        };
+        let client_secret = required("client_secret", &mut entry.client_secret)?;
         Ok(Arc::new(OauthSource {
-            client_id: required("client_id", &mut entry.client_id)?,
-            client_secret: required("client_secret", &mut entry.client_secret)?,
-            refresh_token: required("refresh_token", &mut entry.refresh_token)?,
+            client,
+            client_secret,
+            refresh_token: Some(required("refresh_token", &mut entry.refresh_token)?),
         }))
     }
 
@@ -38,27 +44,5 @@ impl Vendor for Gmail {
         };
         let client_id = text_from_variable("client_id", "GMAIL_CLIENT_ID")?;
         Some(vec![client_id, secret_from_variable("client_secret", "GMAIL_CLIENT_SECRET")?, refresh_token])
-    }
-}
-
-struct OauthSource {
-    client_id: String,
-    client_secret: SecretSource,
-    refresh_token: SecretSource,
-}
-
-impl CredentialSource for OauthSource {
-    fn parts(&self) -> Vec<&SecretSource> {
-        vec![&self.client_secret, &self.refresh_token]
-    }
-
-    fn load<'a>(&'a self, folder: &'a Path) -> Loading<'a> {
-        Box::pin(async {
-            let secret = read_part("client_secret", &self.client_secret, folder).await?;
-            let token = read_part("refresh_token", &self.refresh_token, folder).await?;
-            Ok(secret
-                .zip(token)
-                .map(|(secret, token)| RefreshToken::new(self.client_id.trim().to_owned(), secret, token) as _))
-        })
     }
 }
