@@ -5,10 +5,16 @@ use std::path::Path;
 use super::Sources;
 use crate::{
     model::{Invalid, Secret, Within},
+    services::OwnServices,
     settings::{Form, Given, SecretKind, Settings},
 };
 
-pub(super) async fn load(mut form: Form, folder: &Path, sources: &mut Sources) -> Result<Settings, Invalid> {
+pub(super) async fn load(
+    mut form: Form,
+    services: &OwnServices,
+    folder: &Path,
+    sources: &mut Sources,
+) -> Result<Settings, Invalid> {
     let mut sourced = Vec::new();
     for (path, holds, given) in form.secrets() {
         let source = match given {
@@ -32,7 +38,9 @@ pub(super) async fn load(mut form: Form, folder: &Path, sources: &mut Sources) -
         *given = secret.as_ref().map(Secret::expose).map_or(Given::Missing, |text| Given::Text(text.to_owned()));
         sourced.extend((holds == SecretKind::Value).then(|| path[1].to_owned()));
     }
-    let settings = form.into_settings(&Settings::default())?.prepared()?;
+    let settings = form.into_settings(&Settings::default())?;
+    settings.integrations.check_known(services, &Default::default())?;
+    let settings = settings.prepared()?;
     match sourced.iter().find(|name| settings.variables.get(name.trim()).is_some_and(|variable| !variable.hidden)) {
         Some(name) => Err(Invalid::at(&["variables", name, "hidden"], "a value from a secret source is always hidden")),
         None => Ok(settings),

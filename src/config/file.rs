@@ -13,7 +13,7 @@ use utoipa::ToSchema;
 use super::Role;
 use crate::model::{AddressRange, Endpoint, Name, Span, Target, serde_as_text};
 use crate::secret_source::SecretSource;
-use crate::services::CustomApi;
+use crate::services::{CustomApi, OwnService};
 use crate::settings::Form;
 use crate::snapshot::Limits;
 use crate::vendors::KeyEntry;
@@ -38,6 +38,8 @@ pub(super) struct File {
     pub(super) upstream: Upstream,
     #[serde(default)]
     pub(super) limits: Limits,
+    #[serde(default)]
+    pub(super) services: BTreeMap<Name, OwnService>,
     #[serde(default)]
     pub(super) teams: BTreeMap<Name, Team>,
     #[serde(default)]

@@ -6,6 +6,7 @@ use super::{Document, FixedSettings, Members, Sources, Space, Team, file, team, 
 use crate::{
     credentials::MasterKey,
     model::{AddressRange, Invalid, Name, Target, Within, did_you_mean},
+    services::OwnServices,
     snapshot::Limits,
 };
 
@@ -22,6 +23,7 @@ pub(crate) struct Config {
     pub(crate) audit_file: Option<PathBuf>,
     pub(crate) upstream: crate::upstream::Settings,
     pub(crate) limits: Limits,
+    pub(crate) services: OwnServices,
     pub(crate) teams: BTreeMap<Name, Team>,
     pub(crate) spaces: BTreeMap<Name, Space>,
     pub(crate) members: Members,
@@ -66,10 +68,15 @@ impl Config {
             return Err(Invalid::at(&["store_grace"], "expected at least 1s"));
         }
         let upstream = upstream::load(file.upstream, document, sources).await.within(&["upstream"])?;
+        let mut services = OwnServices::default();
+        for (name, described) in &file.services {
+            services.0.insert(name.clone(), described.service(name).within(&["services", name])?.into());
+        }
         let (mut teams, mut members) = (BTreeMap::new(), Members::default());
         for (name, team) in file.teams {
-            let team =
-                team::load(&name, team, &document.folder, sources, &mut members).await.within(&["teams", &name])?;
+            let team = team::load(&name, team, &services, &document.folder, sources, &mut members)
+                .await
+                .within(&["teams", &name])?;
             teams.insert(name, team);
         }
         for (name, space) in &file.spaces {
@@ -94,6 +101,7 @@ impl Config {
             audit_file: file.audit.file.map(|path| document.path(&path)),
             upstream,
             limits: file.limits,
+            services,
             teams,
             spaces: file.spaces,
             members,

@@ -9,7 +9,7 @@ use crate::credentials::{CredentialSource, Keyring, Refresher};
 use crate::model::{Invalid, Name, Target, Within};
 use crate::policy::{KeyId, KeyOptions, ServiceKey, TeamKeys};
 use crate::secret_source::SecretSource;
-use crate::services::{self, Kind, Service};
+use crate::services::{self, Kind, OwnServices, Service};
 use crate::settings::{AiProfile, Form, MOST_CUSTOM_APIS, Settings};
 use crate::vendors::{self, KeyEntry};
 
@@ -32,16 +32,18 @@ impl Team {
 pub(super) async fn load(
     team_name: &Name,
     team: file::Team,
+    services: &OwnServices,
     folder: &Path,
     sources: &mut Sources,
     members: &mut Members,
 ) -> Result<Team, Invalid> {
-    let mut reader = KeyReader { folder, sources, keyring: Keyring::default(), refreshers: Vec::new() };
+    let mut reader = KeyReader { services, folder, sources, keyring: Keyring::default(), refreshers: Vec::new() };
     let mut keys = TeamKeys { default_ai_profile: team.default_ai_profile, ..TeamKeys::default() };
     for (name, profile) in &team.ai_profiles {
         keys.ai_profiles.insert(name.clone(), reader.profile(name, profile).await?);
     }
-    keys.integrations = reader.built_in(&["integrations"], Kind::Integration, &team.integrations).await?;
+    keys.integrations = reader.entries(&["integrations"], Kind::Integration, &team.integrations).await?;
+    keys.check_own_services_are_apart()?;
     keys.default_ai_profile.iter().try_for_each(|name| keys.check_profile(name)).within(&["default_ai_profile"])?;
     let (keyring, refreshers) = (Arc::new(reader.keyring), reader.refreshers);
 
@@ -50,7 +52,7 @@ pub(super) async fn load(
     for (name, form) in team.environments {
         let here = ["environments", &name];
         Name::of_environment(&name).map_err(Invalid::new).within(&here)?;
-        let settings = environment::load(form, folder, sources).await.within(&here)?;
+        let settings = environment::load(form, services, folder, sources).await.within(&here)?;
         if let AiProfile::Named(profile) = &settings.ai_profile {
             keys.check_profile(profile).within(&["ai_profile"]).within(&here)?;
         }
@@ -82,6 +84,7 @@ fn default_of(environments: &BTreeMap<Name, Form>) -> Result<Option<Name>, Inval
 }
 
 struct KeyReader<'a> {
+    services: &'a OwnServices,
     folder: &'a Path,
     sources: &'a mut Sources,
     keyring: Keyring,
@@ -97,7 +100,7 @@ impl KeyReader<'_> {
             let why = format!("at most {MOST_CUSTOM_APIS} are allowed");
             return Err(Invalid::at(&["ai_profiles", name, "custom_apis"], why));
         }
-        let mut keys = self.built_in(&["ai_profiles", name, "keys"], Kind::AiProvider, &profile.keys).await?;
+        let mut keys = self.entries(&["ai_profiles", name, "keys"], Kind::AiProvider, &profile.keys).await?;
         for (api_name, api) in &profile.custom_apis {
             let here = ["ai_profiles", name, "custom_apis", api_name];
             let service = Arc::new(api.service(api_name).within(&here)?);
@@ -108,7 +111,7 @@ impl KeyReader<'_> {
         Ok(keys)
     }
 
-    async fn built_in(
+    async fn entries(
         &mut self,
         table: &[&str],
         kind: Kind,
@@ -118,7 +121,11 @@ impl KeyReader<'_> {
         let mut spellings = BTreeMap::new();
         for (written, entry) in entries {
             let here = [table, &[written]].concat();
-            let service = services::find(kind, written).map_err(|why| Invalid::at(&here, why))?;
+            let found = match kind {
+                Kind::Integration => self.services.find_integration(written),
+                _ => services::find(kind, written),
+            };
+            let service = found.map_err(|why| Invalid::at(&here, why))?;
             if let Some(other) = spellings.insert(&service.name, written) {
                 return Err(Invalid::at(&here, format!("`{written}` and `{other}` are the same service")));
             }

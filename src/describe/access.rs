@@ -1,7 +1,7 @@
 //! What a space may reach, for an agent that was just refused.
 
 use crate::{
-    model::{Endpoint, Host, HostPattern, INTERNAL_HOST},
+    model::{Endpoint, Host, HostRule, INTERNAL_HOST},
     services::{Service, catalogue},
     settings::OwnKeys,
     snapshot::{Space, Version},
@@ -27,8 +27,8 @@ impl Space {
         lines.extend(grant.granted().iter().map(|key| service_line(&key.service)));
         lines.extend(grant.granted().is_empty().then(|| "  none".to_owned()));
 
-        for git in catalogue().iter().filter_map(|service| service.git.as_ref()) {
-            lines.extend(git_lines(version, &git.host));
+        for host in catalogue().iter().filter_map(|service| service.git.as_ref()?.host.as_ref()) {
+            lines.extend(git_lines(version, host));
         }
 
         lines.push("\nOther hosts. Private addresses are off limits unless the gateway's operator allows them.".into());
@@ -49,7 +49,8 @@ impl Space {
 }
 
 fn git_lines(Version { settings, grant, .. }: &Version, host: &Host) -> Vec<String> {
-    let is_granted = grant.granted().iter().any(|key| key.service.git.as_ref().is_some_and(|git| git.host == *host));
+    let is_granted =
+        grant.granted().iter().any(|key| key.service.git.as_ref().is_some_and(|git| git.host.as_ref() == Some(host)));
     let (listed, others) = if is_granted {
         ("read and write", "whatever the team's token allows")
     } else {
@@ -65,8 +66,9 @@ fn git_lines(Version { settings, grant, .. }: &Version, host: &Host) -> Vec<Stri
 }
 
 fn service_line(service: &Service) -> String {
-    let hosts: Vec<_> = service.hosts.iter().map(HostPattern::to_string).collect();
+    let hosts: Vec<_> = service.hosts.iter().map(HostRule::to_string).collect();
     let variables: Vec<_> = service.key_variables.iter().map(|name| format!("${name}")).collect();
     let base_url = service.base_url.as_ref().map(|url| format!(", or at ${}", url.variable)).unwrap_or_default();
-    format!("  {}: {} at {}{base_url}", service.name, variables.join(", "), hosts.join(", "))
+    let git = if service.git.is_some() && !service.is_built_in() { "; git needs no credential there" } else { "" };
+    format!("  {}: {} at {}{base_url}{git}", service.name, variables.join(", "), hosts.join(", "))
 }

@@ -81,6 +81,7 @@ fn config_changes(old: &Config, new: &Config) -> Vec<String> {
         ("upstream.proxy", was.parent != is.parent),
         ("admin.advertise", old.admin_url != new.admin_url),
         ("store_grace", old.store_grace != new.store_grace),
+        ("services", old.services != new.services),
         ("limits", old.limits != new.limits),
         ("members", old.members != new.members),
         ("audit.file", old.audit_file != new.audit_file),

@@ -25,6 +25,14 @@ impl HostPattern {
         }
     }
 
+    /// One host that the pattern matches, with `label` for each `*`.
+    pub(crate) fn example(&self, label: &str) -> Host {
+        match self {
+            Self::Exact(host) => host.clone(),
+            _ => Host::Name(self.to_string().replace('*', label).into()),
+        }
+    }
+
     /// Among patterns that match one host, the highest is the most specific.
     pub(crate) fn specificity(&self) -> usize {
         match self {
@@ -79,7 +87,7 @@ impl fmt::Display for HostPattern {
 serde_as_text!(HostPattern);
 
 /// An entry of an allowlist or the like. Without a port, it holds for every port.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct HostRule {
     pub(crate) hosts: HostPattern,
     pub(crate) port: Option<u16>,
@@ -88,6 +96,12 @@ pub(crate) struct HostRule {
 impl HostRule {
     pub(crate) fn matches(&self, endpoint: &Endpoint) -> bool {
         self.port.is_none_or(|port| port == endpoint.port) && self.hosts.matches(&endpoint.host)
+    }
+
+    /// Whether one of the two covers some of the other's endpoints.
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        let covers = |a: &Self, b: &Self| a.hosts.matches(&b.hosts.example("any"));
+        self.port.zip(other.port).is_none_or(|(a, b)| a == b) && (covers(self, other) || covers(other, self))
     }
 }
 

@@ -1,10 +1,15 @@
 //! The one evaluator. The first decision, each re-check of an open request and `explain` all end here.
 
+use std::sync::Arc;
+
 use super::{
-    Grant, Halt, Intent, Operation, Reason, Refusal, ServerName, ServiceKey,
+    Grant, Halt, Hazard, Intent, Reason, Refusal, ServerName, ServiceKey,
     intent::{GitRequest, Handling},
 };
-use crate::model::{Endpoint, Host, INTERNAL_HOST};
+use crate::{
+    model::{Endpoint, Host, INTERNAL_HOST},
+    services::Service,
+};
 
 /// What a grant gives a request that it allows.
 #[derive(Clone, Debug)]
@@ -21,8 +26,8 @@ pub(super) fn evaluate(grant: &Grant, intent: &Intent) -> Result<Verdict, Halt> 
     grant.check_readable()?;
     let key = choose_key(grant, intent)?;
     if let Some(key) = key {
-        for operation in &intent.operations {
-            check_operation(key, operation)?;
+        for hazard in &intent.hazards {
+            check_hazard(key, hazard)?;
         }
     }
     let is_off_unenforced_allowlist = check_network(grant, intent, key.is_some())?;
@@ -47,6 +52,9 @@ fn choose_key<'a>(grant: &'a Grant, intent: &Intent) -> Result<Option<&'a Servic
             Err(refusal) if grant.refuses_own_keys() => Err(refusal),
             _ => Ok(None),
         },
+        Handling::AddGitToken(service, ..) if !service.is_built_in() => {
+            Ok(grant.key_for(service).ok().filter(|_| intent.can_take_key))
+        }
         Handling::AddGitToken(_, _, request) => {
             let token = grant.repository_key.as_ref().filter(|_| intent.can_take_key);
             Ok(token.filter(|token| is_listed_read(grant, request) || grant.grants(token)))
@@ -55,13 +63,13 @@ fn choose_key<'a>(grant: &'a Grant, intent: &Intent) -> Result<Option<&'a Servic
     }
 }
 
-fn check_operation(key: &ServiceKey, operation: &Operation) -> Result<(), Halt> {
+fn check_hazard(key: &ServiceKey, hazard: &Hazard) -> Result<(), Halt> {
     let is_refused = |call: &String| !key.options.allow_minting.contains(call);
-    match operation {
-        Operation::Mint(call) if is_refused(call) => Err(mints_credential(key, call).into()),
-        Operation::MayMint { calls, halt } if calls.iter().any(is_refused) => Err(halt.clone()),
-        Operation::Unsupported(halt) => Err(halt.clone()),
-        Operation::Mint(_) | Operation::MayMint { .. } | Operation::Git(_) => Ok(()),
+    match hazard {
+        Hazard::Mint(call) if is_refused(call) => Err(mints_credential(key, call).into()),
+        Hazard::MayMint { calls, halt } if calls.iter().any(is_refused) => Err(halt.clone()),
+        Hazard::Unsupported(halt) => Err(halt.clone()),
+        Hazard::Mint(_) | Hazard::MayMint { .. } => Ok(()),
     }
 }
 
@@ -111,12 +119,15 @@ fn check_server_name(grant: &Grant, endpoint: &Endpoint, name: &ServerName) -> R
 }
 
 fn is_listed_read(grant: &Grant, request: &GitRequest) -> bool {
-    request.is_read && grant.repositories.contains(&request.repository)
+    request.is_read && grant.lists(request.repository.as_ref())
 }
 
 /// Why a git request gets no token.
-pub(super) fn no_git_token(grant: &Grant, service: &str, request: &GitRequest) -> Refusal {
-    let repository = &request.repository;
+pub(super) fn no_git_token(grant: &Grant, service: &Arc<Service>, request: &GitRequest) -> Refusal {
+    if !service.is_built_in() {
+        return grant.refuse(service);
+    }
+    let (service, repository) = (&service.name, &request.path);
     let action = if request.is_read { "reading" } else { "writing to" };
     if grant.safe {
         let why = format!(

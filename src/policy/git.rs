@@ -27,7 +27,8 @@ pub(super) fn read<'a>(services: &[&'a Arc<Service>], view: &RequestView<'_>) ->
         return Ok(None);
     };
     let lenient = path::lenient(view.path);
-    let Some((repository, endpoint)) = split(view.path) else {
+    let split = if service.is_built_in() { split_on_github } else { split_on_own_host };
+    let Some((path, endpoint)) = split(view.path) else {
         return match lenient.as_deref().and_then(split) {
             Some(_) => Err(Refusal::ambiguous_path().into()),
             None => Ok(None),
@@ -37,7 +38,11 @@ pub(super) fn read<'a>(services: &[&'a Arc<Service>], view: &RequestView<'_>) ->
         return Err(Refusal::ambiguous_path().into());
     }
     let is_read = match (view.method, endpoint, view.query) {
-        (&Method::GET, "info/refs", Some("service=git-upload-pack")) | (&Method::POST, "git-upload-pack", None) => true,
+        (&Method::GET, "info/refs", Some("service=git-upload-pack")) => true,
+        // A host that also serves an API could take any path for one of its routes, but not with git's own label.
+        (&Method::POST, "git-upload-pack", None) => {
+            service.is_built_in() || view.media_type() == "application/x-git-upload-pack-request"
+        }
         (&Method::POST, "info/lfs/objects/batch", None) => {
             // A server may read a body with no label as a form, and a form has no fields without `=`.
             let is_json =
@@ -47,7 +52,16 @@ pub(super) fn read<'a>(services: &[&'a Arc<Service>], view: &RequestView<'_>) ->
         _ => false,
     };
     let token_slot = KeySlot::Basic { before: format!("{}:", host.user), after: String::new() };
-    Ok(Some(GitCall { service, token_slot, request: GitRequest { repository, is_read } }))
+    let repository = path
+        .split_once('/')
+        .filter(|_| service.is_built_in())
+        .and_then(|(owner, name)| Repository::from_segments(owner, name));
+    let path = repository.as_ref().map_or_else(|| without_git_suffix(path).to_owned(), Repository::to_string);
+    Ok(Some(GitCall {
+        service,
+        token_slot,
+        request: GitRequest { path, repository, endpoint: endpoint.to_owned(), is_read },
+    }))
 }
 
 /// Whether an LFS batch only downloads. The check is strict, because some JSON parsers ignore the case of keys, and
@@ -70,10 +84,29 @@ pub(super) fn takes_token(view: &RequestView<'_>) -> bool {
     view.target.tls && view.method != Method::TRACE && !view.headers.contains_key(AUTHORIZATION)
 }
 
-fn split(path: &str) -> Option<(Repository, &str)> {
+const ENDPOINTS: [&str; 4] = ["info/refs", "git-upload-pack", "git-receive-pack", "git-upload-archive"];
+
+/// The repository's path as written, and git's endpoint below it.
+fn split_on_github(path: &str) -> Option<(&str, &str)> {
     let (owner, rest) = path.strip_prefix('/')?.split_once('/')?;
     let (name, endpoint) = rest.split_once('/')?;
-    let is_git = matches!(endpoint, "info/refs" | "git-upload-pack" | "git-receive-pack" | "git-upload-archive")
-        || endpoint.starts_with("info/lfs/");
-    is_git.then(|| Repository::from_segments(owner, name))?.map(|repository| (repository, endpoint))
+    let is_git = ENDPOINTS.contains(&endpoint) || endpoint.starts_with("info/lfs/");
+    Repository::from_segments(owner, name).filter(|_| is_git)?;
+    Some((&path[1..path.len() - endpoint.len() - 1], endpoint))
+}
+
+/// Other hosts nest repositories at any depth, as GitLab's groups do.
+fn split_on_own_host(path: &str) -> Option<(&str, &str)> {
+    let path = path.strip_prefix('/')?;
+    let before = |endpoint: &&str| path.strip_suffix(*endpoint)?.strip_suffix('/');
+    let repository =
+        path.split_once("/info/lfs/").map(|(start, _)| start).or_else(|| ENDPOINTS.iter().find_map(before))?;
+    // GitLab and Gitea have their API and pages at these paths, where a file may be named like git's endpoints.
+    let is_api = repository.starts_with("api/") || repository.split('/').any(|segment| segment == "-");
+    (!is_api).then(|| (repository, &path[repository.len() + 1..]))
+}
+
+fn without_git_suffix(path: &str) -> &str {
+    let parts = path.split_at_checked(path.len().saturating_sub(".git".len()));
+    parts.filter(|(_, end)| end.eq_ignore_ascii_case(".git")).map_or(path, |(start, _)| start)
 }

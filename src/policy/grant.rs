@@ -49,7 +49,7 @@ impl Grant {
             granted,
             withheld,
             repositories: settings.repositories.iter().map(|checkout| checkout.name.clone()).collect(),
-            repository_key: reachable().find(|key| key.service.git.is_some()).cloned(),
+            repository_key: reachable().find(|key| key.service.git.is_some() && key.service.is_built_in()).cloned(),
             safe,
             network: settings.network.clone(),
             unreadable: None,
@@ -71,6 +71,10 @@ impl Grant {
         self.granted.iter().any(|granted| granted.is(key))
     }
 
+    pub(super) fn lists(&self, repository: Option<&Repository>) -> bool {
+        repository.is_some_and(|repository| self.repositories.contains(repository))
+    }
+
     pub(super) fn refuses_own_keys(&self) -> bool {
         self.network.own_keys == OwnKeys::Refuse
     }
@@ -83,9 +87,7 @@ impl Grant {
     /// Refuses a `passthrough` that covers a host where the version gets a key.
     pub(crate) fn check_passthrough(&self) -> Result<(), Invalid> {
         for (index, pattern) in self.network.passthrough.iter().enumerate() {
-            if let Some(service) = self.keyed().find(|service| {
-                pattern.port.is_none_or(|port| port == service.port) && service.has_host_in(&pattern.hosts)
-            }) {
+            if let Some(service) = self.keyed().find(|service| service.has_host_in(pattern)) {
                 let why =
                     format!("{pattern} covers a host of {}, which must be decrypted to get its key", service.name);
                 return Err(Invalid::at(&["network", "passthrough", &index.to_string()], why));
@@ -96,8 +98,9 @@ impl Grant {
 
     /// Whether connections to an endpoint hold anything to decide. The rest are tunnelled untouched.
     pub(super) fn inspects(&self, endpoint: &Endpoint) -> bool {
-        let is_there =
-            |service: &Arc<Service>| service.has_host(&endpoint.host) && [service.port, 80].contains(&endpoint.port);
+        let is_there = |service: &Arc<Service>| {
+            service.has_endpoint(endpoint) || endpoint.port == 80 && service.has_host(&endpoint.host)
+        };
         if endpoint.host.is(INTERNAL_HOST) {
             return true;
         }
@@ -113,7 +116,7 @@ impl Grant {
         [80, 443].contains(&endpoint.port)
             || endpoint.host.is(INTERNAL_HOST)
             || self.looks_for_own_keys_at(&endpoint.host)
-            || self.connected().any(|service| service.port == endpoint.port && service.has_host(&endpoint.host))
+            || self.connected().any(|service| service.has_endpoint(endpoint))
     }
 
     /// Whether it matters which site a connection reaches.

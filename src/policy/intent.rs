@@ -12,7 +12,9 @@ use crate::{
 pub(crate) struct Intent {
     pub(super) endpoint: Endpoint,
     pub(super) handling: Handling,
-    pub(super) operations: Vec<Operation>,
+    pub(super) hazards: Vec<Hazard>,
+    /// Set for a git request that the team's token could go on.
+    pub(super) git: Option<GitRequest>,
     /// Whether the request shows the service a credential that is not a placeholder.
     pub(super) has_own_key: bool,
     /// What a tunnel has asked its server for, where that is not plainly the endpoint's host.
@@ -46,24 +48,25 @@ pub(super) enum Handling {
     AnswerInternally,
 }
 
-/// One thing that the request would do with the team's key.
+/// Something in the request that keeps the team's key off it, unless the operator allows that.
 #[derive(Clone, Debug)]
-pub(crate) enum Operation {
-    Git(GitRequest),
+pub(crate) enum Hazard {
     /// A call that hands out a real credential, by its name in `minting.toml`.
     Mint(String),
     /// The request could be any of these minting calls, and `halt` says why that is unknown.
-    MayMint {
-        calls: Vec<String>,
-        halt: Halt,
-    },
+    MayMint { calls: Vec<String>, halt: Halt },
     /// No grant can allow the request as it stands.
     Unsupported(Halt),
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct GitRequest {
-    pub(super) repository: Repository,
+    /// The repository's path on its host, without `.git`.
+    pub(super) path: String,
+    /// Set on GitHub, whose repositories a version can list.
+    pub(super) repository: Option<Repository>,
+    /// What follows the repository in the URL, such as `info/refs`.
+    pub(super) endpoint: String,
     pub(super) is_read: bool,
 }
 
@@ -82,7 +85,8 @@ impl Intent {
         Self {
             endpoint: endpoint.clone(),
             handling,
-            operations: Vec::new(),
+            hazards: Vec::new(),
+            git: None,
             has_own_key: false,
             is_for_service: false,
             server_name: None,

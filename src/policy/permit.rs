@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::{
-    Grant, Halt, Intent, Operation, Reason, Refusal, ServerName, ServiceKey,
+    Grant, Halt, Intent, Reason, Refusal, ServerName, ServiceKey,
     evaluate::{Verdict, check_network, evaluate, no_git_token, now_inspected},
     intent::Handling,
 };
 use crate::{
     model::Repository,
-    services::{KeySlot, Kind, Service},
+    services::{Author, KeySlot, Service},
 };
 
 /// A permit keeps the request's intent, so that the request can be judged again under a newer grant.
@@ -31,8 +31,8 @@ pub(crate) fn decide(grant: &Grant, mut intent: Intent) -> Result<Permit, Halt> 
     if let Handling::AddGitToken(service, _, request) = &intent.handling {
         may_only_read = verdict.key.as_ref().is_some_and(|key| !grant.grants(key));
         // For other repositories a 401 passes, so that git offers the space's own credentials.
-        if grant.repositories.contains(&request.repository) || grant.refuses_own_keys() {
-            no_token = Some(no_git_token(grant, &service.name, request));
+        if grant.lists(request.repository.as_ref()) || grant.refuses_own_keys() {
+            no_token = Some(no_git_token(grant, service, request));
         }
     }
     let drops_cookies = intent.is_for_service && grant.refuses_own_keys();
@@ -55,7 +55,7 @@ impl Permit {
         match (&self.verdict.key, &self.intent.handling) {
             (None, _) => Ok(()),
             (Some(key), _) if now.key.is_some_and(|now| now.is(key)) => Ok(()),
-            (Some(key), Handling::AddGitToken(_, _, request)) => Err(no_git_token(grant, &key.service.name, request)),
+            (Some(key), Handling::AddGitToken(_, _, request)) => Err(no_git_token(grant, &key.service, request)),
             (Some(key), _) => Err(grant.refuse(&key.service)),
         }
     }
@@ -110,12 +110,13 @@ impl Permit {
         }
     }
 
-    /// The repository that a git request is for.
+    pub(crate) fn is_git(&self) -> bool {
+        self.intent.git.is_some()
+    }
+
+    /// The GitHub repository that a git request is for.
     pub(crate) fn repository(&self) -> Option<&Repository> {
-        self.intent.operations.iter().find_map(|operation| match operation {
-            Operation::Git(request) => Some(&request.repository),
-            _ => None,
-        })
+        self.intent.git.as_ref()?.repository.as_ref()
     }
 
     pub(crate) fn may_only_read(&self) -> bool {
@@ -127,9 +128,9 @@ impl Permit {
         self.verdict.is_off_unenforced_allowlist.then_some(Reason::HostNotAllowed)
     }
 
-    /// Whether the upstream may have a private address. A custom API may, because the operator chose its address.
+    /// Whether the upstream may have a private address. It may if the operator chose the address.
     pub(crate) fn may_be_private(&self) -> bool {
-        self.verdict.key.as_ref().is_some_and(|key| key.service.kind == Kind::CustomApi)
+        self.verdict.key.as_ref().is_some_and(|key| key.service.author == Author::Operator)
     }
 
     /// What to answer in place of the upstream's 401, which would make git ask for a password. `not_covered`
@@ -145,7 +146,7 @@ impl Permit {
         let why = format!(
             "{} rejected the team's token for {}. The gateway's operator can replace it",
             git_title(service),
-            request.repository
+            request.path
         );
         Some(Refusal::new(Reason::CredentialUnavailable, why))
     }
@@ -155,7 +156,7 @@ impl Permit {
         let reason = match (&self.intent.handling, &self.verdict.key) {
             (Handling::AddGitToken(_, _, request), Some(key)) => {
                 let action = if request.is_read { "read" } else { "write to" };
-                format!("the space may {action} {}: git gets the team's {}", request.repository, key.id)
+                format!("the space may {action} {}: git gets the team's {}", request.path, key.id)
             }
             (_, Some(key)) => format!("{} is granted: its placeholder becomes the team's {}", key.service.name, key.id),
             (Handling::AddGitToken(service, ..), None) => match &self.no_token {

@@ -61,7 +61,7 @@ pub(super) fn find_placeholder<'a>(
         for place in &service.key_places {
             place.visit(fields, &mut visit);
         }
-        if let Some(place) = service.key_places.first().filter(|_| !service.key_places.contains(&KeyPlace::Basic)) {
+        if let Some(place) = service.key_places.first().filter(|_| !service.key_places.iter().any(KeyPlace::is_basic)) {
             KeyPlace::Basic.visit(fields, |value, _| visit(value, &|| KeySlot::InsteadOfBasic(place.clone())));
         }
         rules_of(service).visit_keys(fields, &mut visit);

@@ -8,7 +8,7 @@ use http::{
 };
 
 use super::{
-    Grant, Halt, Intent, Operation, PlaceholderOwner, ReadWithBody, Reason, Refusal, RequestView, RulesOf, git,
+    Grant, Halt, Intent, PlaceholderOwner, ReadWithBody, Reason, Refusal, RequestView, RulesOf, git,
     intent::Handling,
     minting,
     own_key::OwnKeySearch,
@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     model::INTERNAL_HOST,
-    services::{KeyFields, Kind, Service, catalogue, is_under},
+    services::{KeyFields, Service, catalogue, is_under},
 };
 
 pub(crate) fn read(
@@ -39,7 +39,7 @@ pub(crate) fn read(
     let fields = KeyFields { body: body.unwrap_or_default(), ..view.key_fields() };
 
     let git_call = git::read(&services, view)?;
-    let mut operations = Vec::new();
+    let (mut hazards, mut git) = (Vec::new(), None);
     let handling = match (find_placeholder(&services, rules_of, owner, target, &fields)?, git_call) {
         (Some(Placeholder { service, .. }), _) if service.is_token_endpoint(target.host(), view.path) => {
             Handling::RenewToken(service.clone())
@@ -47,17 +47,17 @@ pub(crate) fn read(
         (Some(placeholder), git_call) => {
             check_swappable(&placeholder, view)?;
             let Placeholder { service, mut slots, .. } = placeholder;
-            operations = rules_of(service).operations(service, view);
+            hazards = rules_of(service).hazards(service, view);
             if let Some(call) = git_call.filter(|call| Arc::ptr_eq(call.service, service)) {
                 // Git's endpoints take Basic only, whichever scheme the client chose.
                 slots = vec![call.token_slot];
-                operations.push(Operation::Git(call.request));
+                git = Some(call.request);
             }
             Handling::SwapPlaceholder(service.clone(), slots)
         }
         (None, Some(call)) if git::takes_token(view) => {
             check_path_headers(view)?;
-            operations.push(Operation::Git(call.request.clone()));
+            git = Some(call.request.clone());
             Handling::AddGitToken(call.service.clone(), vec![call.token_slot], call.request)
         }
         (None, _) => without_placeholder(services.first().copied(), view),
@@ -67,14 +67,16 @@ pub(crate) fn read(
     let has_own_key = body.is_none()
         || matches!(handling, Handling::Forward(_))
             && sends_data(view)
-            && on_host.iter().any(|service| service.kind != Kind::CustomApi)
+            && on_host.iter().any(|service| service.is_built_in())
         || OwnKeySearch { services: &on_host, rules_of, owner }.finds_one(view, &fields);
-    let keyless_read_of = keyless_read_of(view).filter(|service| {
-        matches!(handling, Handling::Forward(_))
-            && !OwnKeySearch { services: &[service], rules_of, owner }.finds_one(view, &fields)
-    });
+    let keyless_read_of = match handling {
+        Handling::Forward(_) => keyless_read_of(view)
+            .filter(|service| !OwnKeySearch { services: &[service], rules_of, owner }.finds_one(view, &fields)),
+        _ => None,
+    };
     Ok(Intent {
-        operations,
+        hazards,
+        git,
         has_own_key,
         keyless_read_of,
         is_for_service: !on_host.is_empty(),

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use crate::{
-    model::{Invalid, Name, did_you_mean},
+    model::{Invalid, Name, Within, did_you_mean},
     services::{Kind, Service},
     settings::{AiProfile, Settings},
 };
@@ -66,6 +66,20 @@ pub(crate) struct TeamKeys {
 impl TeamKeys {
     pub(crate) fn all(&self) -> impl Iterator<Item = &ServiceKey> {
         self.ai_profiles.values().flatten().chain(&self.integrations)
+    }
+
+    /// Refuses an operator's service that shares its name or its variable with another of the team's.
+    pub(crate) fn check_own_services_are_apart(&self) -> Result<(), Invalid> {
+        for own in self.integrations.iter().filter(|key| !key.service.is_built_in()) {
+            let here = ["integrations", &own.service.name];
+            for other in self.all().filter(|other| other.id != own.id) {
+                if other.service.name == own.service.name {
+                    return Err(Invalid::at(&here, format!("{} has the same name", other.id)));
+                }
+                own.service.check_apart_from(&other.service).within(&here)?;
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn check_profile(&self, name: &Name) -> Result<(), Invalid> {

@@ -32,6 +32,8 @@ pub(crate) enum KeyPlace {
     },
     /// The user or the password of `Authorization: Basic`.
     Basic,
+    /// Either half of `Authorization: Basic`. The key is then sent as this user's password.
+    BasicPassword(String),
     Query(String),
     /// A field of a URL-encoded or multipart body.
     Form(String),
@@ -59,6 +61,10 @@ pub(crate) enum KeySlot {
 }
 
 impl KeyPlace {
+    pub(crate) fn is_basic(&self) -> bool {
+        matches!(self, Self::Basic | Self::BasicPassword(_))
+    }
+
     /// Calls `found` for each value that the request has in this place.
     pub(crate) fn visit(&self, fields: &KeyFields<'_>, mut found: impl FnMut(&str, &dyn Fn() -> KeySlot)) {
         let KeyFields { headers, query, body } = *fields;
@@ -74,6 +80,13 @@ impl KeyPlace {
                 for (user, password) in headers.get_all(AUTHORIZATION).iter().filter_map(decode_basic) {
                     found(&user, &|| KeySlot::Basic { before: String::new(), after: format!(":{password}") });
                     found(&password, &|| KeySlot::Basic { before: format!("{user}:"), after: String::new() });
+                }
+            }
+            Self::BasicPassword(own_user) => {
+                for (user, password) in headers.get_all(AUTHORIZATION).iter().filter_map(decode_basic) {
+                    for half in [user, password] {
+                        found(&half, &|| KeySlot::Basic { before: format!("{own_user}:"), after: String::new() });
+                    }
                 }
             }
             Self::Query(wanted) => {

@@ -2,9 +2,11 @@
 
 mod catalogue;
 mod custom;
+mod described;
 mod error_shape;
 mod key_place;
 mod minting;
+mod own;
 mod placeholder;
 mod service;
 mod variables;
@@ -15,8 +17,9 @@ pub(crate) use custom::CustomApi;
 pub(crate) use error_shape::ErrorShape;
 pub(crate) use key_place::{KeyFields, KeyPlace, KeySlot, decode_basic, split_body};
 pub(crate) use minting::{MintingCall, Route};
+pub(crate) use own::{OwnService, OwnServices};
 pub(crate) use placeholder::{PlaceholderShape, is_placeholder};
-pub(crate) use service::{BaseUrl, Kind, Service, is_under};
+pub(crate) use service::{Author, BaseUrl, Kind, Service, is_under};
 pub(crate) use variables::{
     CA_VARIABLES, CLIENT_VARIABLES, PROXY_CA_VARIABLE, PROXY_VARIABLES, YARN_PROXY_VARIABLES, is_system_variable,
     repoint_ca_variables,

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::Deserialize;
 
 use super::{ErrorShape, KeyPlace, MintingCall, PlaceholderShape, Route, wildcards::Wildcards};
-use crate::model::{Endpoint, Host, HostPattern, Invalid, Name, Target, VariableName};
+use crate::model::{Endpoint, Host, HostPattern, HostRule, Invalid, Name, Target, VariableName};
 
 /// Anything with a key: an AI provider, a custom API or an integration.
 #[derive(Debug, PartialEq, Deserialize)]
@@ -13,13 +13,13 @@ use crate::model::{Endpoint, Host, HostPattern, Invalid, Name, Target, VariableN
 pub(crate) struct Service {
     pub(crate) name: Name,
     pub(crate) kind: Kind,
-    /// The only hosts that ever get the key. A base URL stands for the first.
-    pub(crate) hosts: Vec<HostPattern>,
+    /// The only hosts that ever get the key, at port 443 unless they name another. A base URL stands for the first.
+    pub(crate) hosts: Vec<HostRule>,
     pub(super) wildcards: Option<Wildcards>,
     pub(super) key_in_frames_at: Option<HostPattern>,
     pub(crate) git: Option<GitHost>,
-    #[serde(default = "https_port")]
-    pub(crate) port: u16,
+    #[serde(skip)]
+    pub(crate) author: Author,
     /// For a host that also serves others, the only paths that get the key.
     #[serde(default)]
     pub(crate) only_under: HashMap<Host, Vec<String>>,
@@ -63,15 +63,21 @@ pub(crate) struct Service {
 #[derive(Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct GitHost {
-    pub(crate) host: Host,
+    /// `None` if all of the service's hosts have repositories.
+    pub(crate) host: Option<Host>,
     /// How messages name the host.
     pub(crate) title: String,
     /// The Basic user that goes with the team's token.
     pub(crate) user: String,
 }
 
-fn https_port() -> u16 {
-    443
+/// Who described a service.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Author {
+    #[default]
+    Catalogue,
+    /// The config file, or a version that came from it. Only such a service may have a private address.
+    Operator,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -92,14 +98,26 @@ pub(crate) struct BaseUrl {
 }
 
 impl Service {
+    pub(crate) fn is_built_in(&self) -> bool {
+        self.author == Author::Catalogue
+    }
+
     pub(crate) fn has_host(&self, host: &Host) -> bool {
-        self.hosts.iter().any(|pattern| match (pattern, &self.wildcards, host) {
-            _ if !pattern.matches(host) => false,
+        self.hosts.iter().any(|own| self.is_host_of(own, host))
+    }
+
+    pub(crate) fn has_endpoint(&self, endpoint: &Endpoint) -> bool {
+        self.hosts.iter().any(|own| port_of(own) == endpoint.port && self.is_host_of(own, &endpoint.host))
+    }
+
+    fn is_host_of(&self, own: &HostRule, host: &Host) -> bool {
+        match (&own.hosts, &self.wildcards, host) {
+            _ if !own.hosts.matches(host) => false,
             (HostPattern::Below(parent), Some(wildcards), Host::Name(name)) => {
                 wildcards.admits(&name[..name.len() - parent.len() - 1])
             }
             _ => true,
-        })
+        }
     }
 
     /// Whether the service could take a credential at this host, on any port.
@@ -108,13 +126,12 @@ impl Service {
     }
 
     /// Whether a pattern covers any host that gets the key.
-    pub(crate) fn has_host_in(&self, pattern: &HostPattern) -> bool {
+    pub(crate) fn has_host_in(&self, rule: &HostRule) -> bool {
         let label = self.wildcards.as_ref().map_or("any", |wildcards| &wildcards.example);
-        let example_of = |pattern: &HostPattern| Host::Name(pattern.to_string().replace('*', label).into());
-        match pattern {
-            HostPattern::Exact(host) => self.has_host(host),
-            _ => self.has_host(&example_of(pattern)) || self.hosts.iter().any(|own| pattern.matches(&example_of(own))),
-        }
+        let mut at_port = self.hosts.iter().filter(|own| rule.port.is_none_or(|port| port == port_of(own)));
+        at_port.any(|own| {
+            self.is_host_of(own, &rule.hosts.example(label)) || rule.hosts.matches(&own.hosts.example(label))
+        })
     }
 
     /// Whether the key travels in a WebSocket's frames at this host, and not on its handshake.
@@ -124,12 +141,26 @@ impl Service {
 
     /// The service's git host. `None` unless the target is that host.
     pub(crate) fn git_at(&self, target: &Target) -> Option<&GitHost> {
-        self.git.as_ref().filter(|git| git.host == *target.host() && self.is_at(target))
+        self.git.as_ref().filter(|git| git.host.as_ref().is_none_or(|host| host == target.host()) && self.is_at(target))
+    }
+
+    /// The hosts that have its repositories, as URLs name them. A wildcard names none.
+    pub(crate) fn git_authorities(&self) -> Vec<String> {
+        match &self.git {
+            Some(GitHost { host: Some(host), .. }) => vec![host.to_string()],
+            Some(_) => self
+                .hosts
+                .iter()
+                .filter(|own| matches!(own.hosts, HostPattern::Exact(_)))
+                .map(HostRule::to_string)
+                .collect(),
+            None => Vec::new(),
+        }
     }
 
     /// Whether a request is meant for this service. Plain HTTP counts, so that it can be refused.
     pub(crate) fn is_at(&self, target: &Target) -> bool {
-        self.has_host(target.host()) && (!target.tls || target.endpoint.port == self.port)
+        if target.tls { self.has_endpoint(&target.endpoint) } else { self.has_host(target.host()) }
     }
 
     /// The only paths on a host that get the key. `None` where the whole host gets it.
@@ -147,7 +178,7 @@ impl Service {
             let is_listed = |query: &str| query.split(['&', ';']).all(|pair| pair.split('=').next() == Some(parameter));
             url.strip_suffix(path).is_some_and(|host| target.host().is(host)) && query.is_none_or(is_listed)
         };
-        target.tls && target.endpoint.port == self.port && self.keyless_reads.iter().any(is_it)
+        target.tls && target.endpoint.port == 443 && self.keyless_reads.iter().any(is_it)
     }
 
     pub(crate) fn is_token_endpoint(&self, host: &Host, path: &str) -> bool {
@@ -158,17 +189,17 @@ impl Service {
     pub(crate) fn error_shape_at(&self, target: &Target, path: &str) -> ErrorShape {
         match self.git_at(target) {
             Some(_) if path.contains("/info/lfs/") => ErrorShape::GitLfs,
-            Some(_) => ErrorShape::Text,
-            None if self.is_token_endpoint(target.host(), path) => ErrorShape::OauthToken,
-            None => self.error_shape,
+            Some(git) if git.host.is_some() || path.ends_with("/info/refs") => ErrorShape::Text,
+            _ if self.is_token_endpoint(target.host(), path) => ErrorShape::OauthToken,
+            _ => self.error_shape,
         }
     }
 
     /// Where the service's base URL leads, if it has one.
     pub(crate) fn base_target(&self) -> Option<Target> {
         match (&self.base_url, self.hosts.first()) {
-            (Some(_), Some(HostPattern::Exact(host))) => {
-                Some(Target { endpoint: Endpoint { host: host.clone(), port: self.port }, tls: true })
+            (Some(_), Some(own @ HostRule { hosts: HostPattern::Exact(host), .. })) => {
+                Some(Target { endpoint: Endpoint { host: host.clone(), port: port_of(own) }, tls: true })
             }
             _ => None,
         }
@@ -184,6 +215,10 @@ impl Service {
             None => Ok(()),
         }
     }
+}
+
+fn port_of(host: &HostRule) -> u16 {
+    host.port.unwrap_or(443)
 }
 
 /// Whether a path is one of the prefixes, or below one.

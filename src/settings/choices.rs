@@ -1,12 +1,12 @@
 //! Which of a team's keys an environment asks for.
 
-use std::{collections::BTreeSet, fmt, str::FromStr};
+use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::{
-    model::{Name, schema_as, serde_as_text},
-    services::{self, Kind},
+    model::{Invalid, Name, schema_as, serde_as_text},
+    services::OwnServices,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -44,7 +44,8 @@ serde_as_text!(AiProfile);
 pub(crate) enum Integrations {
     #[default]
     All,
-    Only(BTreeSet<Name>),
+    /// As written, until a version is saved with them in order.
+    Only(Vec<Name>),
 }
 
 /// `"all"`, or a list of names.
@@ -58,6 +59,22 @@ enum IntegrationsSchema {
 schema_as!(Integrations, IntegrationsSchema);
 
 impl Integrations {
+    /// Checks the names that `old` does not list. A service that has since been removed must not block other edits.
+    pub(crate) fn check_known(&self, services: &OwnServices, old: &Self) -> Result<(), Invalid> {
+        let Self::Only(names) = self else { return Ok(()) };
+        for (index, name) in names.iter().enumerate().filter(|(_, name)| *old == Self::All || !old.includes(name)) {
+            services.find_integration(name).map_err(|why| Invalid::at(&["integrations", &index.to_string()], why))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn sort(&mut self) {
+        if let Self::Only(names) = self {
+            names.sort();
+            names.dedup();
+        }
+    }
+
     pub(crate) fn includes(&self, name: &Name) -> bool {
         match self {
             Self::All => true,
@@ -94,9 +111,9 @@ impl<'de> Deserialize<'de> for Integrations {
             }
 
             fn visit_seq<A: de::SeqAccess<'de>>(self, mut list: A) -> Result<Integrations, A::Error> {
-                let mut names = BTreeSet::new();
+                let mut names = Vec::new();
                 while let Some(Integration(name)) = list.next_element()? {
-                    names.insert(name);
+                    names.push(name);
                 }
                 Ok(Integrations::Only(names))
             }
@@ -110,7 +127,6 @@ struct Integration(Name);
 
 impl<'de> Deserialize<'de> for Integration {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let service = services::find(Kind::Integration, &String::deserialize(input)?);
-        service.map(|service| Self(service.name.clone())).map_err(de::Error::custom)
+        String::deserialize(input)?.trim().to_ascii_lowercase().parse().map(Self).map_err(de::Error::custom)
     }
 }

@@ -32,6 +32,7 @@ impl Settings {
         let script = self.setup_script.map(|text| text.trim_start_matches('\u{feff}').replace("\r\n", "\n"));
         self.setup_script = script.filter(|text| !text.trim().is_empty());
         self.setup_script.iter().try_for_each(|text| check_text(text, SCRIPT_KIB)).within(&["setup_script"])?;
+        self.integrations.sort();
         self.check_repositories().within(&["repositories"])?;
         self.check_variables().within(&["variables"])?;
         self.check_secret_files().within(&["secret_files"])?;

@@ -74,9 +74,14 @@ impl Snapshot {
             set(variable, &proxy);
         }
         // A space has no SSH key, so git is told to read a remote's SSH forms as HTTPS.
-        let git_hosts = catalogue().iter().filter_map(|service| Some(&service.git.as_ref()?.host));
-        let ssh_forms =
-            git_hosts.flat_map(|host| [(host, format!("git@{host}:")), (host, format!("ssh://git@{host}/"))]);
+        let granted =
+            space.version.grant.granted().iter().map(|key| &key.service).filter(|service| !service.is_built_in());
+        let git_hosts = catalogue().iter().chain(granted).flat_map(|service| service.git_authorities());
+        let ssh_forms = git_hosts.flat_map(|authority| {
+            let host =
+                authority.rsplit_once(':').filter(|_| !authority.ends_with(']')).map_or(&*authority, |(host, _)| host);
+            [format!("git@{host}:"), format!("ssh://git@{host}/")].map(|form| (authority.clone(), form))
+        });
         for (index, (host, ssh_form)) in ssh_forms.enumerate() {
             set(&format!("GIT_CONFIG_KEY_{index}"), &format!("url.https://{host}/.insteadOf"));
             set(&format!("GIT_CONFIG_VALUE_{index}"), &ssh_form);

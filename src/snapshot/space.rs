@@ -8,7 +8,7 @@ use crate::{
     credentials::{Keyring, SpaceCredentials},
     model::{AddressRange, Name, Secret},
     policy::{self, Grant, Halt, Permit, PlaceholderOwner, RequestView},
-    services::{Kind, Service},
+    services::{Author, Service},
     settings::Settings,
     vendors,
 };
@@ -27,7 +27,7 @@ pub(crate) struct Space {
     /// The ID of its space key, if it has one.
     pub(crate) key_id: Option<Box<str>>,
     /// A cache of its placeholders by service, because deriving one costs as much as the rest of a decision.
-    placeholders: RwLock<Vec<(Kind, Name, Secret)>>,
+    placeholders: RwLock<Vec<(Author, Name, Secret)>>,
 }
 
 pub(super) const SPACE_KEY_PREFIX: &str = "mgk_";
@@ -65,13 +65,14 @@ impl Space {
 
 impl PlaceholderOwner for Space {
     fn holds(&self, service: &Service, shown: &str) -> bool {
-        // The kind is compared too, because a custom API can have the name of a newer built-in service.
-        let is_its_own = |(kind, name, _): &&(Kind, Name, Secret)| *kind == service.kind && *name == service.name;
+        // The author is compared too, because an operator's service can have the name of a newer built-in one.
+        let is_its_own =
+            |(author, name, _): &&(Author, Name, Secret)| *author == service.author && *name == service.name;
         if let Some((_, _, known)) = self.placeholders.read().iter().find(is_its_own) {
             return known.matches(shown);
         }
         let placeholder = Secret::new(self.identity.credentials.placeholder(service));
-        self.placeholders.write().push_mut((service.kind, service.name.clone(), placeholder)).2.matches(shown)
+        self.placeholders.write().push_mut((service.author, service.name.clone(), placeholder)).2.matches(shown)
     }
 }
 
@@ -101,7 +102,7 @@ mod tests {
     #[test]
     fn a_custom_api_works_beside_a_newer_built_in_service_of_its_name() {
         // GitHub plays the newer service. The custom API is made past the check that reserves that name.
-        let built_in = services::find(Kind::Integration, "github").unwrap().clone();
+        let built_in = services::find(services::Kind::Integration, "github").unwrap().clone();
         let api: CustomApi<()> = serde_json::from_value(json!({"base_url": "https://own.test", "key": null})).unwrap();
         let mut custom = api.service(&"own".parse().unwrap()).unwrap();
         custom.name = built_in.name.clone();

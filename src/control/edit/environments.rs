@@ -60,7 +60,9 @@ impl Draft {
     ) -> Result<(), Rejection> {
         claim(row)?;
         let old = self.settings(row, row.version).await?;
-        let new = edit(&old)?.prepared()?;
+        let new = edit(&old)?;
+        new.integrations.check_known(&self.config.services, &old.integrations)?;
+        let new = new.prepared()?;
         // A profile that has since been removed must not stand in the way of other edits.
         if let AiProfile::Named(name) = &new.ai_profile
             && new.ai_profile != old.ai_profile

@@ -103,7 +103,7 @@ fn without_key(Permitted { in_flight, space, permit, head, body }: Permitted, no
 
 /// Skips masking for git packs, which must arrive as they were stored. LFS's replies are JSON, and are still masked.
 fn sparing_git_packs(search: ReplySearch, permit: &Permit, path: &str) -> ReplySearch {
-    if permit.repository().is_some() && !path.contains("/info/lfs/") {
+    if permit.is_git() && !path.contains("/info/lfs/") {
         return ReplySearch { on_success: Search::Skipped, ..search };
     }
     search

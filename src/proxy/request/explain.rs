@@ -83,7 +83,11 @@ fn refused(space: &Space, refusal: &Refusal, service: Option<String>) -> Explana
 
 fn add_placeholder(space: &Space, target: &Target, request: &mut Parts) -> Option<()> {
     let path = request.uri.path();
-    let service = space.version.grant.service_at(target, path).filter(|service| service.git_at(target).is_none())?;
+    let service = space
+        .version
+        .grant
+        .service_at(target, path)
+        .filter(|service| service.git_at(target).is_none_or(|git| git.host.is_none()))?;
     if service.takes_key_in_frames(target.host()) {
         request.headers.insert(UPGRADE, HeaderValue::from_static("websocket"));
         return Some(());
@@ -95,7 +99,9 @@ fn add_placeholder(space: &Space, target: &Target, request: &mut Parts) -> Optio
     }
     let (name, value) = match service.key_places.first()? {
         KeyPlace::Header { name, prefix } => (name.clone(), format!("{prefix}{placeholder}")),
-        KeyPlace::Basic => (AUTHORIZATION, format!("Basic {}", STANDARD.encode(placeholder + ":"))),
+        KeyPlace::Basic | KeyPlace::BasicPassword(_) => {
+            (AUTHORIZATION, format!("Basic {}", STANDARD.encode(placeholder + ":")))
+        }
         KeyPlace::Form(_) => return None,
         KeyPlace::Query(name) => {
             request.uri = format!("{path}?{name}={placeholder}").parse().ok()?;
