@@ -5,10 +5,10 @@ use std::borrow::Cow;
 use http::Method;
 
 use super::path;
-use crate::services::Route;
+use crate::{model::matches_wildcards, services::Route};
 
 /// The segments of one path, as each kind of server would split it.
-pub(super) struct Readings<'a>(Vec<Vec<Cow<'a, str>>>);
+pub(super) struct Readings<'a>(pub(super) Vec<Vec<Cow<'a, str>>>);
 
 impl<'a> Readings<'a> {
     pub(super) fn of(path: &'a str) -> Self {
@@ -43,7 +43,12 @@ impl<'a> Readings<'a> {
             |method: &str| [&*route.method, Method::POST.as_str()].iter().any(|m| method.eq_ignore_ascii_case(m));
         (route.method == "*" || method.is_none_or(may_be))
             && self.0.iter().any(|segments| {
-                matches(&route.segments, segments, |part| part == "**", |part, segment| matches_text(part, segment))
+                matches_wildcards(
+                    &route.segments,
+                    segments,
+                    |part| part == "**",
+                    |part, segment| matches_text(part, segment),
+                )
             })
     }
 }
@@ -66,19 +71,5 @@ pub(super) fn could_climb_to(routes: &[Route], path: &str) -> bool {
 }
 
 pub(super) fn matches_text(pattern: &str, text: &str) -> bool {
-    matches(pattern.as_bytes(), text.as_bytes(), |byte| *byte == b'*', u8::eq_ignore_ascii_case)
-}
-
-/// Matches text against a wildcard pattern, in time at most proportional to the product of their lengths.
-fn matches<P, T>(pattern: &[P], text: &[T], is_wild: impl Fn(&P) -> bool, fits: impl Fn(&P, &T) -> bool) -> bool {
-    let (mut part, mut position, mut last_wildcard) = (0, 0, None);
-    while let Some(item) = text.get(position) {
-        match (pattern.get(part), last_wildcard) {
-            (Some(wanted), _) if is_wild(wanted) => (last_wildcard, part) = (Some((part + 1, position)), part + 1),
-            (Some(wanted), _) if fits(wanted, item) => (part, position) = (part + 1, position + 1),
-            (_, Some((after, from))) => (last_wildcard, part, position) = (Some((after, from + 1)), after, from + 1),
-            (_, None) => return false,
-        }
-    }
-    pattern[part..].iter().all(is_wild)
+    matches_wildcards(pattern.as_bytes(), text.as_bytes(), |byte| *byte == b'*', u8::eq_ignore_ascii_case)
 }
