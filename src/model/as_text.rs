@@ -21,6 +21,47 @@ macro_rules! serde_as_text {
 }
 pub(crate) use serde_as_text;
 
+/// Declares an enum that is written as one word, in any letter case.
+macro_rules! word_enum {
+    ($(#[$about:meta])* $name:ident { $first:ident = $first_word:literal $(, $variant:ident = $word:literal)* }) => {
+        $(#[$about])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub(crate) enum $name {
+            $first,
+            $($variant),*
+        }
+
+        impl $name {
+            pub(crate) const ALL: &[Self] = &[Self::$first, $(Self::$variant),*];
+
+            pub(crate) fn word(self) -> &'static str {
+                match self {
+                    Self::$first => $first_word,
+                    $(Self::$variant => $word),*
+                }
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = &'static str;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                let found = Self::ALL.iter().find(|known| known.word().eq_ignore_ascii_case(text));
+                found.copied().ok_or(concat!("expected one of \"", $first_word, "\"" $(, ", \"", $word, "\"")*))
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.word())
+            }
+        }
+
+        $crate::model::serde_as_text!($name);
+    };
+}
+pub(crate) use word_enum;
+
 /// Describes a type in the OpenAPI document as another one that is written the same way.
 macro_rules! schema_as {
     ($type:ty, $like:ty) => {

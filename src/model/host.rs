@@ -15,7 +15,7 @@ use super::serde_as_text;
 pub(crate) const INTERNAL_HOST: &str = "moatgate.internal";
 
 /// A host in one spelling: lower case, no trailing dot, IPv4 never wrapped in IPv6.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Host {
     Name(Arc<str>),
     Address(IpAddr),

@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr, sync::Arc};
 use super::{Endpoint, Host, serde_as_text};
 
 /// One host, or with `*.` its subdomains at any depth.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum HostPattern {
     Exact(Host),
     Below(Arc<str>),
@@ -87,7 +87,7 @@ impl fmt::Display for HostPattern {
 serde_as_text!(HostPattern);
 
 /// An entry of an allowlist or the like. Without a port, it holds for every port.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct HostRule {
     pub(crate) hosts: HostPattern,
     pub(crate) port: Option<u16>,

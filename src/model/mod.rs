@@ -16,7 +16,7 @@ mod text_or_table;
 mod visible;
 mod workspace_path;
 
-pub(crate) use as_text::{schema_as, serde_as_text};
+pub(crate) use as_text::{schema_as, serde_as_text, word_enum};
 pub(crate) use glob::{Glob, SegmentSet, fits_part, matches_wildcards};
 pub(crate) use host::{Endpoint, Host, INTERNAL_HOST, Target};
 pub(crate) use host_pattern::{HostPattern, HostRule};

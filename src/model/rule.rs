@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 use super::{
     did_you_mean,
     glob::{Glob, SPACE_VARIABLE},
-    is_visible, serde_as_text,
+    is_visible, serde_as_text, word_enum,
 };
 
 const LONGEST_RULE: usize = 512;
@@ -65,44 +65,12 @@ pub(crate) struct PathGlob {
     pub(crate) decoded_first: Option<Box<Glob>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum RefChange {
-    Push,
-    Delete,
+word_enum! {
+    RefChange { Push = "push", Delete = "delete-ref" }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum NameKind {
-    Query,
-    Mutation,
-    Action,
-    Tool,
-    Model,
-}
-
-impl RefChange {
-    pub(crate) const ALL: [Self; 2] = [Self::Push, Self::Delete];
-
-    pub(crate) fn word(self) -> &'static str {
-        match self {
-            Self::Push => "push",
-            Self::Delete => "delete-ref",
-        }
-    }
-}
-
-impl NameKind {
-    const ALL: [Self; 5] = [Self::Query, Self::Mutation, Self::Action, Self::Tool, Self::Model];
-
-    pub(crate) fn word(self) -> &'static str {
-        match self {
-            Self::Query => "query",
-            Self::Mutation => "mutation",
-            Self::Action => "action",
-            Self::Tool => "tool",
-            Self::Model => "model",
-        }
-    }
+word_enum! {
+    NameKind { Query = "query", Mutation = "mutation", Action = "action", Tool = "tool", Model = "model" }
 }
 
 impl FromStr for Rule {
@@ -126,10 +94,10 @@ impl FromStr for Rule {
         let method = METHODS.into_iter().find(|method| method.eq_ignore_ascii_case(first));
         // HTTP has a method QUERY too, and only a path tells it from GraphQL's.
         let is_path = rest.first().is_some_and(|word| word.starts_with('/'));
-        let kind = NameKind::ALL.into_iter().find(|kind| kind.word() == keyword && !(is_path && method.is_some()));
+        let kind = NameKind::ALL.iter().copied().find(|kind| kind.word() == keyword && !(is_path && method.is_some()));
         let (first, selector) = if let Some(kind) = kind {
             (kind.word(), named(kind, &rest.join(" "))?)
-        } else if let Some(change) = RefChange::ALL.into_iter().find(|change| change.word() == keyword) {
+        } else if let Some(change) = RefChange::ALL.iter().copied().find(|change| change.word() == keyword) {
             (change.word(), reference(change, rest)?)
         } else if let (Some(name), []) = (keyword.strip_prefix('@'), rest) {
             (&*keyword, Selector::Bundle(name.to_owned()))
@@ -148,8 +116,9 @@ fn unknown_keyword(word: &str) -> String {
         return format!("a path needs a method; did you mean `* {word}`?");
     }
     let methods = METHODS.map(str::to_ascii_lowercase);
-    let keywords = NameKind::ALL.map(NameKind::word).into_iter().chain(RefChange::ALL.map(RefChange::word));
-    match did_you_mean(word, keywords.chain(methods.iter().map(String::as_str))) {
+    let keywords =
+        NameKind::ALL.iter().map(|kind| kind.word()).chain(RefChange::ALL.iter().map(|change| change.word()));
+    match did_you_mean(word, keywords.map(|word| -> &str { word }).chain(methods.iter().map(String::as_str))) {
         hint if hint.is_empty() => FORMS.to_owned(),
         hint => format!("no rule begins with `{word}`{hint}"),
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{AiProfile, Integrations, Network, Scope, SpaceKey};
+use super::{Access, AiProfile, Integrations, Network, Scope, SpaceKey};
 use crate::{
     model::{Checkout, Name, Secret, VariableName, WorkspacePath},
     services::CustomApi,
@@ -21,6 +21,7 @@ pub(crate) struct Settings {
     pub(crate) safe_for_third_parties: bool,
     pub(crate) auto_upgrade: bool,
     pub(crate) network: Network,
+    pub(crate) access: Access,
     pub(crate) legacy_keys: BTreeMap<Name, Secret>,
     pub(crate) legacy_custom_apis: BTreeMap<Name, CustomApi<Secret>>,
 }

@@ -1,5 +1,6 @@
 //! What one version of an environment says, and the rules that it must follow.
 
+mod access;
 mod choices;
 mod contents;
 mod diff;
@@ -9,6 +10,7 @@ mod rules;
 mod space_key;
 mod stored;
 
+pub(crate) use access::{Access, AccessEntry, AccessForm, Governed, Level, Repositories};
 pub(crate) use choices::{AiProfile, Integrations};
 pub(crate) use contents::{Settings, Variable};
 pub(crate) use diff::{Applies, Difference, Edit};

@@ -1,6 +1,6 @@
 //! What a new version must satisfy. Stored versions are never checked again, so a stricter rule locks nobody out.
 
-use super::{AiProfile, Settings};
+use super::{AiProfile, Governed, Settings};
 use crate::{
     model::{Checkout, Invalid, Within},
     services::{Kind, is_system_variable, of_kind},
@@ -11,6 +11,8 @@ const MOST_REPOSITORIES: usize = 20;
 const MOST_VARIABLES: usize = 200;
 const MOST_SECRET_FILES: usize = 50;
 const MOST_HOST_PATTERNS: usize = 1000;
+const MOST_ACCESS_ENTRIES: usize = 100;
+const MOST_RULES: usize = 200;
 const VALUE_KIB: usize = 32;
 const FILE_KIB: usize = 64;
 const ALL_FILES_KIB: usize = 256;
@@ -36,6 +38,7 @@ impl Settings {
         self.check_repositories().within(&["repositories"])?;
         self.check_variables().within(&["variables"])?;
         self.check_secret_files().within(&["secret_files"])?;
+        self.check_access().within(&["access"])?;
         self.check_legacy_custom_apis().within(&["legacy_custom_apis"])?;
         check_count(self.network.allow.as_ref().map_or(0, Vec::len), MOST_HOST_PATTERNS)
             .within(&["network", "allow"])?;
@@ -93,6 +96,26 @@ impl Settings {
         }
         let total = self.secret_files.values().map(|contents| contents.expose().len()).sum();
         check_size(total, ALL_FILES_KIB).map_err(|invalid| Invalid::new(format!("in total, {invalid}")))
+    }
+
+    fn check_access(&self) -> Result<(), Invalid> {
+        check_count(self.access.len(), MOST_ACCESS_ENTRIES)?;
+        for (governed, entry) in &self.access {
+            let key = governed.to_string();
+            check_count(entry.lists().iter().map(|(_, rules)| rules.len()).sum(), MOST_RULES).within(&[&key])?;
+            if !entry.ask.is_empty() {
+                return Err(Invalid::at(&[&key, "ask"], "this release has no approvals; use allow or deny"));
+            }
+            if let Governed::Hosts(hosts) = governed
+                && let Some(passed) = self.network.passthrough.iter().find(|passed| passed.overlaps(hosts))
+            {
+                return Err(Invalid::at(
+                    &[&key],
+                    format!("rules need this host decrypted, and network.passthrough has {passed}"),
+                ));
+            }
+        }
+        Ok(())
     }
 
     fn check_legacy_custom_apis(&self) -> Result<(), Invalid> {
