@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde::Deserialize;
 
-use super::{Kind, Service, minting};
+use super::{Kind, Service, conventions, minting};
 
 pub(crate) fn catalogue() -> &'static [Arc<Service>] {
     #[derive(Deserialize)]
@@ -14,8 +14,11 @@ pub(crate) fn catalogue() -> &'static [Arc<Service>] {
     static CATALOGUE: LazyLock<Vec<Arc<Service>>> = LazyLock::new(|| {
         let Catalogue { service } = toml::from_str(include_str!("catalogue.toml")).expect("tests cover the catalogue");
         let mut calls = minting::by_service();
-        let complete =
-            |service: Service| Service { minting: calls.remove(&*service.name).unwrap_or_default(), ..service };
+        let complete = |service: Service| Service {
+            conventions: conventions::of(&service.name),
+            minting: calls.remove(&*service.name).unwrap_or_default(),
+            ..service
+        };
         service.into_iter().map(complete).map(Arc::new).collect()
     });
     &CATALOGUE

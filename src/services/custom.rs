@@ -3,7 +3,7 @@
 use http::Uri;
 
 use super::{
-    BaseUrl, Kind, Service,
+    BaseUrl, Kind, Service, conventions,
     described::{check_name, key_places, operators_service, variable},
 };
 use crate::model::{HostPattern, HostRule, Invalid, Name, Target, VariableName};
@@ -50,6 +50,7 @@ impl<K> CustomApi<K> {
         Ok(Service {
             only_under: (!path.is_empty()).then(|| (target.endpoint.host, vec![path.clone()])).into_iter().collect(),
             base_url: Some(BaseUrl { variable: url_variable, path }),
+            conventions: conventions::of("custom_api"),
             ..operators_service(name, Kind::CustomApi, hosts, key_places, key_variable)
         })
     }

@@ -39,6 +39,7 @@ pub(super) fn operators_service(
         keys_in_bodies_under: Vec::new(),
         token_paths: Vec::new(),
         minting: Vec::new(),
+        conventions: Default::default(),
         key_places,
         own_key_places: Vec::new(),
         own_key_routes: Vec::new(),

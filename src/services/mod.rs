@@ -1,6 +1,7 @@
 //! What the gateway knows about each service, as data.
 
 mod catalogue;
+mod conventions;
 mod custom;
 mod described;
 mod error_shape;
@@ -13,6 +14,7 @@ mod variables;
 mod wildcards;
 
 pub(crate) use catalogue::{catalogue, find, of_kind};
+pub(crate) use conventions::{Conventions, Mount, Reviews};
 pub(crate) use custom::CustomApi;
 pub(crate) use error_shape::ErrorShape;
 pub(crate) use key_place::{KeyFields, KeyPlace, KeySlot, decode_basic, split_body};

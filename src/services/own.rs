@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::Deserialize;
 
 use super::{
-    KeyPlace, Kind, Service,
+    Conventions, KeyPlace, Kind, Mount, Service,
     described::{check_name, key_places, operators_service, variable},
     of_kind,
     service::GitHost,
@@ -25,6 +25,12 @@ pub(crate) struct OwnService {
     query: Option<String>,
     basic_user: Option<String>,
     key_variable: Option<VariableName>,
+    /// The paths that take GraphQL.
+    #[serde(default)]
+    graphql: Vec<String>,
+    /// The paths of its MCP servers.
+    #[serde(default)]
+    mcp: Vec<String>,
     /// Whether git gets the key at these hosts, with no placeholder.
     #[serde(default)]
     git: bool,
@@ -45,6 +51,12 @@ impl OwnService {
         let git = GitHost { host: None, title: name.to_string(), user: user.unwrap_or(USUAL_GIT_USER).to_owned() };
         Ok(Service {
             git: self.git.then_some(git),
+            conventions: Conventions {
+                graphql: mounts("graphql", &self.graphql)?,
+                mcp: mounts("mcp", &self.mcp)?,
+                ..Conventions::default()
+            }
+            .into(),
             ..operators_service(name, Kind::Integration, self.hosts.clone(), places, key_variable)
         })
     }
@@ -58,6 +70,13 @@ impl OwnService {
         }
         Ok(KeyPlace::BasicPassword(user.to_owned()))
     }
+}
+
+fn mounts(key: &str, paths: &[String]) -> Result<Vec<Mount>, Invalid> {
+    let parse = |(index, path): (usize, &String)| {
+        Mount::parse(path).map_err(|why| Invalid::at(&[key, &index.to_string()], why))
+    };
+    paths.iter().enumerate().map(parse).collect()
 }
 
 /// The operator's services, by name.

@@ -1,10 +1,10 @@
 //! One service: where it is, and where its requests carry a key.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use serde::Deserialize;
 
-use super::{ErrorShape, KeyPlace, MintingCall, PlaceholderShape, Route, wildcards::Wildcards};
+use super::{Conventions, ErrorShape, KeyPlace, MintingCall, PlaceholderShape, Route, wildcards::Wildcards};
 use crate::model::{Endpoint, Host, HostPattern, HostRule, Invalid, Name, Target, VariableName};
 
 /// Anything with a key: an AI provider, a custom API or an integration.
@@ -57,6 +57,8 @@ pub(crate) struct Service {
     /// The calls that hand out a real credential, from `minting.toml`.
     #[serde(skip)]
     pub(crate) minting: Vec<MintingCall>,
+    #[serde(skip)]
+    pub(crate) conventions: Arc<Conventions>,
 }
 
 /// Where a service hosts git repositories. Git's requests come without a placeholder.

@@ -1,0 +1,86 @@
+//! What a service's requests mean, as `conventions.toml` lists it. Access rules depend on this.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, LazyLock},
+};
+
+use serde::{Deserialize, Deserializer, de::Error};
+
+use crate::model::Rule;
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Conventions {
+    /// What only looks, beside `GET`, `HEAD` and `OPTIONS`.
+    pub(crate) reads: Vec<Rule>,
+    /// Below this path the server treats every method as `POST`.
+    pub(crate) ignores_method_under: Option<String>,
+    /// Other spellings of a path's start, for `deny` and `ask`. In the second of each pair, `*` could be anything.
+    pub(crate) aliases: Vec<[String; 2]>,
+    pub(crate) graphql: Vec<Mount>,
+    pub(crate) mcp: Vec<Mount>,
+    /// The calls that run only the models which they name.
+    pub(crate) model_calls: Vec<Rule>,
+    /// The WebSockets whose URL or messages name the models.
+    pub(crate) model_sockets: Vec<Rule>,
+    /// The writes that run no model. Any other that is not listed above could run any.
+    pub(crate) free_calls: Vec<Rule>,
+    /// The calls that can make or move a ref without git.
+    pub(crate) moves_refs: Vec<Rule>,
+    pub(crate) deletes_refs: Vec<Rule>,
+    /// The calls that count as both.
+    pub(crate) uproots_refs: Vec<Rule>,
+    /// The calls that submit a review, which may approve.
+    pub(crate) reviews: Vec<Rule>,
+    pub(crate) bundles: BTreeMap<String, Bundle>,
+}
+
+/// The rules that `@NAME` stands for.
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Bundle {
+    pub(crate) rules: Vec<Rule>,
+    /// Which of the service's `reviews` it covers too.
+    pub(crate) reviews: Option<Reviews>,
+    /// What has the same effect on the side. The bundle covers these in `deny` and `ask` only.
+    pub(crate) also_refuses: Vec<Rule>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Reviews {
+    Commenting,
+    Approving,
+}
+
+/// A path whose bodies hold operations.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Mount {
+    pub(crate) path: String,
+    pub(crate) at: Rule,
+    /// Servers often answer below the path as well.
+    pub(crate) at_or_below: Rule,
+}
+
+impl Mount {
+    pub(super) fn parse(path: &str) -> Result<Self, String> {
+        let path = path.trim();
+        let at: Rule = format!("* {path}").parse().map_err(|_| "expected a path such as /mcp, with no query")?;
+        let at_or_below = format!("* {}/**", path.trim_end_matches('/')).parse()?;
+        Ok(Self { path: path.to_owned(), at, at_or_below })
+    }
+}
+
+impl<'de> Deserialize<'de> for Mount {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Self::parse(&String::deserialize(input)?).map_err(D::Error::custom)
+    }
+}
+
+/// A built-in service's conventions, or with `custom_api` those of every custom API.
+pub(super) fn of(name: &str) -> Arc<Conventions> {
+    static BY_NAME: LazyLock<BTreeMap<String, Arc<Conventions>>> =
+        LazyLock::new(|| toml::from_str(include_str!("conventions.toml")).expect("tests cover the conventions"));
+    BY_NAME.get(name).cloned().unwrap_or_default()
+}
