@@ -42,6 +42,17 @@ pub(crate) fn is_plain(path: &str) -> bool {
         && !path.as_bytes().windows(2).any(|pair| pair == b"/.")
 }
 
+/// Whether all servers take a segment, once decoded, as it stands.
+pub(super) fn is_read_alike(segment: &str) -> bool {
+    let is_simple = |byte: u8| byte.is_ascii_graphic() && !b"%\\;?#/".contains(&byte);
+    if segment.bytes().all(is_simple) {
+        return !matches!(segment, "" | "." | "..");
+    }
+    decoded(segment).is_some_and(|bytes| bytes == segment.as_bytes())
+        && !segment.contains(['\\', ';', '?', '#', '\0', char::REPLACEMENT_CHARACTER])
+        && segment.split('/').all(|part| part == part.trim() && !matches!(part, "" | "." | ".."))
+}
+
 /// The segments as a server sees them if it splits the path before decoding it.
 pub(crate) fn decoded_segments(path: &str) -> Vec<String> {
     let decode = |segment| {

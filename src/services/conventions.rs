@@ -20,6 +20,8 @@ pub(crate) struct Conventions {
     pub(crate) aliases: Vec<[String; 2]>,
     pub(crate) graphql: Vec<Mount>,
     pub(crate) mcp: Vec<Mount>,
+    /// Whether calls name AWS actions.
+    pub(crate) has_actions: bool,
     /// The calls that run only the models which they name.
     pub(crate) model_calls: Vec<Rule>,
     /// The WebSockets whose URL or messages name the models.

@@ -1,0 +1,250 @@
+//! A version's rules, compiled, and which of them an operation meets.
+
+use std::sync::Arc;
+
+use super::{
+    matchable::why_it_cannot_match, operation::{Effect, Operation, Subject},
+    paths::{CertainPath, CertainSegments, PossiblePaths, PossibleSegments},
+};
+use crate::{
+    model::{Endpoint, Glob, HostRule, NameKind, RefChange, Rule, Selector, fits_part},
+    services::{Reviews, Service},
+    settings::{Access, AccessEntry, Governed, Level, Repositories},
+};
+
+/// The entries of one version. An entry that allows everything is left out.
+#[derive(Debug, Default)]
+pub(crate) struct Rules {
+    services: Vec<(Arc<Service>, Entry)>,
+    hosts: Vec<(HostRule, Entry)>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Entry {
+    pub(super) governed: Governed,
+    pub(super) written: AccessEntry,
+    deny: Vec<Compiled>,
+    ask: Vec<Compiled>,
+    allow: Vec<Compiled>,
+    /// A `deny` or `ask` that can no longer match, because its service has changed. Everything is then refused.
+    pub(super) lost_rule: Option<String>,
+}
+
+/// A rule, or one of those that a bundle stands for.
+#[derive(Debug)]
+pub(super) struct Compiled {
+    pub(super) words: Arc<str>,
+    selector: Selector,
+    reviews: Option<Reviews>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Finding<'a> {
+    Denied(&'a Compiled),
+    Asked(&'a Compiled),
+    Allowed(&'a Compiled),
+    AllowedByDefault,
+    NotAllowed,
+}
+
+/// What matching needs to know beside the operation.
+pub(super) struct Context<'a> {
+    pub(super) space: &'a str,
+    pub(super) method: &'a str,
+    pub(super) certain: &'a CertainPath<'a>,
+    pub(super) possible: &'a PossiblePaths<'a>,
+    pub(super) aliases: &'a [[String; 2]],
+    pub(super) repositories_ignore_case: bool,
+}
+
+impl Rules {
+    /// `keyed` are the services whose keys the version can use.
+    pub(in crate::policy) fn compile<'a>(access: &Access, keyed: impl Iterator<Item = &'a Arc<Service>>) -> Self {
+        let mut rules = Self::default();
+        let limits = |entry: &&AccessEntry| **entry != AccessEntry::of_level(Level::All);
+        for service in keyed.filter(|_| !access.is_empty()) {
+            let governed = Governed::Service(service.name.clone());
+            if let Some(written) = access.get(&governed).filter(limits) {
+                rules.services.push((service.clone(), Entry::compile(governed, written, Some(service))));
+            }
+        }
+        for (governed, written) in access {
+            if let Governed::Hosts(hosts) = governed {
+                rules.hosts.push((hosts.clone(), Entry::compile(governed.clone(), written, None)));
+            }
+        }
+        rules
+    }
+
+    pub(in crate::policy) fn of_service(&self, service: &Arc<Service>) -> Option<&Entry> {
+        self.services.iter().find(|(own, _)| Arc::ptr_eq(own, service) || own == service).map(|(_, entry)| entry)
+    }
+
+    pub(in crate::policy) fn at<'a>(&'a self, endpoint: &'a Endpoint) -> impl Iterator<Item = &'a Entry> {
+        self.hosts.iter().filter(|(hosts, _)| hosts.matches(endpoint)).map(|(_, entry)| entry)
+    }
+
+    pub(in crate::policy) fn has_hosts(&self) -> bool {
+        !self.hosts.is_empty()
+    }
+}
+
+impl Entry {
+    fn compile(governed: Governed, written: &AccessEntry, service: Option<&Service>) -> Self {
+        let mut limiting = written.deny.iter().chain(&written.ask);
+        let lost_rule = limiting.find_map(|rule| Some(format!("`{rule}` can no longer match: {}", why_it_cannot_match(rule, service)?)));
+        let [deny, ask, allow] = [(&written.deny, true), (&written.ask, true), (&written.allow, false)].map(|(rules, refuses)| {
+            let mut compiled: Vec<_> = rules.iter().flat_map(|rule| expand(rule, service, refuses)).collect();
+            // Which rule a refusal names must not depend on the order either.
+            compiled.sort_by(|a, b| a.words.cmp(&b.words));
+            compiled
+        });
+        Self { governed, written: written.clone(), deny, ask, allow, lost_rule }
+    }
+
+    pub(in crate::policy) fn keeps_to_listed(&self) -> bool {
+        self.written.repositories == Some(Repositories::Listed)
+    }
+
+    pub(super) fn judge<'a>(&'a self, operation: &Operation, context: &Context<'_>) -> Finding<'a> {
+        if let Some(rule) = first_possible(&self.deny, operation, context) {
+            return Finding::Denied(rule);
+        }
+        if let Some(rule) = first_possible(&self.ask, operation, context) {
+            return Finding::Asked(rule);
+        }
+        if let Some(rule) = self.allowing(operation, context, |_| true) {
+            return Finding::Allowed(rule);
+        }
+        match (self.written.default, operation.effect) {
+            (Level::All, _) | (_, Effect::Handshake) | (Level::Read, Effect::Read) => Finding::AllowedByDefault,
+            _ => Finding::NotAllowed,
+        }
+    }
+
+    /// The first rule that certainly allows the operation, among those that `counts` picks.
+    pub(super) fn allowing(&self, operation: &Operation, context: &Context<'_>, counts: impl Fn(&Compiled) -> bool) -> Option<&Compiled> {
+        // What only prepares an operation is allowed also if a person could allow the operation itself.
+        let is_preamble = matches!(operation.subject, Subject::BeforePush { .. } | Subject::BeforeModel);
+        let asked = self.ask.iter().filter(|rule| is_preamble && !matches!(rule.selector, Selector::Route { .. }));
+        let inner = if let Subject::Inner(line) = &operation.subject { Some((&*line.method, CertainPath::of(line))) } else { None };
+        let (method, path) = inner.as_ref().map_or((context.method, context.certain), |(method, path)| (method, path));
+        let target = Certain::of(&operation.subject, context);
+        self.allow.iter().chain(asked).find(|rule| {
+            (path.is_with(method, &rule.selector, context.space) || target.is(&rule.selector, context.space))
+                && (rule.reviews != Some(Reviews::Commenting) || !operation.may_approve)
+                && counts(rule)
+        })
+    }
+}
+
+impl Compiled {
+    /// Whether the rule spells out whose repositories it is about.
+    pub(super) fn names_an_owner(&self) -> bool {
+        let parts = match &self.selector {
+            Selector::Route { path, .. } => path.split_first.parts(),
+            Selector::Ref { repository, .. } => repository.parts(),
+            Selector::Named(..) | Selector::Bundle(_) => &[],
+        };
+        let owner = parts.iter().find(|part| !matches!(part.as_str(), "repos" | "repositories"));
+        owner.is_some_and(|owner| !owner.contains('*'))
+    }
+}
+
+fn expand(rule: &Rule, service: Option<&Service>, refuses: bool) -> Vec<Compiled> {
+    let compiled = |one: &Rule, reviews| Compiled { words: rule.words.clone(), selector: one.selector.clone(), reviews };
+    let (Selector::Bundle(name), Some(service)) = (&rule.selector, service) else { return vec![compiled(rule, None)] };
+    let Some(bundle) = service.conventions.bundles.get(name) else { return Vec::new() };
+    let plain = bundle.rules.iter().chain(bundle.also_refuses.iter().filter(|_| refuses));
+    let reviews = service.conventions.reviews.iter().filter(|_| bundle.reviews.is_some());
+    plain.map(|one| compiled(one, None)).chain(reviews.map(|one| compiled(one, bundle.reviews))).collect()
+}
+
+/// A subject, ready for `allow`.
+enum Certain<'a> {
+    Ref(RefChange, CertainSegments<'a>, CertainSegments<'a>),
+    Named(NameKind, &'a str),
+    BeforePush(CertainSegments<'a>),
+    BeforeModel,
+    OnlyARoute,
+}
+
+impl<'a> Certain<'a> {
+    fn of(subject: &'a Subject, context: &Context<'_>) -> Self {
+        let of_repository = |repository| CertainSegments::of_name(repository, context.repositories_ignore_case);
+        match subject {
+            Subject::Ref { change, repository: Some(repository), name: Some(name) } => {
+                Self::Ref(*change, of_repository(repository), CertainSegments::of_name(name, false))
+            }
+            Subject::Named(kind, Some(name)) => Self::Named(*kind, name),
+            Subject::BeforePush { repository } => Self::BeforePush(of_repository(repository)),
+            Subject::BeforeModel => Self::BeforeModel,
+            _ => Self::OnlyARoute,
+        }
+    }
+
+    fn is(&self, selector: &Selector, space: &str) -> bool {
+        match (self, selector) {
+            (Self::Ref(own_change, own_repository, own_name), Selector::Ref { change, repository, name }) => {
+                own_change == change && own_name.fit(name, space) && own_repository.fit(repository, space)
+            }
+            (Self::Named(own_kind, name), Selector::Named(kind, glob)) => {
+                own_kind == kind && fits_name(glob, name, space, *kind == NameKind::Action)
+            }
+            (Self::BeforePush(own), Selector::Ref { repository, .. }) => own.fit(repository, space),
+            (Self::BeforeModel, Selector::Named(kind, _)) => *kind == NameKind::Model,
+            _ => false,
+        }
+    }
+}
+
+/// A subject, ready for `deny` and `ask`.
+enum Possible<'a> {
+    Route(PossiblePaths<'a>),
+    Ref(RefChange, PossibleSegments<'a>, PossibleSegments<'a>),
+    Named(NameKind, Option<&'a str>),
+}
+
+impl<'a> Possible<'a> {
+    fn of(subject: &'a Subject, context: &Context<'a>) -> Option<Self> {
+        Some(match subject {
+            Subject::Inner(line) => Self::Route(PossiblePaths::of(Some(&line.method), &line.path, context.aliases)),
+            Subject::Below { method, path } => Self::Route(PossiblePaths::below(*method, path)),
+            Subject::Ref { change, repository, name } => {
+                Self::Ref(*change, PossibleSegments::of_name(repository.as_deref()), PossibleSegments::of_name(name.as_deref()))
+            }
+            Subject::Named(kind, name) => Self::Named(*kind, name.as_deref()),
+            Subject::Request | Subject::BeforePush { .. } | Subject::BeforeModel => return None,
+        })
+    }
+
+    fn may_be(&self, selector: &Selector, space: &str) -> bool {
+        match (self, selector) {
+            (Self::Route(paths), _) => paths.may_be(selector, space),
+            (Self::Ref(own_change, own_repository, own_name), Selector::Ref { change, repository, name }) => {
+                own_change == change && own_name.may_fit(name, space) && own_repository.may_fit(repository, space)
+            }
+            (Self::Named(own_kind, name), Selector::Named(kind, glob)) => {
+                own_kind == kind && name.is_none_or(|name| fits_name(glob, name.trim(), space, true))
+            }
+            _ => false,
+        }
+    }
+}
+
+fn first_possible<'a>(rules: &'a [Compiled], operation: &Operation, context: &Context<'_>) -> Option<&'a Compiled> {
+    if rules.is_empty() {
+        return None;
+    }
+    let subjects = [&operation.subject].into_iter().chain(&operation.may_be);
+    let targets: Vec<_> = subjects.filter_map(|subject| Possible::of(subject, context)).collect();
+    rules.iter().find(|rule| {
+        (context.possible.may_be(&rule.selector, context.space) || targets.iter().any(|target| target.may_be(&rule.selector, context.space)))
+            && (rule.reviews != Some(Reviews::Approving) || operation.may_approve)
+    })
+}
+
+pub(super) fn fits_name(glob: &Glob, name: &str, space: &str, ignores_case: bool) -> bool {
+    glob.parts().iter().all(|part| fits_part(part, name, space, ignores_case))
+}
+

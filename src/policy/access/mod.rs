@@ -1,0 +1,28 @@
+//! Access rules: what a space may do with a key, and at a host.
+//!
+//! A request is read as [`Operation`]s ([`operations`] and the readers of each protocol), and an [`entry::Entry`] judges
+//! each. `allow` sees only what a request certainly is, and `deny` and `ask` see all that it could be.
+
+mod check;
+mod entry;
+pub(crate) mod graphql_calls;
+mod matchable;
+mod mcp;
+pub(crate) mod models;
+mod operation;
+pub(crate) mod operations;
+mod overrides;
+mod paths;
+mod push;
+mod ruled_request;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use entry::Rules;
+pub(crate) use matchable::why_it_cannot_match;
+pub(crate) use mcp::without_tools;
+pub(crate) use operation::{Effect, Operation, RequestLine, Subject};
+pub(crate) use paths::{CertainPath, PossiblePaths};
+pub(crate) use push::{CommandsEnd, is_push};
+pub(super) use ruled_request::RuledRequest;
+pub(super) use check::{Governing, check};
