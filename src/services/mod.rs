@@ -9,6 +9,7 @@ mod key_place;
 mod minting;
 mod own;
 mod placeholder;
+mod refusal_form;
 mod service;
 mod variables;
 mod wildcards;
@@ -21,6 +22,7 @@ pub(crate) use key_place::{KeyFields, KeyPlace, KeySlot, decode_basic, split_bod
 pub(crate) use minting::{MintingCall, Route};
 pub(crate) use own::{OwnService, OwnServices};
 pub(crate) use placeholder::{PlaceholderShape, is_placeholder};
+pub(crate) use refusal_form::RefusalForm;
 pub(crate) use service::{Author, BaseUrl, Kind, Service, is_under};
 pub(crate) use variables::{
     CA_VARIABLES, CLIENT_VARIABLES, PROXY_CA_VARIABLE, PROXY_VARIABLES, YARN_PROXY_VARIABLES, is_system_variable,
