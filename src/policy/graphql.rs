@@ -4,7 +4,7 @@ use std::{borrow::Cow, collections::BTreeMap};
 
 use apollo_parser::{
     Parser,
-    cst::{CstNode, Field, StringValue},
+    cst::{CstNode, Document, Field, StringValue},
 };
 use serde::{Deserialize, de::IgnoredAny};
 
@@ -48,15 +48,24 @@ pub(super) fn documents<'a>(view: &RequestView<'a>) -> Result<Vec<Cow<'a, str>>,
     if !view.is_labelled_json() {
         documents.extend(in_form(body));
     }
-    // Lexers differ on whether a lone carriage return ends a comment.
-    if documents.iter().any(|document| document.split('\r').skip(1).any(|rest| !rest.starts_with('\n'))) {
+    if documents.iter().any(|document| has_lone_carriage_return(document)) {
         return Err(Refusal::unreadable_body().into());
     }
     Ok(documents)
 }
 
+/// Lexers differ on whether one ends a comment.
+pub(super) fn has_lone_carriage_return(document: &str) -> bool {
+    document.split('\r').skip(1).any(|rest| !rest.starts_with('\n'))
+}
+
 /// The name of every field that a document selects. `None` if it is malformed or too large to parse.
 pub(super) fn field_names(document: &str) -> Option<Vec<String>> {
+    let fields = parse(document)?.syntax().descendants().filter_map(Field::cast);
+    fields.map(|field| Some(field.name()?.text().to_string())).collect()
+}
+
+pub(super) fn parse(document: &str) -> Option<Document> {
     if document.len() > LONGEST_DOCUMENT {
         return None;
     }
@@ -64,12 +73,8 @@ pub(super) fn field_names(document: &str) -> Option<Vec<String>> {
     if tree.errors().next().is_some() {
         return None;
     }
-    let nodes = || tree.document().syntax().descendants();
-    if nodes().filter_map(StringValue::cast).any(|string| has_raw_line_break(&string.source_string())) {
-        return None;
-    }
-    let fields = nodes().filter_map(Field::cast);
-    fields.map(|field| Some(field.name()?.text().to_string())).collect()
+    let mut strings = tree.document().syntax().descendants().filter_map(StringValue::cast);
+    (!strings.any(|string| has_raw_line_break(&string.source_string()))).then(|| tree.document())
 }
 
 /// apollo-parser lets a string begin with a line break, where another lexer may end the string.

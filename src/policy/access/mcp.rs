@@ -1,0 +1,120 @@
+//! The operations of an MCP request, and the lists of tools in its replies.
+
+use http::{Method, header::UPGRADE};
+
+use super::operation::{Effect, Operation, Subject, doubt, legible_body};
+use crate::{
+    model::NameKind,
+    policy::{Halt, RequestView, json},
+    services::RefusalForm,
+};
+
+const MOST_MESSAGES: usize = 100;
+const LONGEST_NAME: usize = 256;
+const HANDSHAKE: [&str; 9] = [
+    "initialize", "server/discover", "ping", "logging/setLevel", "subscriptions/listen", "tools/list", "prompts/list",
+    "resources/list", "resources/templates/list",
+];
+const READING: [&str; 8] = [
+    "resources/read", "resources/subscribe", "resources/unsubscribe", "prompts/get", "completion/complete", "tasks/get",
+    "tasks/result", "tasks/list",
+];
+
+#[derive(Default)]
+pub(super) struct McpRequest {
+    pub(super) operations: Vec<Operation>,
+    pub(super) form: Option<RefusalForm>,
+    pub(super) may_list_tools: bool,
+}
+
+pub(super) fn any_tool(doubt: Halt) -> Operation {
+    Operation::unclear(doubt, [Subject::Named(NameKind::Tool, None)])
+}
+
+pub(super) fn read(view: &RequestView<'_>) -> McpRequest {
+    // A GET opens the stream on which replies can come, and a DELETE ends the session.
+    let is_bare = !view.is_read_with_body && !view.headers.contains_key(UPGRADE);
+    if is_bare && (view.method.is_safe() || view.method == Method::DELETE && view.body().is_ok_and(<[u8]>::is_empty)) {
+        let operations = vec![Operation::new(Subject::Request, Effect::Handshake)];
+        return McpRequest { operations, form: None, may_list_tools: true };
+    }
+    messages(view).unwrap_or_else(|halt| McpRequest { operations: vec![any_tool(halt)], ..McpRequest::default() })
+}
+
+fn messages(view: &RequestView<'_>) -> Result<McpRequest, Halt> {
+    let unusual = || doubt("it is not JSON-RPC, labelled as JSON and with each key once");
+    let body = legible_body(view)?;
+    let mut items = Vec::new();
+    let is_batch = json::each_item(body, |item| items.extend((items.len() <= MOST_MESSAGES).then(|| json::bytes(item)))).is_some();
+    if !is_batch {
+        items = vec![body];
+    }
+    if !view.is_labelled_json() || !(1..=MOST_MESSAGES).contains(&items.len()) {
+        return Err(unusual());
+    }
+    let (mut request, mut ids) = (McpRequest::default(), Vec::new());
+    for item in items {
+        let [method, params, id] = json::members(item, ["method", "params", "id"]).ok_or_else(unusual)?;
+        // A message with no method answers the server.
+        let Some(method) = method else {
+            request.operations.push(Operation::new(Subject::Request, Effect::Handshake));
+            continue;
+        };
+        let method = json::string(method).ok_or_else(unusual)?;
+        ids.extend(id.map(|id| id.get().to_owned()).filter(|id| id.len() <= LONGEST_NAME));
+        request.may_list_tools |= method == "tools/list";
+        let tool = || json::string(json::members(json::bytes(params?), ["name"])?[0]?).filter(|name| name.len() <= LONGEST_NAME);
+        let operation = match method.as_str() {
+            _ if !repeats(view, "mcp-method", &method) => any_tool(doubt("its Mcp-Method differs from its body")),
+            "tools/call" => match tool() {
+                Some(name) if repeats(view, "mcp-name", &name) => Operation::named(NameKind::Tool, name, Effect::Write),
+                _ => any_tool(doubt("it does not name exactly one tool")),
+            },
+            known if HANDSHAKE.contains(&known) || is_notification(known) => Operation::new(Subject::Request, Effect::Handshake),
+            known if READING.contains(&known) => Operation::of_request(true),
+            "tasks/cancel" | "tasks/update" => Operation::of_request(false),
+            _ => any_tool(doubt("its method is not one of MCP's")),
+        };
+        request.operations.push(operation);
+    }
+    request.form = (!ids.is_empty()).then_some(RefusalForm::JsonRpc { ids, is_batch });
+    Ok(request)
+}
+
+fn is_notification(method: &str) -> bool {
+    method.strip_prefix("notifications/").is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_alphabetic() || b"/_".contains(&byte)))
+}
+
+/// Whether a header, if it is there, says what the body does. A server may go by either.
+fn repeats(view: &RequestView<'_>, header: &str, value: &str) -> bool {
+    view.headers.get_all(header).iter().all(|own| own == value)
+}
+
+/// A reply without the tools that `is_shown` turns down, and otherwise byte for byte. `None` if it lists no such tool.
+pub(crate) fn without_tools(reply: &str, is_shown: &dyn Fn(&str) -> bool) -> Option<String> {
+    let mut messages = Vec::new();
+    if json::each_item(reply.as_bytes(), |item| messages.push(item.get())).is_none() {
+        messages = vec![reply];
+    }
+    let (mut filtered, mut done) = (String::new(), 0);
+    for list in messages.into_iter().filter_map(list_of_tools) {
+        let (mut kept, mut count) = (Vec::new(), 0);
+        json::each_item(list.as_bytes(), |tool| {
+            let name = || json::string(json::members(json::bytes(tool), ["name"])?[0]?);
+            kept.extend(name().is_some_and(|name| is_shown(&name)).then(|| tool.get()));
+            count += 1;
+        });
+        if kept.len() < count {
+            let start = list.as_ptr().addr() - reply.as_ptr().addr();
+            filtered.extend([&reply[done..start], "[", &kept.join(","), "]"]);
+            done = start + list.len();
+        }
+    }
+    (done > 0).then(|| filtered + &reply[done..])
+}
+
+fn list_of_tools(message: &str) -> Option<&str> {
+    let [result] = json::members(message.as_bytes(), ["result"])?;
+    let [tools] = json::members(json::bytes(result?), ["tools"])?;
+    Some(tools?.get())
+}

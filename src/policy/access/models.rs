@@ -1,0 +1,153 @@
+//! The AI models that a call names, in its path, its query, its body or a WebSocket's message.
+
+use std::collections::BTreeSet;
+
+use percent_encoding::percent_decode_str;
+use serde_json::value::RawValue;
+
+use super::operation::{Effect, Operation, Subject, doubt, legible_body};
+use crate::{
+    model::NameKind,
+    policy::{Halt, RequestView, form, json},
+    services::{KeyFields, KeyPlace},
+};
+
+const MOST_MODELS: usize = 32;
+/// Bedrock's ARNs are the longest.
+const LONGEST_NAME: usize = 300;
+/// The members that can name further models. A prompt's own content is never searched.
+const HOLDERS: [&str; 12] = [
+    "tools", "fallbacks", "plugins", "requests", "params", "parameters", "session", "response", "setup", "audio", "input_audio_transcription",
+    "transcription",
+];
+const DEEPEST_HOLDER: usize = 6;
+
+#[derive(Default)]
+pub(crate) struct Models {
+    names: BTreeSet<String>,
+    /// Whether the call names the model that runs it, and not only helpers.
+    has_main: bool,
+    /// Whether the call lets the vendor pick one.
+    is_open: bool,
+}
+
+impl Models {
+    /// What the URL names.
+    pub(crate) fn in_url(view: &RequestView<'_>) -> Self {
+        let mut models = Self::default();
+        let mut segments = view.path.split('/').skip_while(|segment| !matches!(*segment, "model" | "models" | "tunedModels"));
+        if let (Some(collection), Some(name)) = (segments.next(), segments.next()) {
+            let name = percent_decode_str(name).decode_utf8_lossy();
+            match (collection, name.rsplit_once(':')) {
+                ("models", Some((name, _))) => models.add_main(name),
+                ("tunedModels", Some((name, _))) => models.add_main(&format!("tunedModels/{name}")),
+                _ => models.add_main(&name),
+            }
+        }
+        for (key, value) in form::pairs(view.query.unwrap_or_default().as_bytes()) {
+            // Google's front end can take a body from a parameter that begins with `$`.
+            models.is_open |= key.starts_with('$') && key != "$alt";
+            if key.contains("model") {
+                models.add(&value);
+            }
+        }
+        models
+    }
+
+    pub(super) fn in_request(view: &RequestView<'_>) -> Result<Self, Halt> {
+        let (mut models, body) = (Self::in_url(view), legible_body(view)?);
+        if view.media_type() == "multipart/form-data" {
+            KeyPlace::Form("model".to_owned()).visit(&KeyFields { body, ..view.key_fields() }, |name, _| models.add_main(name));
+        } else if models.add_json(body).is_none() && !models.has_main {
+            return Err(doubt("its body is not a JSON object"));
+        } else if !view.is_labelled_json() {
+            // A server may take the label's word that this is a form.
+            models.is_open |= form::pairs(body).any(|(key, value)| !value.is_empty() && form::is_same_name(&key, "model"));
+        }
+        Ok(models)
+    }
+
+    pub(super) fn add_json(&mut self, body: &[u8]) -> Option<()> {
+        self.add_members(body, 0, true)
+    }
+
+    fn add_members(&mut self, object: &[u8], depth: usize, is_main: bool) -> Option<()> {
+        json::each_member(object, |key, value| {
+            let folded = key.to_uppercase().to_lowercase();
+            if folded.ends_with("model") || folded.ends_with("models") {
+                self.add_value(value, is_main && matches!(key, "model" | "models"));
+            } else if folded == "preset" || json::may_mean(key, "fallbacks") && value.get().starts_with('"') {
+                self.is_open = true;
+            } else if HOLDERS.iter().any(|holder| json::may_mean(key, holder)) {
+                let is_main = is_main && matches!(key, "requests" | "params" | "setup");
+                self.is_open |= depth == DEEPEST_HOLDER;
+                if depth < DEEPEST_HOLDER && self.add_members(json::bytes(value), depth + 1, is_main).is_none() {
+                    json::each_item(json::bytes(value), |item| _ = self.add_members(json::bytes(item), depth + 1, is_main));
+                }
+            }
+        })
+    }
+
+    fn add_value(&mut self, value: &RawValue, is_main: bool) {
+        let mut add = |value: &RawValue| match json::string(value) {
+            Some(name) if is_main => self.add_main(&name),
+            Some(name) => self.add(&name),
+            None => self.is_open |= is_main || value.get() != "null",
+        };
+        if json::each_item(json::bytes(value), &mut add).is_none() {
+            add(value);
+        }
+    }
+
+    fn add_main(&mut self, name: &str) {
+        self.has_main = true;
+        self.add(name);
+    }
+
+    fn add(&mut self, name: &str) {
+        let is_name = (1..=LONGEST_NAME).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_graphic() && byte != b',');
+        if is_name && self.names.len() < MOST_MODELS {
+            self.names.insert(name.strip_prefix("models/").unwrap_or(name).to_owned());
+        } else {
+            self.is_open = true;
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.names.is_empty() && !self.is_open
+    }
+
+    /// `needs_main` is false where an earlier request has chosen the model.
+    pub(super) fn operations(self, effect: Effect, needs_main: bool) -> Vec<Operation> {
+        let is_open = self.is_open || needs_main && !self.has_main;
+        let open = is_open.then(|| Operation { effect, ..any_model(doubt("it does not name every model that it could run")) });
+        let named = |name: String| Operation { may_be: other_names(&name), ..Operation::named(NameKind::Model, name, effect) };
+        self.names.into_iter().map(named).chain(open).collect()
+    }
+}
+
+pub(super) fn any_model(doubt: Halt) -> Operation {
+    Operation::unclear(doubt, [Subject::Named(NameKind::Model, None)])
+}
+
+/// The operations in one message of a WebSocket. `needs_main` says whether each call there names its own model.
+pub(crate) fn in_message(message: &[u8], needs_main: bool) -> Vec<Operation> {
+    let mut models = Models::default();
+    let Some([kind]) = json::members(message, ["type"]).filter(|_| models.add_json(message).is_some()) else {
+        return vec![any_model(doubt("a message is not a JSON object with each key once"))];
+    };
+    let is_call = kind.is_some_and(|kind| json::string(kind).is_none_or(|kind| kind.trim().eq_ignore_ascii_case("response.create")));
+    models.operations(Effect::Write, needs_main && is_call)
+}
+
+/// Vendors take one model under several names: with a maker, a region or an ARN before it, and a variant after it.
+fn other_names(name: &str) -> Vec<Subject> {
+    let is_opaque_arn = name.starts_with("arn:") && !name.contains(":foundation-model/") && !name.contains(":inference-profile/");
+    if is_opaque_arn || name.contains("@preset/") || name.to_ascii_lowercase().starts_with("openrouter/") {
+        return vec![Subject::Named(NameKind::Model, None)];
+    }
+    let starts = [0].into_iter().chain(name.match_indices(['/', '.']).map(|(index, _)| index + 1)).take(8);
+    let names = starts.flat_map(|start| [&name[start..], name[start..].split([':', '@']).next().unwrap_or_default()]);
+    let others: BTreeSet<_> = names.filter(|other| *other != name).collect();
+    others.into_iter().map(|other| Subject::Named(NameKind::Model, Some(other.to_owned()))).collect()
+}
