@@ -12,7 +12,7 @@ use time::OffsetDateTime;
 
 use crate::credentials::{Credential, KeyRequest, Keyring, MasterKey, SpaceCredentials, Token, Unlocked};
 use crate::mask::{Mask, Masker};
-use crate::model::{Secret, Target};
+use crate::model::{Name, Secret, Target};
 use crate::policy::{self, Content, Grant, KeyId, Permit, RequestView, ServiceKey, TeamKeys};
 use crate::services::{self, Kind};
 use crate::settings::Settings;
@@ -52,8 +52,13 @@ impl World {
     /// Decides on a request, and puts the key on it. `None` if it is refused, or gets no key.
     pub(crate) fn add_key(&self, target: &Target, request: &mut Parts, body: Option<&mut Bytes>) -> Option<Permit> {
         let content = body.as_deref().map_or(Content::Unread, |body| Content::Whole(body));
-        let intent =
-            policy::read(&self.grant, vendors::rules_of, &self.space, &RequestView::new(target, request, content));
+        let intent = policy::read(
+            &self.grant,
+            vendors::rules_of,
+            &Name::built_in("dev"),
+            &self.space,
+            &RequestView::new(target, request, content),
+        );
         let permit = policy::decide(&self.grant, intent.ok()?).ok()?;
         let (path, upstream) = (request.uri.path(), &self.upstream);
         let unlocking =

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use super::{
-    Grant, Halt, Hazard, Intent, Reason, Refusal, ServerName, ServiceKey,
-    intent::{GitRequest, Handling},
+    Grant, Halt, Hazard, Intent, Reason, Refusal, Ruling, ServerName, ServiceKey,
+    access::{self, Governing},
+    git::GitRequest,
+    intent::{Handling, TokenScope},
 };
 use crate::{
     model::{Endpoint, Host, INTERNAL_HOST},
@@ -17,6 +19,7 @@ pub(super) struct Verdict {
     pub(super) key: Option<ServiceKey>,
     /// `network.allow` would refuse the request, but is not enforced.
     pub(super) is_off_unenforced_allowlist: bool,
+    pub(super) ruling: Option<Ruling>,
 }
 
 pub(super) fn evaluate(grant: &Grant, intent: &Intent) -> Result<Verdict, Halt> {
@@ -37,7 +40,29 @@ pub(super) fn evaluate(grant: &Grant, intent: &Intent) -> Result<Verdict, Halt> 
     if let Some(name) = &intent.server_name {
         check_server_name(grant, &intent.endpoint, name)?;
     }
-    Ok(Verdict { key: key.cloned(), is_off_unenforced_allowlist })
+    let ruling = match &intent.request {
+        Some(request) => access::check(request, governing(grant, intent, key), grant.rules.at(&intent.endpoint))?,
+        None => None,
+    };
+    Ok(Verdict { key: key.cloned(), is_off_unenforced_allowlist, ruling })
+}
+
+/// The access entry of the service whose key the request gets.
+pub(super) fn governing<'a>(
+    grant: &'a Grant,
+    intent: &'a Intent,
+    key: Option<&'a ServiceKey>,
+) -> Option<Governing<'a>> {
+    let (key, entry) = key.and_then(|key| Some((key, grant.rules.of_service(&key.service)?)))?;
+    // A token that was minted before the list changed no longer holds a request to it.
+    let token_holds = key.options.narrows_tokens
+        && match &intent.token_scope {
+            TokenScope::Undecided => true,
+            TokenScope::Whole => false,
+            TokenScope::Only(repositories) => repositories.iter().all(|repository| grant.lists(Some(repository))),
+        };
+    let listed = (entry.keeps_to_listed() && !token_holds).then_some(&grant.repositories[..]);
+    Some(Governing { entry, service: &key.service, git: intent.git.as_ref(), in_messages: &intent.in_messages, listed })
 }
 
 /// The team's key that goes on the request, if any does.
@@ -57,7 +82,16 @@ fn choose_key<'a>(grant: &'a Grant, intent: &Intent) -> Result<Option<&'a Servic
         }
         Handling::AddGitToken(_, _, request) => {
             let token = grant.repository_key.as_ref().filter(|_| intent.can_take_key);
-            Ok(token.filter(|token| is_listed_read(grant, request) || grant.grants(token)))
+            // Outside `repositories = "listed"`, a read goes on without the token, so that public clones work.
+            let is_in_scope = |token: &ServiceKey| {
+                let is_allowed = |ruled: &Arc<_>| {
+                    access::check(ruled, governing(grant, intent, Some(token)), [].into_iter()).is_ok()
+                };
+                !request.is_read
+                    || !grant.keeps_to_listed(token)
+                    || !token.options.narrows_tokens && intent.request.as_ref().is_some_and(is_allowed)
+            };
+            Ok(token.filter(|token| is_listed_read(grant, request) || grant.grants(token) && is_in_scope(token)))
         }
         Handling::Tunnel | Handling::OtherProtocol | Handling::Forward(_) | Handling::AnswerInternally => Ok(None),
     }
@@ -97,6 +131,12 @@ pub(super) fn check_network(grant: &Grant, intent: &Intent, gets_key: bool) -> R
 fn check_server_name(grant: &Grant, endpoint: &Endpoint, name: &ServerName) -> Result<(), Refusal> {
     let has_allowlist = grant.network.allow.is_some() && grant.network.enforce;
     let (is_allowed, what) = match name {
+        ServerName::Named(host) if grant.has_rules_at(&Endpoint { host: host.clone(), port: endpoint.port }) => {
+            (false, format!("asks for {host}"))
+        }
+        ServerName::Unknown if grant.rules.has_hosts() => {
+            (false, "asks for a server that the gateway cannot make out".to_owned())
+        }
         _ if !has_allowlist && !grant.refuses_own_keys() => return Ok(()),
         ServerName::Named(host) if *host == endpoint.host => return Ok(()),
         ServerName::Named(host) => {

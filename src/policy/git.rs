@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use http::{Method, header::AUTHORIZATION};
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{Halt, Refusal, RequestView, intent::GitRequest, path};
+use super::{Halt, Refusal, RequestView, path};
 use crate::{
     model::Repository,
     services::{KeySlot, Service},
@@ -13,6 +13,17 @@ use crate::{
 
 /// git-lfs asks for 100 objects at a time, which takes 10 KiB.
 const LARGEST_LFS_BATCH: usize = 1 << 20;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct GitRequest {
+    /// The repository's path on its host, without `.git`.
+    pub(super) path: String,
+    /// Set on GitHub, whose repositories a version can list.
+    pub(super) repository: Option<Repository>,
+    /// What follows the repository in the URL, such as `info/refs`.
+    pub(super) endpoint: String,
+    pub(super) is_read: bool,
+}
 
 pub(super) struct GitCall<'a> {
     pub(super) service: &'a Arc<Service>,

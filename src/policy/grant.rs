@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Reason, Refusal, ServiceKey, TeamKeys};
+use super::{Reason, Refusal, ServiceKey, TeamKeys, access::Rules};
 use crate::{
     model::{Endpoint, Host, INTERNAL_HOST, Invalid, Repository, Target},
     services::{Kind, Service, catalogue},
@@ -22,6 +22,7 @@ pub(crate) struct Grant {
     pub(super) repository_key: Option<ServiceKey>,
     pub(super) safe: bool,
     pub(super) network: Network,
+    pub(super) rules: Rules,
     /// Why the version could not be read, in which case every request is refused.
     pub(crate) unreadable: Option<String>,
 }
@@ -44,12 +45,14 @@ impl Grant {
         let is_connected = |service: &Arc<Service>| {
             granted.iter().map(|key| &key.service).chain(&withheld).any(|other| Arc::ptr_eq(other, service))
         };
+        let repository_key = reachable().find(|key| key.service.git.is_some() && key.service.is_built_in()).cloned();
         Self {
+            rules: Rules::compile(&settings.access, granted.iter().chain(&repository_key).map(|key| &key.service)),
             unconnected: catalogue().iter().filter(|service| !is_connected(service)).cloned().collect(),
             granted,
             withheld,
             repositories: settings.repositories.iter().map(|checkout| checkout.name.clone()).collect(),
-            repository_key: reachable().find(|key| key.service.git.is_some() && key.service.is_built_in()).cloned(),
+            repository_key,
             safe,
             network: settings.network.clone(),
             unreadable: None,
@@ -101,7 +104,7 @@ impl Grant {
         let is_there = |service: &Arc<Service>| {
             service.has_endpoint(endpoint) || endpoint.port == 80 && service.has_host(&endpoint.host)
         };
-        if endpoint.host.is(INTERNAL_HOST) {
+        if endpoint.host.is(INTERNAL_HOST) || self.has_rules_at(endpoint) {
             return true;
         }
         // A service can be connected after the version that passes its host through was saved.
@@ -116,12 +119,22 @@ impl Grant {
         [80, 443].contains(&endpoint.port)
             || endpoint.host.is(INTERNAL_HOST)
             || self.looks_for_own_keys_at(&endpoint.host)
+            || self.has_rules_at(endpoint)
             || self.connected().any(|service| service.has_endpoint(endpoint))
     }
 
     /// Whether it matters which site a connection reaches.
     pub(crate) fn restricts_hosts(&self) -> bool {
-        self.network.allow.is_some() || self.refuses_own_keys()
+        self.network.allow.is_some() || self.refuses_own_keys() || self.rules.has_hosts()
+    }
+
+    pub(super) fn has_rules_at(&self, endpoint: &Endpoint) -> bool {
+        self.rules.at(endpoint).next().is_some()
+    }
+
+    /// Whether the key is only for the repositories that the version lists.
+    pub(super) fn keeps_to_listed(&self, key: &ServiceKey) -> bool {
+        self.rules.of_service(&key.service).is_some_and(|entry| entry.keeps_to_listed())
     }
 
     fn keyed(&self) -> impl Iterator<Item = &Arc<Service>> {

@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
-use super::Halt;
+use super::{
+    Hazard,
+    access::{Operation, RuledRequest},
+    git::GitRequest,
+};
 use crate::{
     model::{Endpoint, Host, Repository},
     services::{KeySlot, Service},
@@ -15,6 +19,12 @@ pub(crate) struct Intent {
     pub(super) hazards: Vec<Hazard>,
     /// Set for a git request that the team's token could go on.
     pub(super) git: Option<GitRequest>,
+    /// What access rules judge. A tunnel has none.
+    pub(super) request: Option<Arc<RuledRequest>>,
+    /// The operations that a WebSocket's messages have shown.
+    pub(super) in_messages: Vec<Operation>,
+    /// The repositories that the request's token was minted for, once it has been permitted.
+    pub(super) token_scope: TokenScope,
     /// Whether the request shows the service a credential that is not a placeholder.
     pub(super) has_own_key: bool,
     /// What a tunnel has asked its server for, where that is not plainly the endpoint's host.
@@ -48,26 +58,12 @@ pub(super) enum Handling {
     AnswerInternally,
 }
 
-/// Something in the request that keeps the team's key off it, unless the operator allows that.
-#[derive(Clone, Debug)]
-pub(crate) enum Hazard {
-    /// A call that hands out a real credential, by its name in `minting.toml`.
-    Mint(String),
-    /// The request could be any of these minting calls, and `halt` says why that is unknown.
-    MayMint { calls: Vec<String>, halt: Halt },
-    /// No grant can allow the request as it stands.
-    Unsupported(Halt),
-}
-
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct GitRequest {
-    /// The repository's path on its host, without `.git`.
-    pub(super) path: String,
-    /// Set on GitHub, whose repositories a version can list.
-    pub(super) repository: Option<Repository>,
-    /// What follows the repository in the URL, such as `info/refs`.
-    pub(super) endpoint: String,
-    pub(super) is_read: bool,
+pub(super) enum TokenScope {
+    Undecided,
+    /// Whatever the team's credential reaches.
+    Whole,
+    Only(Vec<Repository>),
 }
 
 /// The site that a tunnel asks for. One server may answer for many, as a CDN does.
@@ -87,6 +83,9 @@ impl Intent {
             handling,
             hazards: Vec::new(),
             git: None,
+            request: None,
+            in_messages: Vec::new(),
+            token_scope: TokenScope::Undecided,
             has_own_key: false,
             is_for_service: false,
             server_name: None,

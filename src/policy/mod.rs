@@ -1,11 +1,13 @@
 //! The decision on a request, in two steps: [`read`] turns it into an [`Intent`], and [`decide`] turns that and a
 //! [`Grant`] into a [`Permit`] or a [`Refusal`]. No I/O, no secrets.
 
+pub(crate) mod access;
 mod evaluate;
 pub(crate) mod form;
 mod git;
 mod grant;
 mod graphql;
+mod hazard;
 mod intent;
 pub(crate) mod json;
 pub(crate) mod minting;
@@ -25,11 +27,12 @@ mod vendor_rules;
 mod view;
 
 pub(crate) use grant::Grant;
-pub(crate) use intent::{Hazard, Intent, ServerName};
+pub(crate) use hazard::Hazard;
+pub(crate) use intent::{Intent, ServerName};
 pub(crate) use permit::{Permit, decide};
 pub(crate) use presented::PlaceholderOwner;
 pub(crate) use read::read;
-pub(crate) use refusal::{Halt, Reason, Refusal};
+pub(crate) use refusal::{Halt, Reason, Refusal, Ruling};
 pub(crate) use team_keys::{KeyId, KeyOptions, ServiceKey, TeamKeys};
 pub(crate) use vendor_rules::{KeyVisitor, RulesOf, VendorRules};
 pub(crate) use view::{Content, ReadWithBody, RequestView};

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::{
-    Grant, Halt, Intent, Reason, Refusal, ServerName, ServiceKey,
-    evaluate::{Verdict, check_network, evaluate, no_git_token, now_inspected},
-    intent::Handling,
+    Grant, Halt, Intent, Reason, Refusal, Ruling, ServerName, ServiceKey,
+    access::Operation,
+    evaluate::{Verdict, check_network, evaluate, governing, no_git_token, now_inspected},
+    intent::{Handling, TokenScope},
 };
 use crate::{
     model::Repository,
@@ -27,6 +28,8 @@ pub(crate) struct Permit {
 pub(crate) fn decide(grant: &Grant, mut intent: Intent) -> Result<Permit, Halt> {
     let verdict = evaluate(grant, &intent)?;
     intent.can_take_key = verdict.key.is_some();
+    let is_narrowed = verdict.key.as_ref().is_some_and(|key| key.options.narrows_tokens && grant.keeps_to_listed(key));
+    intent.token_scope = if is_narrowed { TokenScope::Only(grant.repositories.clone()) } else { TokenScope::Whole };
     let (mut may_only_read, mut no_token) = (false, None);
     if let Handling::AddGitToken(service, _, request) = &intent.handling {
         may_only_read = verdict.key.as_ref().is_some_and(|key| !grant.grants(key));
@@ -69,6 +72,43 @@ impl Permit {
     /// This permit, with the name that its tunnel has since asked for. The caller must check the result again.
     pub(crate) fn with_server_name(&self, name: ServerName) -> Self {
         Self { intent: Intent { server_name: Some(name), ..self.intent.clone() }, ..self.clone() }
+    }
+
+    /// This permit, with the operations of a WebSocket's next message. The caller must check the result again.
+    pub(crate) fn with_operations(&self, mut operations: Vec<Operation>) -> Self {
+        const MOST_KEPT: usize = 64;
+        let is_new = |old: &&Operation| !operations.iter().any(|new| new.subject == old.subject);
+        let earlier: Vec<_> = self.intent.in_messages.iter().filter(is_new).take(MOST_KEPT).cloned().collect();
+        operations.extend(earlier);
+        Self { intent: Intent { in_messages: operations, ..self.intent.clone() }, ..self.clone() }
+    }
+
+    /// Whether the reply could list MCP tools that rules would refuse.
+    pub(crate) fn may_list_tools(&self, grant: &Grant) -> bool {
+        let governing = governing(grant, &self.intent, self.verdict.key.as_ref());
+        governing
+            .zip(self.intent.request.as_ref())
+            .is_some_and(|(governing, request)| governing.may_list_tools(request))
+    }
+
+    /// Whether a list of tools in the reply should show this one.
+    pub(crate) fn shows_tool(&self, grant: &Grant, name: &str) -> bool {
+        let governing = governing(grant, &self.intent, self.verdict.key.as_ref());
+        governing
+            .zip(self.intent.request.as_ref())
+            .is_none_or(|(governing, request)| governing.could_call(request, name))
+    }
+
+    pub(crate) fn ruling(&self) -> Option<&Ruling> {
+        self.verdict.ruling.as_ref()
+    }
+
+    /// The only repositories that a minted token may reach.
+    pub(crate) fn only_repositories(&self) -> Option<&[Repository]> {
+        match &self.intent.token_scope {
+            TokenScope::Only(repositories) => Some(repositories),
+            TokenScope::Undecided | TokenScope::Whole => None,
+        }
     }
 
     /// The key to add, and where it goes.
@@ -173,6 +213,13 @@ impl Permit {
             }
             (Handling::AnswerInternally, None) => "the gateway answers it, for this space alone".into(),
             (_, None) => "no key applies, so the request goes on unchanged".into(),
+        };
+        let reason = match self.ruling() {
+            Some(Ruling { operation, rule: Some(rule), .. }) => {
+                format!("{reason}. The rule `{rule}` allows {operation}")
+            }
+            Some(Ruling { operation, .. }) => format!("{reason}. The default of its access entry allows {operation}"),
+            None => reason,
         };
         if self.verdict.is_off_unenforced_allowlist {
             return reason + ". network.allow would refuse it, but is not enforced";

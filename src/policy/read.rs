@@ -8,7 +8,9 @@ use http::{
 };
 
 use super::{
-    Grant, Halt, Intent, PlaceholderOwner, ReadWithBody, Reason, Refusal, RequestView, RulesOf, git,
+    Content, Grant, Halt, Intent, PlaceholderOwner, Reason, Refusal, RequestView, RulesOf,
+    access::RuledRequest,
+    git,
     intent::Handling,
     minting,
     own_key::OwnKeySearch,
@@ -16,13 +18,14 @@ use super::{
     presented::{Placeholder, find_placeholder},
 };
 use crate::{
-    model::INTERNAL_HOST,
+    model::{INTERNAL_HOST, Name},
     services::{KeyFields, Service, catalogue, is_under},
 };
 
 pub(crate) fn read(
     grant: &Grant,
     rules_of: RulesOf,
+    space: &Name,
     owner: &impl PlaceholderOwner,
     view: &RequestView<'_>,
 ) -> Result<Intent, Halt> {
@@ -56,7 +59,7 @@ pub(crate) fn read(
             Handling::SwapPlaceholder(service.clone(), slots)
         }
         (None, Some(call)) if git::takes_token(view) => {
-            check_path_headers(view)?;
+            view.check_path_headers()?;
             git = Some(call.request.clone());
             Handling::AddGitToken(call.service.clone(), vec![call.token_slot], call.request)
         }
@@ -74,26 +77,33 @@ pub(crate) fn read(
             .filter(|service| !OwnKeySearch { services: &[service], rules_of, owner }.finds_one(view, &fields)),
         _ => None,
     };
-    Ok(Intent {
+    let mut intent = Intent {
         hazards,
         git,
         has_own_key,
         keyless_read_of,
         is_for_service: !on_host.is_empty(),
         ..Intent::new(endpoint, handling)
-    })
+    };
+    let mut request = RuledRequest::of(space, rules_of, view);
+    let governed = intent.service().filter(|service| grant.rules.of_service(service).is_some());
+    if !matches!(view.content, Content::Unread) && (governed.is_some() || grant.rules.at(endpoint).next().is_some()) {
+        request.read_body(governed, intent.git.as_ref(), view);
+    }
+    intent.request = Some(request.into());
+    Ok(intent)
 }
 
 /// Only a bare read counts, because a body or a login could take data to an account of the space's own.
 fn keyless_read_of(view: &RequestView<'_>) -> Option<&'static Arc<Service>> {
     let service = catalogue().iter().find(|service| service.has_keyless_read(view.target, view.path, view.query))?;
-    (!view.headers.contains_key(COOKIE) && !sends_data(view) && check_path_headers(view).is_ok()).then_some(service)
+    (!view.headers.contains_key(COOKIE) && !sends_data(view) && view.check_path_headers().is_ok()).then_some(service)
 }
 
 fn sends_data(view: &RequestView<'_>) -> bool {
     !view.method.is_safe()
         || view.headers.contains_key(UPGRADE)
-        || view.extensions.get::<ReadWithBody>().is_some()
+        || view.is_read_with_body
         || minting::certain_method(view).is_none()
 }
 
@@ -127,22 +137,10 @@ fn check_swappable(placeholder: &Placeholder<'_>, view: &RequestView<'_>) -> Res
             return Err(Refusal::ambiguous_path());
         }
     }
-    check_path_headers(view)?;
+    view.check_path_headers()?;
     placeholder.check_count()?;
     if view.method == Method::TRACE {
         return Err(Refusal::new(Reason::NotGranted, "TRACE would echo the real key. Use another method"));
     }
     Ok(())
-}
-
-/// Refuses `X-Original-URL` and its kin, however they are punctuated.
-fn check_path_headers(view: &RequestView<'_>) -> Result<(), Refusal> {
-    let gives_path = |name: &str| {
-        ["url", "uri", "path"].iter().any(|end| name.ends_with(end))
-            && ["original", "rewrite", "override", "forwarded"].iter().any(|word| name.contains(word))
-    };
-    let Some(name) = view.headers.keys().find(|name| gives_path(name.as_str())) else { return Ok(()) };
-    let why =
-        format!("some servers take the path from {name}, and the gateway judges the one in the URL. Leave it out");
-    Err(Refusal::new(Reason::AmbiguousPath, why))
 }

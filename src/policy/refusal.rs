@@ -1,6 +1,10 @@
 //! Why a request is refused, as a public code and in words.
 
+use std::sync::Arc;
+
 use http::StatusCode;
+
+use crate::services::RefusalForm;
 
 /// The public code of a refusal, as `Proxy-Status` and the audit log carry it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +19,7 @@ pub(crate) enum Reason {
     HostNotAllowed,
     PrivateAddress,
     MintsCredential,
+    RuleRefused,
     LimitExceeded,
     HostMismatch,
     AmbiguousPath,
@@ -38,6 +43,7 @@ impl Reason {
             Self::HostNotAllowed => "host_not_allowed",
             Self::PrivateAddress => "private_address",
             Self::MintsCredential => "mints_credential",
+            Self::RuleRefused => "rule_refused",
             Self::LimitExceeded => "limit_exceeded",
             Self::HostMismatch => "host_mismatch",
             Self::AmbiguousPath => "ambiguous_path",
@@ -69,11 +75,29 @@ pub(crate) struct Refusal {
     pub(crate) error_type: &'static str,
     /// The cause and then the remedy, without the final full stop.
     pub(crate) message: String,
+    pub(crate) ruling: Option<Box<Ruling>>,
+}
+
+/// What access rules made of a request.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Ruling {
+    /// In a rule's words.
+    pub(crate) operation: String,
+    /// `None` where the entry's default decided.
+    pub(crate) rule: Option<Arc<str>>,
+    /// The form that a refusal must take for this client, and the position of the refused operation.
+    pub(crate) form: Option<(RefusalForm, usize)>,
 }
 
 impl Refusal {
     pub(crate) fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, status: reason.usual_status(), error_type: "http_request_denied", message: message.into() }
+        Self {
+            reason,
+            status: reason.usual_status(),
+            error_type: "http_request_denied",
+            message: message.into(),
+            ruling: None,
+        }
     }
 
     pub(crate) fn with_status(self, status: StatusCode) -> Self {
@@ -87,7 +111,7 @@ impl Refusal {
     }
 
     pub(crate) fn ambiguous_path() -> Self {
-        let why = "the path decides which key applies here, and the server could read it differently. \
+        let why = "the path decides what is allowed here, and the server could read it differently. \
                    Write it without `.`, `..` or empty segments and without needless escapes";
         Self::new(Reason::AmbiguousPath, why)
     }

@@ -27,7 +27,8 @@ fn decision(own_keys: OwnKeys, name: &str, text: &str) -> Result<Permit, Reason>
     let head = request(method, &format!("https://{url}"), &headers);
     let target = Target::of_url(&head.uri).unwrap();
     let view = RequestView::new(&target, &head, Content::Whole(body.as_bytes()));
-    let decided = read(&grant, vendors::rules_of, &SPACE, &view).and_then(|intent| decide(&grant, intent));
+    let decided = read(&grant, vendors::rules_of, &crate::model::Name::built_in("dev"), &SPACE, &view)
+        .and_then(|intent| decide(&grant, intent));
     decided.map_err(|halt| halt.into_refusal().reason)
 }
 
@@ -113,7 +114,7 @@ const MINTING: &[(&str, &str)] = &[
     ("aws", "POST ssm.amazonaws.com/\nSIGNED ssm\nx-amzn-target: <a.GetAccessToken>"),
     (
         "aws",
-        "POST ssm.amazonaws.com/\nSIGNED ssm\n\n{\"Target\": [1], \"Hazard\": \"a#Get\\u0041ccessToken\", \"Hazard\": \"b\"}",
+        "POST ssm.amazonaws.com/\nSIGNED ssm\n\n{\"Target\": [1], \"Operation\": \"a#Get\\u0041ccessToken\", \"Operation\": \"b\"}",
     ),
     ("aws", "POST sts.amazonaws.com/\nSIGNED sts\n\nAction=GetCallerIdentity;<Action>=<AssumeRole>"),
     ("aws", "POST sts.amazonaws.com/<service/sts/operation/AssumeRole>\nSIGNED sts"),

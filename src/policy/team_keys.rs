@@ -51,6 +51,8 @@ impl ServiceKey {
 pub(crate) struct KeyOptions {
     /// The names of the minting calls that are let through.
     pub(crate) allow_minting: Vec<String>,
+    /// Whether the credential mints tokens that can be held to some repositories.
+    pub(crate) narrows_tokens: bool,
     /// What a space's clients need beside the placeholder, such as a region.
     pub(crate) variables: Vec<(&'static str, String)>,
 }

@@ -105,7 +105,13 @@ pub(super) fn request(method: &str, url: &str, headers: &[(&str, &str)]) -> Part
 
 fn ask(grant: &Grant, request: &Parts) -> Result<Permit, Refusal> {
     let target = Target::of_url(&request.uri).unwrap();
-    let intent = read(grant, vendors::rules_of, &SPACE, &RequestView::new(&target, request, Content::Whole(&[])));
+    let intent = read(
+        grant,
+        vendors::rules_of,
+        &crate::model::Name::built_in("dev"),
+        &SPACE,
+        &RequestView::new(&target, request, Content::Whole(&[])),
+    );
     intent.and_then(|intent| decide(grant, intent)).map_err(Halt::into_refusal)
 }
 
@@ -349,8 +355,13 @@ fn an_open_minting_call_loses_its_permit_with_allow_minting() {
         let request =
             request("POST", url, &[("authorization", &format!("Bearer {}", SPACE.placeholder(&service(name))))]);
         let target = Target::of_url(&request.uri).unwrap();
-        let intent =
-            read(&everything, vendors::rules_of, &SPACE, &RequestView::new(&target, &request, Content::Unread));
+        let intent = read(
+            &everything,
+            vendors::rules_of,
+            &crate::model::Name::built_in("dev"),
+            &SPACE,
+            &RequestView::new(&target, &request, Content::Unread),
+        );
         let permit = decide(&everything, intent.unwrap()).unwrap();
         assert_eq!(permit.recheck(&everything), Ok(()));
         assert_eq!(permit.recheck(&grant(&["oauth"])).unwrap_err().reason, reason);

@@ -1,6 +1,13 @@
 //! The seam through which policy reads what only one vendor's requests have.
 
-use super::{Hazard, RequestView, minting};
+use super::{
+    Hazard, RequestView,
+    access::{
+        RequestLine,
+        operations::{Located, Operations, Scope},
+    },
+    minting,
+};
 use crate::services::{KeyFields, KeySlot, Service};
 
 /// A callback that gets each credential found, and a function that says where in the request it is.
@@ -31,5 +38,19 @@ pub(crate) trait VendorRules: Sync {
     /// What could keep the key off a request that has the service's placeholder.
     fn hazards(&self, service: &Service, view: &RequestView<'_>) -> Vec<Hazard> {
         minting::hazards(service, view)
+    }
+
+    /// The method and path that access rules see.
+    fn request_line<'a>(&self, view: &RequestView<'a>) -> RequestLine<'a> {
+        RequestLine::of(view)
+    }
+
+    /// The operations that access rules judge, in any request but git's.
+    fn operations(&self, request: &Located<'_>) -> Operations {
+        request.operations(|_| false)
+    }
+
+    fn scope(&self, _: &Located<'_>) -> Scope {
+        Scope::Other
     }
 }

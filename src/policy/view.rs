@@ -4,6 +4,7 @@ use http::{
     HeaderMap, Method, StatusCode,
     header::{CONTENT_ENCODING, CONTENT_TYPE},
     request::Parts,
+    uri::PathAndQuery,
 };
 
 use super::{Halt, Reason, Refusal};
@@ -12,11 +13,12 @@ use crate::{model::Target, services::KeyFields};
 pub(crate) struct RequestView<'a> {
     pub(crate) method: &'a Method,
     pub(crate) target: &'a Target,
+    pub(super) url: Option<&'a PathAndQuery>,
     pub(crate) path: &'a str,
     pub(crate) query: Option<&'a str>,
     pub(crate) headers: &'a HeaderMap,
     pub(crate) content: Content<'a>,
-    pub(super) extensions: &'a http::Extensions,
+    pub(crate) is_read_with_body: bool,
 }
 
 /// Marks a GET or the like that has a body. By the time policy sees the request, no header need say so.
@@ -28,6 +30,8 @@ pub(crate) struct ReadWithBody;
 pub(crate) enum Content<'a> {
     Unread,
     Whole(&'a [u8]),
+    /// The start of a push, as far as it is judged.
+    Start(&'a [u8]),
     /// The body exceeds this limit, in bytes.
     TooLarge(usize),
 }
@@ -35,7 +39,17 @@ pub(crate) enum Content<'a> {
 impl<'a> RequestView<'a> {
     pub(crate) fn new(target: &'a Target, request: &'a Parts, content: Content<'a>) -> Self {
         let Parts { method, uri, headers, extensions, .. } = request;
-        Self { method, target, path: uri.path(), query: uri.query(), headers, content, extensions }
+        let is_read_with_body = extensions.get::<ReadWithBody>().is_some();
+        Self {
+            method,
+            target,
+            url: uri.path_and_query(),
+            path: uri.path(),
+            query: uri.query(),
+            headers,
+            content,
+            is_read_with_body,
+        }
     }
 
     pub(crate) fn key_fields(&self) -> KeyFields<'a> {
@@ -54,10 +68,23 @@ impl<'a> RequestView<'a> {
         matches!(&*self.media_type(), "application/json" | "application/vnd.git-lfs+json")
     }
 
+    /// Refuses `X-Original-URL` and its kin, however they are punctuated.
+    pub(super) fn check_path_headers(&self) -> Result<(), Refusal> {
+        let gives_path = |name: &str| {
+            ["url", "uri", "path"].iter().any(|end| name.ends_with(end))
+                && ["original", "rewrite", "override", "forwarded"].iter().any(|word| name.contains(word))
+        };
+        let Some(name) = self.headers.keys().find(|name| gives_path(name.as_str())) else { return Ok(()) };
+        let why =
+            format!("some servers take the path from {name}, and the gateway judges the one in the URL. Leave it out");
+        Err(Refusal::new(Reason::AmbiguousPath, why))
+    }
+
     pub(crate) fn body(&self) -> Result<&'a [u8], Halt> {
         match self.content {
             Content::Unread => Err(Halt::NeedsContent),
             Content::Whole(body) => Ok(body),
+            Content::Start(_) => Err(Refusal::unreadable_body().into()),
             Content::TooLarge(limit) => {
                 let why = format!(
                     "the gateway must read this request whole, and it is over {limit} bytes. \

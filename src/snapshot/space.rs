@@ -50,7 +50,7 @@ impl Space {
     /// Decides on one of its requests, under the version that it runs.
     pub(crate) fn decide(&self, request: &RequestView<'_>) -> Result<Permit, Halt> {
         let grant = &self.version.grant;
-        policy::decide(grant, policy::read(grant, vendors::rules_of, self, request)?)
+        policy::decide(grant, policy::read(grant, vendors::rules_of, &self.identity.name, self, request)?)
     }
 
     pub(crate) fn has_address(&self, peer: IpAddr) -> bool {

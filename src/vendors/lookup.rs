@@ -9,6 +9,7 @@ use super::{
     github::Github,
     google::{Gemini, Gmail},
     own::Own,
+    slack::Slack,
 };
 use crate::{
     credentials::CredentialSource,
@@ -33,6 +34,7 @@ pub(crate) fn of(service: &Service) -> &'static dyn Vendor {
         "gemini" => &Gemini,
         "github" => &Github,
         "gmail" => &Gmail,
+        "slack" => &Slack,
         _ => &Ordinary,
     }
 }
@@ -46,7 +48,7 @@ pub(crate) fn read_entry(
     service: &Service,
     mut entry: KeyEntry,
 ) -> Result<(Arc<dyn CredentialSource>, KeyOptions), Invalid> {
-    let mut options = KeyOptions { allow_minting: entry.minting_calls(service)?, variables: Vec::new() };
+    let mut options = KeyOptions { allow_minting: entry.minting_calls(service)?, ..KeyOptions::default() };
     let source = of(service).take_source(&mut entry, &mut options)?;
     if let Some(name) = entry.left_over() {
         return Err(Invalid::at(&[name], format!("this does not go with {}'s other keys; remove it", service.name)));

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    matchable::why_it_cannot_match, operation::{Effect, Operation, Subject},
+    matchable::why_it_cannot_match,
+    operation::{Effect, Operation, Subject},
     paths::{CertainPath, CertainSegments, PossiblePaths, PossibleSegments},
 };
 use crate::{
@@ -92,13 +93,15 @@ impl Rules {
 impl Entry {
     fn compile(governed: Governed, written: &AccessEntry, service: Option<&Service>) -> Self {
         let mut limiting = written.deny.iter().chain(&written.ask);
-        let lost_rule = limiting.find_map(|rule| Some(format!("`{rule}` can no longer match: {}", why_it_cannot_match(rule, service)?)));
-        let [deny, ask, allow] = [(&written.deny, true), (&written.ask, true), (&written.allow, false)].map(|(rules, refuses)| {
-            let mut compiled: Vec<_> = rules.iter().flat_map(|rule| expand(rule, service, refuses)).collect();
-            // Which rule a refusal names must not depend on the order either.
-            compiled.sort_by(|a, b| a.words.cmp(&b.words));
-            compiled
-        });
+        let lost_rule = limiting
+            .find_map(|rule| Some(format!("`{rule}` can no longer match: {}", why_it_cannot_match(rule, service)?)));
+        let [deny, ask, allow] =
+            [(&written.deny, true), (&written.ask, true), (&written.allow, false)].map(|(rules, refuses)| {
+                let mut compiled: Vec<_> = rules.iter().flat_map(|rule| expand(rule, service, refuses)).collect();
+                // Which rule a refusal names must not depend on the order either.
+                compiled.sort_by(|a, b| a.words.cmp(&b.words));
+                compiled
+            });
         Self { governed, written: written.clone(), deny, ask, allow, lost_rule }
     }
 
@@ -123,11 +126,20 @@ impl Entry {
     }
 
     /// The first rule that certainly allows the operation, among those that `counts` picks.
-    pub(super) fn allowing(&self, operation: &Operation, context: &Context<'_>, counts: impl Fn(&Compiled) -> bool) -> Option<&Compiled> {
+    pub(super) fn allowing(
+        &self,
+        operation: &Operation,
+        context: &Context<'_>,
+        counts: impl Fn(&Compiled) -> bool,
+    ) -> Option<&Compiled> {
         // What only prepares an operation is allowed also if a person could allow the operation itself.
         let is_preamble = matches!(operation.subject, Subject::BeforePush { .. } | Subject::BeforeModel);
         let asked = self.ask.iter().filter(|rule| is_preamble && !matches!(rule.selector, Selector::Route { .. }));
-        let inner = if let Subject::Inner(line) = &operation.subject { Some((&*line.method, CertainPath::of(line))) } else { None };
+        let inner = if let Subject::Inner(line) = &operation.subject {
+            Some((&*line.method, CertainPath::of(line)))
+        } else {
+            None
+        };
         let (method, path) = inner.as_ref().map_or((context.method, context.certain), |(method, path)| (method, path));
         let target = Certain::of(&operation.subject, context);
         self.allow.iter().chain(asked).find(|rule| {
@@ -152,7 +164,8 @@ impl Compiled {
 }
 
 fn expand(rule: &Rule, service: Option<&Service>, refuses: bool) -> Vec<Compiled> {
-    let compiled = |one: &Rule, reviews| Compiled { words: rule.words.clone(), selector: one.selector.clone(), reviews };
+    let compiled =
+        |one: &Rule, reviews| Compiled { words: rule.words.clone(), selector: one.selector.clone(), reviews };
     let (Selector::Bundle(name), Some(service)) = (&rule.selector, service) else { return vec![compiled(rule, None)] };
     let Some(bundle) = service.conventions.bundles.get(name) else { return Vec::new() };
     let plain = bundle.rules.iter().chain(bundle.also_refuses.iter().filter(|_| refuses));
@@ -210,9 +223,11 @@ impl<'a> Possible<'a> {
         Some(match subject {
             Subject::Inner(line) => Self::Route(PossiblePaths::of(Some(&line.method), &line.path, context.aliases)),
             Subject::Below { method, path } => Self::Route(PossiblePaths::below(*method, path)),
-            Subject::Ref { change, repository, name } => {
-                Self::Ref(*change, PossibleSegments::of_name(repository.as_deref()), PossibleSegments::of_name(name.as_deref()))
-            }
+            Subject::Ref { change, repository, name } => Self::Ref(
+                *change,
+                PossibleSegments::of_name(repository.as_deref()),
+                PossibleSegments::of_name(name.as_deref()),
+            ),
             Subject::Named(kind, name) => Self::Named(*kind, name.as_deref()),
             Subject::Request | Subject::BeforePush { .. } | Subject::BeforeModel => return None,
         })
@@ -239,7 +254,8 @@ fn first_possible<'a>(rules: &'a [Compiled], operation: &Operation, context: &Co
     let subjects = [&operation.subject].into_iter().chain(&operation.may_be);
     let targets: Vec<_> = subjects.filter_map(|subject| Possible::of(subject, context)).collect();
     rules.iter().find(|rule| {
-        (context.possible.may_be(&rule.selector, context.space) || targets.iter().any(|target| target.may_be(&rule.selector, context.space)))
+        (context.possible.may_be(&rule.selector, context.space)
+            || targets.iter().any(|target| target.may_be(&rule.selector, context.space)))
             && (rule.reviews != Some(Reviews::Approving) || operation.may_approve)
     })
 }
@@ -247,4 +263,3 @@ fn first_possible<'a>(rules: &'a [Compiled], operation: &Operation, context: &Co
 pub(super) fn fits_name(glob: &Glob, name: &str, space: &str, ignores_case: bool) -> bool {
     glob.parts().iter().all(|part| fits_part(part, name, space, ignores_case))
 }
-

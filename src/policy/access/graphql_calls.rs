@@ -33,7 +33,9 @@ pub(super) fn calls(view: &RequestView<'_>) -> Result<Vec<Call>, Halt> {
         return Ok(vec![in_url(query).ok_or_else(unusual)??]);
     }
     let body = legible_body(view)?;
-    let has_call = |text: &[u8]| form::pairs(text).any(|(name, _)| KEYS.iter().any(|key| form::is_same_name(&name, key)) || name.contains("id"));
+    let has_call = |text: &[u8]| {
+        form::pairs(text).any(|(name, _)| KEYS.iter().any(|key| form::is_same_name(&name, key)) || name.contains("id"))
+    };
     let label = view.media_type();
     if view.method != Method::POST || has_call(query.as_bytes()) {
         return Err(unusual());
@@ -75,7 +77,8 @@ fn in_json(item: &[u8]) -> Option<Result<Call, Halt>> {
 fn in_url(query: &str) -> Option<Result<Call, Halt>> {
     let mut values = HashMap::new();
     for (key, value) in form_urlencoded::parse(query.as_bytes()) {
-        if !KEYS[..3].contains(&&*key) || values.insert(key, value.into_owned()).is_some() || query.contains([';', '?']) {
+        if !KEYS[..3].contains(&&*key) || values.insert(key, value.into_owned()).is_some() || query.contains([';', '?'])
+        {
             return None;
         }
     }

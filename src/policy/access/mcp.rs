@@ -12,12 +12,25 @@ use crate::{
 const MOST_MESSAGES: usize = 100;
 const LONGEST_NAME: usize = 256;
 const HANDSHAKE: [&str; 9] = [
-    "initialize", "server/discover", "ping", "logging/setLevel", "subscriptions/listen", "tools/list", "prompts/list",
-    "resources/list", "resources/templates/list",
+    "initialize",
+    "server/discover",
+    "ping",
+    "logging/setLevel",
+    "subscriptions/listen",
+    "tools/list",
+    "prompts/list",
+    "resources/list",
+    "resources/templates/list",
 ];
 const READING: [&str; 8] = [
-    "resources/read", "resources/subscribe", "resources/unsubscribe", "prompts/get", "completion/complete", "tasks/get",
-    "tasks/result", "tasks/list",
+    "resources/read",
+    "resources/subscribe",
+    "resources/unsubscribe",
+    "prompts/get",
+    "completion/complete",
+    "tasks/get",
+    "tasks/result",
+    "tasks/list",
 ];
 
 #[derive(Default)]
@@ -45,7 +58,8 @@ fn messages(view: &RequestView<'_>) -> Result<McpRequest, Halt> {
     let unusual = || doubt("it is not JSON-RPC, labelled as JSON and with each key once");
     let body = legible_body(view)?;
     let mut items = Vec::new();
-    let is_batch = json::each_item(body, |item| items.extend((items.len() <= MOST_MESSAGES).then(|| json::bytes(item)))).is_some();
+    let is_batch =
+        json::each_item(body, |item| items.extend((items.len() <= MOST_MESSAGES).then(|| json::bytes(item)))).is_some();
     if !is_batch {
         items = vec![body];
     }
@@ -63,14 +77,18 @@ fn messages(view: &RequestView<'_>) -> Result<McpRequest, Halt> {
         let method = json::string(method).ok_or_else(unusual)?;
         ids.extend(id.map(|id| id.get().to_owned()).filter(|id| id.len() <= LONGEST_NAME));
         request.may_list_tools |= method == "tools/list";
-        let tool = || json::string(json::members(json::bytes(params?), ["name"])?[0]?).filter(|name| name.len() <= LONGEST_NAME);
+        let tool = || {
+            json::string(json::members(json::bytes(params?), ["name"])?[0]?).filter(|name| name.len() <= LONGEST_NAME)
+        };
         let operation = match method.as_str() {
             _ if !repeats(view, "mcp-method", &method) => any_tool(doubt("its Mcp-Method differs from its body")),
             "tools/call" => match tool() {
                 Some(name) if repeats(view, "mcp-name", &name) => Operation::named(NameKind::Tool, name, Effect::Write),
                 _ => any_tool(doubt("it does not name exactly one tool")),
             },
-            known if HANDSHAKE.contains(&known) || is_notification(known) => Operation::new(Subject::Request, Effect::Handshake),
+            known if HANDSHAKE.contains(&known) || is_notification(known) => {
+                Operation::new(Subject::Request, Effect::Handshake)
+            }
             known if READING.contains(&known) => Operation::of_request(true),
             "tasks/cancel" | "tasks/update" => Operation::of_request(false),
             _ => any_tool(doubt("its method is not one of MCP's")),
@@ -82,7 +100,9 @@ fn messages(view: &RequestView<'_>) -> Result<McpRequest, Halt> {
 }
 
 fn is_notification(method: &str) -> bool {
-    method.strip_prefix("notifications/").is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_alphabetic() || b"/_".contains(&byte)))
+    method
+        .strip_prefix("notifications/")
+        .is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_alphabetic() || b"/_".contains(&byte)))
 }
 
 /// Whether a header, if it is there, says what the body does. A server may go by either.

@@ -18,6 +18,7 @@ mod ruled_request;
 #[cfg(test)]
 mod tests;
 
+pub(super) use check::{Governing, check};
 pub(crate) use entry::Rules;
 pub(crate) use matchable::why_it_cannot_match;
 pub(crate) use mcp::without_tools;
@@ -25,4 +26,3 @@ pub(crate) use operation::{Effect, Operation, RequestLine, Subject};
 pub(crate) use paths::{CertainPath, PossiblePaths};
 pub(crate) use push::{CommandsEnd, is_push};
 pub(super) use ruled_request::RuledRequest;
-pub(super) use check::{Governing, check};

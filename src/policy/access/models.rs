@@ -17,7 +17,17 @@ const MOST_MODELS: usize = 32;
 const LONGEST_NAME: usize = 300;
 /// The members that can name further models. A prompt's own content is never searched.
 const HOLDERS: [&str; 12] = [
-    "tools", "fallbacks", "plugins", "requests", "params", "parameters", "session", "response", "setup", "audio", "input_audio_transcription",
+    "tools",
+    "fallbacks",
+    "plugins",
+    "requests",
+    "params",
+    "parameters",
+    "session",
+    "response",
+    "setup",
+    "audio",
+    "input_audio_transcription",
     "transcription",
 ];
 const DEEPEST_HOLDER: usize = 6;
@@ -35,7 +45,8 @@ impl Models {
     /// What the URL names.
     pub(crate) fn in_url(view: &RequestView<'_>) -> Self {
         let mut models = Self::default();
-        let mut segments = view.path.split('/').skip_while(|segment| !matches!(*segment, "model" | "models" | "tunedModels"));
+        let mut segments =
+            view.path.split('/').skip_while(|segment| !matches!(*segment, "model" | "models" | "tunedModels"));
         if let (Some(collection), Some(name)) = (segments.next(), segments.next()) {
             let name = percent_decode_str(name).decode_utf8_lossy();
             match (collection, name.rsplit_once(':')) {
@@ -56,13 +67,17 @@ impl Models {
 
     pub(super) fn in_request(view: &RequestView<'_>) -> Result<Self, Halt> {
         let (mut models, body) = (Self::in_url(view), legible_body(view)?);
+        // Bedrock's own models take bodies of any kind.
+        let may_be_other_than_json = models.has_main && !body.trim_ascii_start().starts_with(b"{");
         if view.media_type() == "multipart/form-data" {
-            KeyPlace::Form("model".to_owned()).visit(&KeyFields { body, ..view.key_fields() }, |name, _| models.add_main(name));
-        } else if models.add_json(body).is_none() && !models.has_main {
+            KeyPlace::Form("model".to_owned())
+                .visit(&KeyFields { body, ..view.key_fields() }, |name, _| models.add_main(name));
+        } else if models.add_json(body).is_none() && !may_be_other_than_json {
             return Err(doubt("its body is not a JSON object"));
         } else if !view.is_labelled_json() {
             // A server may take the label's word that this is a form.
-            models.is_open |= form::pairs(body).any(|(key, value)| !value.is_empty() && form::is_same_name(&key, "model"));
+            models.is_open |=
+                form::pairs(body).any(|(key, value)| !value.is_empty() && form::is_same_name(&key, "model"));
         }
         Ok(models)
     }
@@ -82,7 +97,9 @@ impl Models {
                 let is_main = is_main && matches!(key, "requests" | "params" | "setup");
                 self.is_open |= depth == DEEPEST_HOLDER;
                 if depth < DEEPEST_HOLDER && self.add_members(json::bytes(value), depth + 1, is_main).is_none() {
-                    json::each_item(json::bytes(value), |item| _ = self.add_members(json::bytes(item), depth + 1, is_main));
+                    json::each_item(json::bytes(value), |item| {
+                        _ = self.add_members(json::bytes(item), depth + 1, is_main)
+                    });
                 }
             }
         })
@@ -105,7 +122,8 @@ impl Models {
     }
 
     fn add(&mut self, name: &str) {
-        let is_name = (1..=LONGEST_NAME).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_graphic() && byte != b',');
+        let is_name = (1..=LONGEST_NAME).contains(&name.len())
+            && name.bytes().all(|byte| byte.is_ascii_graphic() && byte != b',');
         if is_name && self.names.len() < MOST_MODELS {
             self.names.insert(name.strip_prefix("models/").unwrap_or(name).to_owned());
         } else {
@@ -120,8 +138,10 @@ impl Models {
     /// `needs_main` is false where an earlier request has chosen the model.
     pub(super) fn operations(self, effect: Effect, needs_main: bool) -> Vec<Operation> {
         let is_open = self.is_open || needs_main && !self.has_main;
-        let open = is_open.then(|| Operation { effect, ..any_model(doubt("it does not name every model that it could run")) });
-        let named = |name: String| Operation { may_be: other_names(&name), ..Operation::named(NameKind::Model, name, effect) };
+        let open =
+            is_open.then(|| Operation { effect, ..any_model(doubt("it does not name every model that it could run")) });
+        let named =
+            |name: String| Operation { may_be: other_names(&name), ..Operation::named(NameKind::Model, name, effect) };
         self.names.into_iter().map(named).chain(open).collect()
     }
 }
@@ -136,13 +156,15 @@ pub(crate) fn in_message(message: &[u8], needs_main: bool) -> Vec<Operation> {
     let Some([kind]) = json::members(message, ["type"]).filter(|_| models.add_json(message).is_some()) else {
         return vec![any_model(doubt("a message is not a JSON object with each key once"))];
     };
-    let is_call = kind.is_some_and(|kind| json::string(kind).is_none_or(|kind| kind.trim().eq_ignore_ascii_case("response.create")));
+    let is_call = kind
+        .is_some_and(|kind| json::string(kind).is_none_or(|kind| kind.trim().eq_ignore_ascii_case("response.create")));
     models.operations(Effect::Write, needs_main && is_call)
 }
 
 /// Vendors take one model under several names: with a maker, a region or an ARN before it, and a variant after it.
 fn other_names(name: &str) -> Vec<Subject> {
-    let is_opaque_arn = name.starts_with("arn:") && !name.contains(":foundation-model/") && !name.contains(":inference-profile/");
+    let is_opaque_arn =
+        name.starts_with("arn:") && !name.contains(":foundation-model/") && !name.contains(":inference-profile/");
     if is_opaque_arn || name.contains("@preset/") || name.to_ascii_lowercase().starts_with("openrouter/") {
         return vec![Subject::Named(NameKind::Model, None)];
     }

@@ -39,11 +39,20 @@ pub(crate) enum Subject {
     /// Another request that this one carries, as a batch does.
     Inner(RequestLine<'static>),
     /// Any request at or below a path.
-    Below { method: Option<&'static str>, path: String },
-    Ref { change: RefChange, repository: Option<String>, name: Option<String> },
+    Below {
+        method: Option<&'static str>,
+        path: String,
+    },
+    Ref {
+        change: RefChange,
+        repository: Option<String>,
+        name: Option<String>,
+    },
     Named(NameKind, Option<String>),
     /// What comes before a push, and names no ref. Any push rule for the repository allows it.
-    BeforePush { repository: String },
+    BeforePush {
+        repository: String,
+    },
     /// A WebSocket whose messages will name their models. Any model rule allows it.
     BeforeModel,
 }
@@ -111,7 +120,11 @@ impl Operation {
 
 impl Subject {
     pub(crate) fn any_ref(repository: Option<&str>) -> impl Iterator<Item = Self> {
-        RefChange::ALL.iter().map(move |&change| Self::Ref { change, repository: repository.map(str::to_owned), name: None })
+        RefChange::ALL.iter().map(move |&change| Self::Ref {
+            change,
+            repository: repository.map(str::to_owned),
+            name: None,
+        })
     }
 
     pub(crate) fn any_request() -> Self {
@@ -127,7 +140,9 @@ pub(crate) fn doubt(why: &str) -> Halt {
 /// The body, if rules can take it at its word.
 pub(crate) fn legible_body<'a>(view: &RequestView<'a>) -> Result<&'a [u8], Halt> {
     view.text().map_err(|halt| match halt {
-        Halt::Refused(refusal) if refusal.reason == Reason::BadRequest => doubt("its body is compressed, or not in UTF-8"),
+        Halt::Refused(refusal) if refusal.reason == Reason::BadRequest => {
+            doubt("its body is compressed, or not in UTF-8")
+        }
         other => other,
     })
 }
@@ -137,5 +152,9 @@ fn shown(mut words: String) -> String {
         words.truncate(words.floor_char_boundary(LONGEST_WORDS));
         words.push('…');
     }
-    if words.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic()) { words } else { printable(&words).replace(['\n', '\t'], " ") }
+    if words.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic()) {
+        words
+    } else {
+        printable(&words).replace(['\n', '\t'], " ")
+    }
 }

@@ -41,7 +41,8 @@ impl<'a> CertainPath<'a> {
             return Self { method: &line.method, split_first: segments, decoded_first: None };
         }
         let decoded = || written().map(|segment| percent_decode_str(segment).decode_utf8_lossy());
-        let split_again = decoded().flat_map(|text| text.split('/').map(|part| Cow::from(part.to_owned())).collect::<Vec<_>>());
+        let split_again =
+            decoded().flat_map(|text| text.split('/').map(|part| Cow::from(part.to_owned())).collect::<Vec<_>>());
         let decoded_first = (!line.splits_first).then(|| CertainSegments::of(split_again, &line.caseless));
         let mut split_first = CertainSegments::of(decoded(), &line.caseless);
         if path::may_climb(&line.path) {
@@ -59,10 +60,15 @@ impl<'a> CertainPath<'a> {
     }
 
     pub(super) fn is_with(&self, method: &str, selector: &Selector, space: &str) -> bool {
-        let Selector::Route { method: wanted, path: PathGlob { split_first, decoded_first } } = selector else { return false };
+        let Selector::Route { method: wanted, path: PathGlob { split_first, decoded_first } } = selector else {
+            return false;
+        };
         self.split_first.fit(split_first, space)
             && wanted.is_none_or(|wanted| wanted == method || wanted == "GET" && method == "HEAD")
-            && self.decoded_first.as_ref().is_none_or(|other| other.fit(decoded_first.as_deref().unwrap_or(split_first), space))
+            && self
+                .decoded_first
+                .as_ref()
+                .is_none_or(|other| other.fit(decoded_first.as_deref().unwrap_or(split_first), space))
     }
 
     /// The first segments, if every server reads them alike.
@@ -105,7 +111,9 @@ impl<'a> CertainSegments<'a> {
         // `DELETE /bucket/**` must not allow deleting the bucket itself, so the `**` has to take a segment.
         let needed = usize::from(glob.is_below() && self.rest != Rest::AtLeastOneSegment);
         let Some(count) = self.segments.len().checked_sub(needed) else { return false };
-        glob.matches(&self.segments[..count], |part, (segment, is_caseless)| fits_part(part, segment, space, *is_caseless))
+        glob.matches(&self.segments[..count], |part, (segment, is_caseless)| {
+            fits_part(part, segment, space, *is_caseless)
+        })
     }
 }
 
@@ -126,7 +134,8 @@ pub(super) struct PossibleSegments<'a> {
 
 impl<'a> PossiblePaths<'a> {
     pub(crate) fn of(method: Option<&'a str>, path: &'a str, aliases: &'a [[String; 2]]) -> Self {
-        let known = |segments: Vec<_>| PossibleSegments { segments: segments.into_iter().map(Some).collect(), goes_on: false };
+        let known =
+            |segments: Vec<_>| PossibleSegments { segments: segments.into_iter().map(Some).collect(), goes_on: false };
         let mut readings: Vec<_> = Readings::of(path).0.into_iter().map(known).collect();
         for index in 0..readings.len() {
             for [from, to] in aliases {
@@ -134,7 +143,11 @@ impl<'a> PossiblePaths<'a> {
             }
         }
         let segments = || readings.iter().flat_map(|reading| &reading.segments);
-        let set = if segments().any(Option::is_none) { SegmentSet::EVERY } else { SegmentSet::of(segments().flatten().map(|text| &**text)) };
+        let set = if segments().any(Option::is_none) {
+            SegmentSet::EVERY
+        } else {
+            SegmentSet::of(segments().flatten().map(|text| &**text))
+        };
         Self { method, readings, set }
     }
 
@@ -152,11 +165,14 @@ impl<'a> PossiblePaths<'a> {
 
     pub(crate) fn may_be(&self, selector: &Selector, space: &str) -> bool {
         let Selector::Route { method: wanted, path } = selector else { return false };
-        let may_fit = |glob: &Glob| glob.could_match(self.set) && self.readings.iter().any(|reading| reading.may_fit(glob, space));
+        let may_fit = |glob: &Glob| {
+            glob.could_match(self.set) && self.readings.iter().any(|reading| reading.may_fit(glob, space))
+        };
         let is_method = |(wanted, method): (&str, &str)| {
             wanted.eq_ignore_ascii_case(method) || wanted == "GET" && method.eq_ignore_ascii_case("HEAD")
         };
-        (may_fit(&path.split_first) || path.decoded_first.as_deref().is_some_and(may_fit)) && wanted.zip(self.method).is_none_or(is_method)
+        (may_fit(&path.split_first) || path.decoded_first.as_deref().is_some_and(may_fit))
+            && wanted.zip(self.method).is_none_or(is_method)
     }
 }
 
@@ -168,13 +184,16 @@ impl<'a> PossibleSegments<'a> {
     }
 
     pub(super) fn may_fit(&self, glob: &Glob, space: &str) -> bool {
-        let fits = |part: &str, segment: &Option<Cow<'_, str>>| segment.as_ref().is_none_or(|text| fits_part(part, text, space, true));
+        let fits = |part: &str, segment: &Option<Cow<'_, str>>| {
+            segment.as_ref().is_none_or(|text| fits_part(part, text, space, true))
+        };
         if self.goes_on { glob.matches_start(&self.segments, fits) } else { glob.matches(&self.segments, fits) }
     }
 
     fn with_start_replaced(&self, from: &str, to: &'a str) -> Option<Self> {
         let mut rest = self.segments.iter();
-        let mut is_next = |part| rest.next().and_then(Option::as_ref).is_some_and(|segment| fits_part(part, segment, "", true));
+        let mut is_next =
+            |part| rest.next().and_then(Option::as_ref).is_some_and(|segment| fits_part(part, segment, "", true));
         if !from.split('/').skip(1).all(&mut is_next) {
             return None;
         }

@@ -5,7 +5,7 @@ use http::{Method, header::CONTENT_ENCODING};
 use super::operation::{Effect, Operation, Subject, doubt};
 use crate::{
     model::{RefChange, is_ref_name},
-    policy::{Content, Halt, RequestView, intent::GitRequest},
+    policy::{Content, Halt, RequestView, git::GitRequest},
     services::RefusalForm,
 };
 
@@ -13,8 +13,15 @@ use crate::{
 const LONGEST_COMMANDS: usize = 1 << 20;
 /// GitLab acts on push options, and some merge into another branch. These are known not to.
 const HARMLESS_OPTIONS: [&str; 9] = [
-    "ci.skip", "skip-ci", "merge_request.create", "merge_request.draft", "merge_request.target", "merge_request.title",
-    "merge_request.description", "merge_request.label", "merge_request.assign",
+    "ci.skip",
+    "skip-ci",
+    "merge_request.create",
+    "merge_request.draft",
+    "merge_request.target",
+    "merge_request.title",
+    "merge_request.description",
+    "merge_request.label",
+    "merge_request.assign",
 ];
 
 /// Whether only the start of the body is needed, up to [`CommandsEnd`].
@@ -84,11 +91,16 @@ pub(super) fn operations(git: &GitRequest, view: &RequestView<'_>) -> (Vec<Opera
         (_, "git-receive-pack") => match commands(&git.path, view) {
             Ok((operations, _)) if operations.is_empty() => before_push(Effect::Read),
             Ok((operations, form)) => return (operations, Some(form)),
-            Err(halt) => return (vec![Operation::unclear(halt, Subject::any_ref(Some(&git.path)))], Some(RefusalForm::GitError)),
+            Err(halt) => {
+                return (vec![Operation::unclear(halt, Subject::any_ref(Some(&git.path)))], Some(RefusalForm::GitError));
+            }
         },
         (&Method::POST | &Method::PUT, endpoint) if endpoint.starts_with("info/lfs/objects/") => {
             // Only its body tells a download from an upload.
-            Operation { doubt: matches!(view.content, Content::Unread).then_some(Halt::NeedsContent), ..before_push(Effect::Write) }
+            Operation {
+                doubt: matches!(view.content, Content::Unread).then_some(Halt::NeedsContent),
+                ..before_push(Effect::Write)
+            }
         }
         _ => Operation::of_request(false),
     };
@@ -96,7 +108,11 @@ pub(super) fn operations(git: &GitRequest, view: &RequestView<'_>) -> (Vec<Opera
 }
 
 fn commands(repository: &str, view: &RequestView<'_>) -> Result<(Vec<Operation>, RefusalForm), Halt> {
-    if !is_push(view) || view.method != Method::POST || view.query.is_some() || view.headers.contains_key(CONTENT_ENCODING) {
+    if !is_push(view)
+        || view.method != Method::POST
+        || view.query.is_some()
+        || view.headers.contains_key(CONTENT_ENCODING)
+    {
         return Err(doubt("it is not a push as git sends one"));
     }
     let whole = if let Content::Start(start) = view.content { start } else { view.body()? };
@@ -105,14 +121,20 @@ fn commands(repository: &str, view: &RequestView<'_>) -> Result<(Vec<Operation>,
     for line in lines_before_flush(&mut rest)?.into_iter().filter(|line| !line.starts_with(b"shallow ")) {
         has_sideband |= has_capability(line, "side-band-64k");
         has_options |= has_capability(line, "push-options");
-        let (change, name) = command(line).ok_or_else(|| doubt("the push is signed, or names a ref that git would not"))?;
+        let (change, name) =
+            command(line).ok_or_else(|| doubt("the push is signed, or names a ref that git would not"))?;
         refs.push(name.to_owned());
         let subject = Subject::Ref { change, repository: Some(repository.to_owned()), name: Some(name.to_owned()) };
         operations.push(Operation::new(subject, Effect::Write));
     }
-    let is_harmless = |option: &&[u8]| HARMLESS_OPTIONS.iter().any(|known| option.split(|byte| *byte == b'=').next() == Some(known.as_bytes()));
+    let is_harmless = |option: &&[u8]| {
+        HARMLESS_OPTIONS.iter().any(|known| option.split(|byte| *byte == b'=').next() == Some(known.as_bytes()))
+    };
     if has_options && !lines_before_flush(&mut rest)?.iter().all(is_harmless) {
-        operations.push(Operation::unclear(doubt("one of its push options could move another ref"), Subject::any_ref(Some(repository))));
+        operations.push(Operation::unclear(
+            doubt("one of its push options could move another ref"),
+            Subject::any_ref(Some(repository)),
+        ));
     }
     Ok((operations, RefusalForm::PushReport { refs, has_sideband }))
 }
@@ -123,7 +145,9 @@ fn lines_before_flush<'a>(rest: &mut &'a [u8]) -> Result<Vec<&'a [u8]>, Halt> {
         match next_packet(rest) {
             Packet::Line(line) => lines.push(line),
             Packet::Flush => return Ok(lines),
-            Packet::Incomplete | Packet::Malformed => return Err(doubt("its list of refs is malformed, or over 1 MiB")),
+            Packet::Incomplete | Packet::Malformed => {
+                return Err(doubt("its list of refs is malformed, or over 1 MiB"));
+            }
         }
     }
 }

@@ -1,0 +1,101 @@
+//! What an intent keeps of its request, so that rules which come later can judge it too.
+
+use std::sync::Arc;
+
+use http::{HeaderMap, Method, uri::PathAndQuery};
+
+use super::{
+    operations::{Located, Operations, Scope},
+    overrides,
+    paths::{CertainPath, PossiblePaths},
+    push,
+};
+use crate::{
+    model::{Name, Target},
+    policy::{Content, Halt, RequestView, RulesOf, git::GitRequest},
+    services::Service,
+};
+
+#[derive(Debug)]
+pub(in crate::policy) struct RuledRequest {
+    pub(super) space: Name,
+    method: Method,
+    target: Target,
+    url: PathAndQuery,
+    headers: HeaderMap,
+    is_read_with_body: bool,
+    rules_of: RulesOf,
+    /// What the body said, if it was there when the request was read. The body itself is not kept.
+    pub(super) operations: Option<Operations>,
+    pub(super) body_names_a_method: Result<bool, Halt>,
+}
+
+impl RuledRequest {
+    pub(in crate::policy) fn of(space: &Name, rules_of: RulesOf, view: &RequestView<'_>) -> Self {
+        Self {
+            space: space.clone(),
+            method: view.method.clone(),
+            target: view.target.clone(),
+            url: view.url.cloned().unwrap_or(PathAndQuery::from_static("/")),
+            headers: view.headers.clone(),
+            is_read_with_body: view.is_read_with_body,
+            rules_of,
+            operations: None,
+            body_names_a_method: Err(Halt::NeedsContent),
+        }
+    }
+
+    /// Notes what rules need of the body. `service` is the one whose entry applies, if any does.
+    pub(in crate::policy) fn read_body(
+        &mut self,
+        service: Option<&Arc<Service>>,
+        git: Option<&GitRequest>,
+        view: &RequestView<'_>,
+    ) {
+        self.body_names_a_method =
+            if overrides::could_be_in_body(view, false) { overrides::is_in_body(view) } else { Ok(false) };
+        self.operations =
+            service.map(|service| self.locate(service, view, |located| self.operations_of(service, git, located)));
+    }
+
+    /// The request without its body.
+    pub(super) fn view(&self) -> RequestView<'_> {
+        RequestView {
+            method: &self.method,
+            target: &self.target,
+            url: Some(&self.url),
+            path: self.url.path(),
+            query: self.url.query(),
+            headers: &self.headers,
+            content: Content::Unread,
+            is_read_with_body: self.is_read_with_body,
+        }
+    }
+
+    pub(super) fn locate<T>(
+        &self,
+        service: &Service,
+        view: &RequestView<'_>,
+        then: impl FnOnce(&Located<'_>) -> T,
+    ) -> T {
+        let (conventions, line) = (&service.conventions, (self.rules_of)(service).request_line(view));
+        let possible = PossiblePaths::of(Some(&line.method), &line.path, &conventions.aliases);
+        then(&Located { view, line: &line, certain: &CertainPath::of(&line), possible: &possible, conventions })
+    }
+
+    pub(super) fn operations_of(
+        &self,
+        service: &Service,
+        git: Option<&GitRequest>,
+        request: &Located<'_>,
+    ) -> Operations {
+        match git.map(|git| push::operations(git, request.view)) {
+            Some((list, form)) => Operations { list, form, may_list_tools: false },
+            None => (self.rules_of)(service).operations(request),
+        }
+    }
+
+    pub(super) fn scope(&self, service: &Service, request: &Located<'_>) -> Scope {
+        (self.rules_of)(service).scope(request)
+    }
+}
