@@ -14,8 +14,6 @@ use crate::model::Rule;
 pub(crate) struct Conventions {
     /// What only looks, beside `GET`, `HEAD` and `OPTIONS`.
     pub(crate) reads: Vec<Rule>,
-    /// Below this path the server treats every method as `POST`.
-    pub(crate) ignores_method_under: Option<String>,
     /// Other spellings of a path's start, for `deny` and `ask`. In the second of each pair, `*` could be anything.
     pub(crate) aliases: Vec<[String; 2]>,
     pub(crate) graphql: Vec<Mount>,

@@ -8,6 +8,7 @@ mod google;
 mod lookup;
 mod oauth;
 mod own;
+mod slack;
 mod vendor;
 
 pub(crate) use entry::KeyEntry;

@@ -92,7 +92,10 @@ pub(super) fn operations(git: &GitRequest, view: &RequestView<'_>) -> (Vec<Opera
             Ok((operations, _)) if operations.is_empty() => before_push(Effect::Read),
             Ok((operations, form)) => return (operations, Some(form)),
             Err(halt) => {
-                return (vec![Operation::unclear(halt, Subject::any_ref(Some(&git.path)))], Some(RefusalForm::GitError));
+                return (
+                    vec![Operation::unclear(halt, Subject::any_ref(Some(&git.path)))],
+                    Some(RefusalForm::GitError),
+                );
             }
         },
         (&Method::POST | &Method::PUT, endpoint) if endpoint.starts_with("info/lfs/objects/") => {

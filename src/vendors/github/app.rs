@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::{rate_limit::RateLimit, subject::Subject};
 use crate::credentials::{Credential, Issued, Key, KeyRequest, NoKey, RenewalFailure, Renewing, Token, Unlocking};
-use crate::model::Secret;
+use crate::model::{Repository, Secret};
 use crate::policy::{Reason, Refusal};
 use crate::upstream::Upstream;
 
@@ -47,8 +47,8 @@ pub(super) struct GithubApp {
     rate_limit: RateLimit,
     /// Installations, by the API path that looks each one up.
     installations: Cache<String, Renewing<Option<Installation>>>,
-    /// Tokens, by installation and by the one repository that the token may read.
-    tokens: Cache<(u64, Option<String>), Renewing<Arc<Token>>>,
+    /// Tokens, by installation and by what the token is held to, as the JSON that asks for it.
+    tokens: Cache<(u64, String), Renewing<Arc<Token>>>,
 }
 
 impl Credential for GithubApp {
@@ -94,12 +94,36 @@ impl GithubApp {
             (None, Some(Subject::RepositoryId(id))) => return Err(not_installed(&format!("repository {id}"))),
             (None, _) => Installation { id: self.usual_installation(request).await?, renamed: None },
         };
-        let only = permit
-            .repository()
-            .filter(|_| permit.may_only_read())
-            .map(|repository| repository.name().to_ascii_lowercase());
-        let cell = self.tokens.get_with((installation.id, only.clone()), Renewing::default);
-        Ok(cell.get(|token| token.was_rejected(), || self.clone().mint(installation, only, upstream.clone())).await?)
+        let scope = match (permit.repository().filter(|_| permit.may_only_read()), permit.only_repositories()) {
+            (Some(repository), _) => {
+                let mut scope = holding_to(&[(repository, installation)]);
+                scope["permissions"] = json!({"contents": "read"});
+                scope
+            }
+            (None, Some(listed)) => self.scope_of_listed(listed, installation.id, upstream).await?,
+            (None, None) => json!({}),
+        };
+        let key = (installation.id, scope.to_string());
+        let cell = self.tokens.get_with_by_ref(&key, Renewing::default);
+        Ok(cell.get(|token| token.was_rejected(), || self.clone().mint(key, upstream.clone())).await?)
+    }
+
+    /// A token can name only its own installation's repositories, and with none named it would reach them all.
+    async fn scope_of_listed(
+        self: &Arc<Self>,
+        listed: &[Repository],
+        installation: u64,
+        upstream: &Arc<Upstream>,
+    ) -> Result<Value, NoKey> {
+        let mut reachable = Vec::new();
+        for repository in listed {
+            let found = self.installation(Subject::Repository(repository.clone()).lookup(), upstream).await?;
+            reachable.extend(found.filter(|found| found.id == installation).map(|found| (repository, found)));
+        }
+        if reachable.is_empty() {
+            return Err(not_installed(&"any of the repositories that this environment lists for that owner"));
+        }
+        Ok(holding_to(&reachable))
     }
 
     async fn usual_installation(self: &Arc<Self>, request: &KeyRequest<'_>) -> Result<u64, Arc<str>> {
@@ -143,18 +167,11 @@ impl GithubApp {
 
     async fn mint(
         self: Arc<Self>,
-        installation: Installation,
-        only: Option<String>,
+        (installation, scope): (u64, String),
         upstream: Arc<Upstream>,
     ) -> Issued<Arc<Token>> {
-        let scope = match (only, installation.renamed) {
-            (None, _) => json!({}),
-            (Some(name), None) => json!({"repositories": [name], "permissions": {"contents": "read"}}),
-            (Some(_), Some(id)) => json!({"repository_ids": [id], "permissions": {"contents": "read"}}),
-        };
-        let path = format!("/app/installations/{}/access_tokens", installation.id);
-        let (response::Parts { status, .. }, reply) =
-            self.call(&upstream, Method::POST, &path, scope.to_string()).await?;
+        let path = format!("/app/installations/{installation}/access_tokens");
+        let (response::Parts { status, .. }, reply) = self.call(&upstream, Method::POST, &path, scope).await?;
         let token = reply["token"].as_str().filter(|_| status.is_success()).ok_or_else(|| refused(status))?;
         let expiry = reply["expires_at"].as_str().and_then(|time| humantime::parse_rfc3339_weak(time).ok());
         let lifetime = expiry.and_then(|time| time.duration_since(SystemTime::now()).ok());
@@ -199,6 +216,15 @@ impl GithubApp {
             .map_err(|_| "the App's key cannot sign")?;
         Ok(format!("{signed}.{}", URL_SAFE_NO_PAD.encode(signature)))
     }
+}
+
+/// The part of a request for a token that holds it to these repositories. A renamed one goes by its ID.
+fn holding_to(repositories: &[(&Repository, Installation)]) -> Value {
+    let ids: Vec<_> = repositories.iter().filter_map(|(_, found)| found.renamed).collect();
+    let by_name = repositories.iter().filter(|(_, found)| found.renamed.is_none());
+    let names: Vec<_> = by_name.map(|(repository, _)| repository.name().to_ascii_lowercase()).collect();
+    let lists = [("repositories", json!(names)), ("repository_ids", json!(ids))];
+    lists.into_iter().filter(|(_, list)| *list != json!([])).collect()
 }
 
 /// The ID in a redirect for a renamed repository. The App's JWT follows no other redirect.

@@ -1,8 +1,9 @@
-//! GitHub: an App's installation tokens, and the secrets in its replies.
+//! GitHub: an App's installation tokens, what its routes do to refs, and the secrets in its replies.
 
 mod app;
+mod operations;
 mod rate_limit;
 mod subject;
 pub(crate) mod vendor;
 
-pub(super) use vendor::Github;
+pub(super) use operations::Github;

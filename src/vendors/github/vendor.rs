@@ -2,12 +2,15 @@
 
 use std::{path::Path, sync::Arc};
 
-use super::app::{GithubApp, Ids};
+use super::{
+    app::{GithubApp, Ids},
+    operations::Github,
+};
 use crate::{
     credentials::{CredentialSource, Loading},
     mask::Field,
     model::Invalid,
-    policy::{KeyOptions, RequestView, VendorRules, path::may_climb},
+    policy::{KeyOptions, RequestView, path::may_climb},
     secret_source::SecretSource,
     vendors::{
         ReplySearch, Search, Vendor,
@@ -18,16 +21,17 @@ use crate::{
 /// GitHub adds this token to a private repository's description, and it can clone.
 pub(crate) const TEMP_CLONE_TOKEN: Field = Field::new(b"\"temp_clone_token\"", b'"', b'"');
 
-pub(in crate::vendors) struct Github;
-
-impl VendorRules for Github {}
-
 impl Vendor for Github {
-    fn take_source(&self, entry: &mut KeyEntry, _: &mut KeyOptions) -> Result<Arc<dyn CredentialSource>, Invalid> {
+    fn take_source(
+        &self,
+        entry: &mut KeyEntry,
+        options: &mut KeyOptions,
+    ) -> Result<Arc<dyn CredentialSource>, Invalid> {
         let is_app = entry.key.is_none() && (entry.app_id.is_some() || entry.private_key.is_some());
         if !is_app {
             return entry.take_plain_key();
         }
+        options.narrows_tokens = true;
         let ids = Ids { app: required("app_id", &mut entry.app_id)?, installation: entry.installation_id.take() };
         Ok(Arc::new(AppSource { ids, private_key: required("private_key", &mut entry.private_key)? }))
     }
