@@ -6,7 +6,7 @@ use super::{KeyEntry, entry::secret_from_variable};
 use crate::{
     credentials::CredentialSource,
     mask::Field,
-    model::{Host, Invalid},
+    model::{Host, Invalid, Rule},
     policy::{KeyOptions, Refusal, RequestView, VendorRules},
     services::{ErrorShape, Service},
 };
@@ -25,6 +25,11 @@ pub(crate) trait Vendor: VendorRules {
 
     /// The `Authorization` that a client would send, where no key place describes it. `explain` needs one.
     fn example_authorization(&self, _placeholder: &str, _: &Host) -> Option<String> {
+        None
+    }
+
+    /// Why an access rule could never match, where only the vendor's code can tell.
+    fn why_it_cannot_match(&self, _: &Rule) -> Option<String> {
         None
     }
 

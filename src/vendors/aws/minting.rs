@@ -45,7 +45,7 @@ pub(super) fn minting_calls(service: &Service, signature: &Signature, view: &Req
 }
 
 /// Whether a header, a parameter or a JSON key of this name could choose the operation.
-fn chooses_operation(name: &str) -> bool {
+pub(super) fn chooses_operation(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let name = name.trim_matches(|c: char| !c.is_ascii_alphabetic());
     ["action", "operation", "operationname", "target"].iter().any(|ending| name.ends_with(ending))

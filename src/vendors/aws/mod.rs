@@ -1,9 +1,12 @@
 //! AWS: requests are signed again, and carry no key.
 
+mod calls;
 pub(crate) mod chunks;
 pub(crate) mod key;
 mod minting;
+mod operations;
 mod rules;
+mod s3;
 pub(crate) mod signature;
 mod source;
 mod vendor;

@@ -4,10 +4,17 @@ use http::StatusCode;
 
 use super::{
     minting::minting_calls,
+    operations,
     signature::{PAYLOAD_HASH, Signature, Version},
 };
 use crate::{
-    policy::{Hazard, KeyVisitor, Reason, Refusal, RequestView, VendorRules},
+    policy::{
+        Hazard, KeyVisitor, Reason, Refusal, RequestView, VendorRules,
+        access::{
+            RequestLine,
+            operations::{Located, Operations},
+        },
+    },
     services::{KeyFields, KeySlot, Service},
 };
 
@@ -58,6 +65,14 @@ impl VendorRules for Aws {
         view.method == http::Method::POST
             && view.query.is_none_or(|query| !query.starts_with("uploads"))
             && view.media_type().contains("multipart/")
+    }
+
+    fn request_line<'a>(&self, view: &RequestView<'a>) -> RequestLine<'a> {
+        operations::request_line(view)
+    }
+
+    fn operations(&self, request: &Located<'_>) -> Operations {
+        operations::operations(request).into()
     }
 
     fn hazards(&self, service: &Service, view: &RequestView<'_>) -> Vec<Hazard> {

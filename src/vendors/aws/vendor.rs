@@ -5,14 +5,16 @@ use std::sync::Arc;
 use http::{HeaderMap, Method, header::CONTENT_TYPE};
 
 use super::{
+    operations,
     rules::Aws,
+    s3::is_s3_host,
     signature::{Signature, Version},
     source::{self, AwsSource},
 };
 use crate::{
     credentials::CredentialSource,
     mask::Field,
-    model::{Host, Invalid},
+    model::{Host, Invalid, Rule},
     policy::{KeyOptions, RequestView},
     services::{ErrorShape, KeyFields, Service},
     vendors::{KeyEntry, ReplySearch, Search, Vendor},
@@ -39,6 +41,10 @@ impl Vendor for Aws {
         Some(format!("AWS4-HMAC-SHA256 Credential={placeholder}/{scope}"))
     }
 
+    fn why_it_cannot_match(&self, rule: &Rule) -> Option<String> {
+        operations::why_it_cannot_match(rule)
+    }
+
     fn error_shape(&self, request: &RequestView<'_>) -> Option<ErrorShape> {
         Some(error_shape(&request.key_fields()))
     }
@@ -50,19 +56,6 @@ impl Vendor for Aws {
         let on_success = if is_download { Search::Skipped } else { Search::ForKey };
         ReplySearch { on_success, on_failure: Search::ForKeyAnd(CANONICAL_REQUEST_BYTES) }
     }
-}
-
-/// The host says which service answers. The signature's scope is only the space's word.
-fn is_s3_host(host: &Host) -> bool {
-    let is_region =
-        |label: &str| !label.starts_with("s3") && label.contains('-') && label.ends_with(|c: char| c.is_ascii_digit());
-    let is_suffix = |label: &&str| is_region(label) || ["com", "cn", "eu", "amazonaws", "dualstack"].contains(label);
-    let name = host.bare();
-    let service = name.rsplit('.').find(|label| !is_suffix(label)).unwrap_or_default();
-    let is_regional = service.strip_prefix("s3-").is_some_and(is_region);
-    is_regional
-        || service.starts_with("s3express-") && !service.starts_with("s3express-control")
-        || matches!(service.trim_end_matches("-fips"), "s3" | "s3-accelerate" | "s3-accesspoint")
 }
 
 /// AWS has four forms of error, and each client parses only its own service's.
