@@ -64,6 +64,9 @@ pub(crate) struct Line<'a> {
     pub(crate) bytes_down: u64,
     pub(crate) duration_ms: u64,
     pub(crate) complete: bool,
+    /// These two are left out unless an access entry applied.
+    pub(crate) operation: Option<&'a str>,
+    pub(crate) rule: Option<&'a str>,
 }
 
 impl Line<'_> {
@@ -74,7 +77,7 @@ impl Line<'_> {
             .map_err(serde_json::Error::io)?;
         macro_rules! fields {
             ($($name:ident)*) => {
-                let Self { time: _, claimed_space: _, $($name),* } = self;
+                let Self { time: _, claimed_space: _, operation: _, rule: _, $($name),* } = self;
                 $(
                     text.extend_from_slice(concat!(",\"", stringify!($name), "\":").as_bytes());
                     serde_json::to_writer(&mut *text, $name)?;
@@ -83,9 +86,12 @@ impl Line<'_> {
         }
         fields!(request_id peer space team environment version method host port path service decision reason status
             bytes_up bytes_down duration_ms complete);
-        if let Some(name) = self.claimed_space {
-            text.extend_from_slice(b",\"claimed_space\":");
-            serde_json::to_writer(&mut *text, name)?;
+        for (key, value) in [("claimed_space", self.claimed_space), ("operation", self.operation), ("rule", self.rule)]
+        {
+            if let Some(value) = value {
+                write!(text, ",\"{key}\":").map_err(serde_json::Error::io)?;
+                serde_json::to_writer(&mut *text, value)?;
+            }
         }
         text.push(b'}');
         Ok(())

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use super::charged::declared_length;
 use crate::{
-    policy::{Content, Reason, Refusal},
+    policy::{Content, Reason, Refusal, access::CommandsEnd},
     proxy::{
         exchange::InFlight,
         limits::{Reservation, Resource},
@@ -24,34 +24,50 @@ use crate::{
 
 const LARGEST_ON_WORKER: usize = 16 << 10;
 
+#[derive(Clone, Copy, PartialEq)]
+enum Extent {
+    Whole,
+    /// As much of a push as is judged.
+    Start,
+    /// The body is over this limit.
+    TooLarge(usize),
+}
+
 /// The start of a body, or all of it. It is sent on with whatever was not read.
 pub(crate) struct Buffered {
     data: Bytes,
     trailers: Option<HeaderMap>,
     rest: Body,
-    exceeded_limit: Option<usize>,
+    extent: Extent,
     whole_bodies: Reservation,
     memory: Reservation,
 }
 
 impl Buffered {
-    /// Reads up to `limits.buffered_body`, within `limits.body_timeout`.
-    pub(crate) async fn read(in_flight: &InFlight, headers: &HeaderMap, body: Body) -> Result<Self, Refusal> {
+    /// Reads up to `limits.buffered_body`, within `limits.body_timeout`. Of a push it reads only the commands.
+    pub(crate) async fn read(
+        in_flight: &InFlight,
+        headers: &HeaderMap,
+        body: Body,
+        is_push: bool,
+    ) -> Result<Self, Refusal> {
         let limits = in_flight.limits();
         let whole_bodies = in_flight.quota().take(Resource::WholeBodies, 0, &limits)?;
         let memory = in_flight.memory().empty();
         let mut buffered =
-            Self { data: Bytes::new(), trailers: None, rest: body, exceeded_limit: None, whole_bodies, memory };
+            Self { data: Bytes::new(), trailers: None, rest: body, extent: Extent::Whole, whole_bodies, memory };
         let (limit, deadline) = (limits.buffered_body.0, limits.body_deadline());
-        if declared_length(headers).is_some_and(|length| length > limit) {
-            buffered.exceeded_limit = Some(limit);
+        if !is_push && declared_length(headers).is_some_and(|length| length > limit) {
+            buffered.extent = Extent::TooLarge(limit);
             return Ok(buffered);
         }
-        timeout(deadline, buffered.fill(limit)).await.map_err(|_| too_slow(deadline))??;
+        timeout(deadline, buffered.fill(limit, is_push.then(CommandsEnd::default)))
+            .await
+            .map_err(|_| too_slow(deadline))??;
         Ok(buffered)
     }
 
-    async fn fill(&mut self, limit: usize) -> Result<(), Refusal> {
+    async fn fill(&mut self, limit: usize, mut commands_end: Option<CommandsEnd>) -> Result<(), Refusal> {
         let mut data = BytesMut::new();
         while let Some(frame) = self.rest.frame().await {
             let frame = frame.map_err(|_| Refusal::new(Reason::BadRequest, "the request's body was cut short"))?;
@@ -63,8 +79,12 @@ impl Buffered {
                 }
                 Err(frame) => self.trailers = frame.into_trailers().ok(),
             }
+            if commands_end.as_mut().is_some_and(|end| end.is_in(&data)) {
+                self.extent = Extent::Start;
+                break;
+            }
             if data.len() > limit {
-                self.exceeded_limit = Some(limit);
+                self.extent = Extent::TooLarge(limit);
                 break;
             }
         }
@@ -74,15 +94,25 @@ impl Buffered {
 
     /// Whether parsing or hashing the body on a traffic worker would stall other spaces.
     pub(crate) fn is_slow_to_process(&self) -> bool {
-        self.exceeded_limit.is_none() && self.data.len() > LARGEST_ON_WORKER
+        !matches!(self.extent, Extent::TooLarge(_)) && self.data.len() > LARGEST_ON_WORKER
     }
 
     pub(crate) fn content(&self) -> Content<'_> {
-        self.exceeded_limit.map_or(Content::Whole(&self.data), Content::TooLarge)
+        match self.extent {
+            Extent::Whole => Content::Whole(&self.data),
+            Extent::Start => Content::Start(&self.data),
+            Extent::TooLarge(limit) => Content::TooLarge(limit),
+        }
     }
 
     pub(crate) fn whole_mut(&mut self) -> Option<&mut Bytes> {
-        self.exceeded_limit.is_none().then_some(&mut self.data)
+        (self.extent == Extent::Whole).then_some(&mut self.data)
+    }
+
+    /// Reads the rest and drops it, for as long as it keeps coming. git hears a refusal only once it has sent its pack.
+    pub(crate) async fn discard(self, patience: Duration) {
+        let Self { mut rest, .. } = self;
+        while let Ok(Some(Ok(_))) = timeout(patience, rest.frame()).await {}
     }
 }
 

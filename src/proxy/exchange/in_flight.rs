@@ -16,7 +16,7 @@ use super::{flow::Flows, record::Record};
 use crate::{
     audit::Decision,
     model::Target,
-    policy::{Content, Halt, Permit, Reason, Refusal, RequestView, ServerName},
+    policy::{Content, Halt, Permit, Reason, Refusal, RequestView, ServerName, access::Operation},
     proxy::{
         client::Caller,
         failure::upstream_failure,
@@ -131,6 +131,11 @@ impl InFlight {
         self.amend_permit(|permit| permit.with_server_name(name))
     }
 
+    /// A WebSocket's message asks for these operations, which the rules may not allow.
+    pub(crate) fn note_operations(&self, operations: Vec<Operation>) -> Result<(), Refusal> {
+        self.amend_permit(|permit| permit.with_operations(operations))
+    }
+
     fn amend_permit(&self, amend: impl FnOnce(&Permit) -> Permit) -> Result<(), Refusal> {
         if let Progress::Permitted { permit, .. } = &mut *self.progress.lock() {
             *permit = Arc::new(amend(permit));
@@ -167,9 +172,10 @@ impl InFlight {
     pub(crate) fn cut(&self, refusal: Refusal) -> bool {
         let (reason, Flows { up, down }) = (refusal.reason, &*self.flows);
         let has_ended = up.is_finished() && down.is_finished();
-        if has_ended || self.cut.set(refusal).is_err() {
+        if has_ended || self.cut.set(refusal.clone()).is_err() {
             return false;
         }
+        self.record.note_ruling(&refusal);
         self.record.note_cut(reason);
         up.discard();
         down.abort();

@@ -17,7 +17,7 @@ use crate::{
     credentials::random_hex,
     metrics::RequestLabels,
     model::{Name, Target},
-    policy::{Permit, Reason},
+    policy::{Permit, Reason, Refusal, Ruling},
     proxy::{base_url::without_base_url_token, client::ClientConnection},
     services::{ErrorShape, Service},
     snapshot::Space,
@@ -48,6 +48,8 @@ pub(crate) struct Subject {
     /// The request's path. A tunnel has none.
     pub(crate) path: Option<PathAndQuery>,
     pub(crate) permit: Option<Arc<Permit>>,
+    /// What access rules made of a refused request. An allowed one has that in its permit.
+    ruling: Option<Box<Ruling>>,
     /// The form of error that the client reads, where the request and not its host says so.
     pub(crate) error_shape: Option<ErrorShape>,
 }
@@ -120,6 +122,10 @@ impl Record {
         outcome.status = status;
     }
 
+    pub(crate) fn note_ruling(&self, refusal: &Refusal) {
+        self.subject().ruling.clone_from(&refusal.ruling);
+    }
+
     /// Notes why an exchange that was allowed ended early.
     pub(crate) fn note_cut(&self, reason: Reason) {
         self.outcome.lock().reason.get_or_insert(reason);
@@ -145,6 +151,7 @@ impl Record {
         let version = space.map(|space| &space.version);
         let path = subject.path.as_ref().map(|path| without_base_url_token(path.path()));
         let reason = reason.or_else(|| subject.permit.as_ref()?.would_be_refused_for()).map(Reason::code);
+        let ruling = subject.ruling.as_deref().or_else(|| subject.permit.as_ref()?.ruling());
         let labels = RequestLabels {
             service: service.map_or("none", |service| service.label()),
             decision: decision.word(),
@@ -176,6 +183,8 @@ impl Record {
             bytes_down,
             duration_ms: self.started.elapsed().as_millis() as u64,
             complete: self.flows.down.is_finished(),
+            operation: ruling.map(|ruling| &*ruling.operation),
+            rule: ruling.map(|ruling| ruling.rule.as_deref().unwrap_or("default")),
         });
     }
 }

@@ -7,7 +7,7 @@ use http::request::Parts;
 use super::stages::{Admitted, Permitted, Upload};
 use crate::{
     audit::Decision,
-    policy::{Content, Halt, Permit, Refusal, RequestView},
+    policy::{Content, Halt, Permit, Refusal, RequestView, access},
     proxy::{body::Buffered, exchange::InFlight},
     snapshot::Space,
     upstream::Body,
@@ -38,13 +38,19 @@ async fn decide_with_body(
 ) -> Result<(Permit, Arc<Space>, Upload), Refusal> {
     let head = Arc::new(head.clone());
     in_flight.await_body(head.clone())?;
-    let buffered = Box::new(Buffered::read(in_flight, &head.headers, body).await?);
+    let is_push = access::is_push(&RequestView::new(&in_flight.target, &head, Content::Unread));
+    let buffered = Box::new(Buffered::read(in_flight, &head.headers, body, is_push).await?);
     let (space, target, is_slow) = (in_flight.space_now()?, in_flight.target.clone(), buffered.is_slow_to_process());
-    let decide = move || {
-        let permit = space.decide(&RequestView::new(&target, &head, buffered.content())).map_err(Halt::into_refusal)?;
-        Ok((permit, space, Upload::Buffered(buffered)))
-    };
-    if is_slow { in_flight.quota().blocking.run(decide).await? } else { decide() }
+    let decide = move || (space.decide(&RequestView::new(&target, &head, buffered.content())), space, buffered);
+    match if is_slow { in_flight.quota().blocking.run(decide).await? } else { decide() } {
+        (Ok(permit), space, buffered) => Ok((permit, space, Upload::Buffered(buffered))),
+        (Err(halt), _, buffered) => {
+            if is_push {
+                buffered.discard(in_flight.limits().body_deadline()).await;
+            }
+            Err(halt.into_refusal())
+        }
+    }
 }
 
 fn note_error_shape(in_flight: &InFlight, space: &Space, permit: Option<&Permit>, view: &RequestView<'_>) {

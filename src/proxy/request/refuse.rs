@@ -15,7 +15,12 @@ pub(crate) fn respond(record: &Record, refusal: &Refusal) -> Response<Body> {
     tracing::debug!(reason = code, "refused");
     let is_challenge = refusal.status == StatusCode::PROXY_AUTHENTICATION_REQUIRED;
     let shape = if is_challenge { ErrorShape::Text } else { shape(record) };
-    let reply = shape.render(refusal.status, code, &message(record.subject().space.as_deref(), refusal));
+    let message = message(record.subject().space.as_deref(), refusal);
+    let reply = match refusal.ruling.as_ref().and_then(|ruling| ruling.form.as_ref()) {
+        Some((form, culprit)) => form.render(*culprit, code, &message),
+        None => shape.render(refusal.status, code, &message),
+    };
+    record.note_ruling(refusal);
     // hyper would send the body of a reply to HEAD over HTTP/2, where it is a protocol error.
     let body = if record.method == Method::HEAD { Bytes::new() } else { reply.body.into() };
     record.note_refusal(refusal.reason, Some(reply.status));
