@@ -110,7 +110,7 @@ fn chunks(input: &[u8]) {
     let signed = at_any_split(input, |pieces| {
         let mut signer = ChunkSigner::new(&Secret::new("k"), std::time::UNIX_EPOCH, &signature, String::new());
         let output = pieces.map(|bytes| signer.push(bytes)).collect::<Result<Vec<_>, _>>().ok()?;
-        signer.finish().ok().map(|()| output.concat())
+        signer.finish().ok().map(|_| output.concat())
     });
     assert!(signed.flatten().is_none_or(|output| output.len() + 1 == input.len()));
 }

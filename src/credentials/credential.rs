@@ -73,7 +73,7 @@ pub(crate) struct AppliedKey {
     pub(crate) body_filter: Option<Box<dyn BodyFilter>>,
 }
 
-/// Rewrites a request's body as it streams. An error is a message for the space.
+/// Rewrites a body as it streams. An error is a message for the space.
 pub(crate) trait BodyFilter: Send + Sync {
     /// Returns as much of the body as is ready by now.
     fn push(&mut self, bytes: &[u8]) -> Result<Bytes, &'static str>;
@@ -81,8 +81,8 @@ pub(crate) trait BodyFilter: Send + Sync {
     /// How many bytes the filter is holding back.
     fn pending(&self) -> usize;
 
-    /// Checks that the body may end here.
-    fn finish(&self) -> Result<(), &'static str>;
+    /// Checks that the body may end here, and returns the rest of it.
+    fn finish(&mut self) -> Result<Bytes, &'static str>;
 }
 
 impl Credential for Token {

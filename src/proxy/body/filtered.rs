@@ -1,4 +1,4 @@
-//! An upload that its key rewrites as it passes, such as one whose chunks are each signed.
+//! A body that is rewritten as it passes, such as an upload whose chunks are each signed.
 
 use std::{
     pin::Pin,
@@ -19,7 +19,7 @@ use crate::{
 
 pub(crate) fn filtered(in_flight: &Arc<InFlight>, source: Body, filter: Box<dyn BodyFilter>) -> Result<Body, Refusal> {
     let held_back = in_flight.memory().empty();
-    Ok(Filtered { in_flight: in_flight.clone(), source, filter, held_back }.boxed())
+    Ok(Filtered { in_flight: in_flight.clone(), source, filter, held_back, last: None }.boxed())
 }
 
 struct Filtered {
@@ -27,6 +27,8 @@ struct Filtered {
     source: Body,
     filter: Box<dyn BodyFilter>,
     held_back: Reservation,
+    /// Set once the source has ended, with its trailers until they are passed on.
+    last: Option<Option<Frame<Bytes>>>,
 }
 
 impl Filtered {
@@ -43,24 +45,25 @@ impl http_body::Body for Filtered {
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Aborted>>> {
         let malformed = |why| Refusal::new(Reason::BadRequest, why);
         let refusal = loop {
+            if let Some(trailers) = &mut self.last {
+                return Poll::Ready(trailers.take().map(Ok));
+            }
             let pending = self.filter.pending();
             if let Err(refusal) = self.held_back.resize(pending) {
                 break refusal;
             }
-            match ready!(Pin::new(&mut self.source).poll_frame(context)).transpose()?.map(Frame::into_data) {
-                Some(Ok(bytes)) => match self.filter.push(&bytes) {
-                    Ok(ready) if ready.is_empty() => {}
-                    Ok(ready) => match self.charge(ready) {
-                        Ok(ready) => return Poll::Ready(Some(Ok(Frame::data(ready)))),
-                        Err(refusal) => break refusal,
-                    },
-                    Err(why) => break malformed(why),
-                },
-                Some(Err(trailers)) => return Poll::Ready(Some(Ok(trailers))),
-                None => match self.filter.finish() {
-                    Ok(()) => return Poll::Ready(None),
-                    Err(why) => break malformed(why),
-                },
+            let ready = match ready!(Pin::new(&mut self.source).poll_frame(context)).transpose()?.map(Frame::into_data)
+            {
+                Some(Ok(bytes)) => self.filter.push(&bytes),
+                end => {
+                    self.last = Some(end.and_then(Result::err));
+                    self.filter.finish()
+                }
+            };
+            match ready.map_err(malformed).and_then(|ready| self.charge(ready)) {
+                Ok(ready) if ready.is_empty() => {}
+                Ok(ready) => return Poll::Ready(Some(Ok(Frame::data(ready)))),
+                Err(refusal) => break refusal,
             }
         };
         self.in_flight.cut(refusal);

@@ -6,9 +6,11 @@ mod decode;
 mod filtered;
 mod masked;
 mod relayed;
+mod tool_lists;
 
 pub(super) use buffered::Buffered;
 pub(super) use charged::{UPLOAD_WINDOW, charge_headers, charged, memory_of_headers, size_of_headers};
 pub(super) use filtered::filtered;
 pub(super) use masked::masked;
 pub(super) use relayed::relayed;
+pub(super) use tool_lists::without_refused_tools;

@@ -50,6 +50,7 @@ pub(super) fn respond(replied: Replied) -> Result<Response<Body>, Refusal> {
     let mut body = body::relayed(&in_flight, Direction::Down);
     if let KeyUse::Added(applied, search) = key {
         body = body::masked(&in_flight, applied.mask, search, &mut head, body)?;
+        body = body::without_refused_tools(&in_flight, permit, &mut head, body)?;
     }
     let body = body::charged(&in_flight, Direction::Down, version, &head.headers, body)?;
     Ok(Response::from_parts(head, body))

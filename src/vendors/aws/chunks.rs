@@ -111,7 +111,7 @@ impl BodyFilter for ChunkSigner {
         self.pending.len()
     }
 
-    fn finish(&self) -> Result<(), &'static str> {
-        if self.pending.is_empty() && self.trailer.is_some() { Ok(()) } else { Err(MALFORMED) }
+    fn finish(&mut self) -> Result<Bytes, &'static str> {
+        if self.pending.is_empty() && self.trailer.is_some() { Ok(Bytes::new()) } else { Err(MALFORMED) }
     }
 }
