@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     Grant, Halt, Intent, Reason, Refusal, Ruling, ServerName, ServiceKey,
-    access::Operation,
+    access::{ModelSocket, Operation},
     evaluate::{Verdict, check_network, evaluate, governing, no_git_token, now_inspected},
     intent::{Handling, TokenScope},
 };
@@ -97,6 +97,11 @@ impl Permit {
         governing
             .zip(self.intent.request.as_ref())
             .is_none_or(|(governing, request)| governing.could_call(request, name))
+    }
+
+    /// Set for a WebSocket whose messages call models with the team's key.
+    pub(crate) fn model_socket(&self) -> Option<ModelSocket> {
+        self.intent.request.as_ref()?.model_socket(&self.verdict.key.as_ref()?.service)
     }
 
     pub(crate) fn ruling(&self) -> Option<&Ruling> {

@@ -1,4 +1,4 @@
-//! Telling a space why its upstream gave no answer.
+//! Telling a space why it was refused, or why its upstream gave no answer.
 
 use std::io::ErrorKind;
 
@@ -7,6 +7,7 @@ use http::StatusCode;
 use crate::{
     model::Target,
     policy::{Reason, Refusal},
+    snapshot::Space,
     upstream::Failure,
 };
 
@@ -39,4 +40,13 @@ pub(super) fn upstream_failure(target: &Target, failure: &Failure) -> Refusal {
         Failure::ConnectTimeout | Failure::ResponseTimeout => refusal.with_status(StatusCode::GATEWAY_TIMEOUT),
         _ => refusal,
     }
+}
+
+/// A refusal as the space reads it.
+pub(super) fn message(space: Option<&Space>, refusal: &Refusal) -> String {
+    let Some(Space { identity, version, .. }) = space else { return format!("moatgate: {}.", refusal.message) };
+    format!(
+        "moatgate: space {} (environment {}, version {}): {}.",
+        identity.name, version.environment, version.number, refusal.message
+    )
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use http::{HeaderMap, Method, uri::PathAndQuery};
 
 use super::{
+    models::Models,
     operations::{Located, Operations, Scope},
     overrides,
     paths::{CertainPath, PossiblePaths},
@@ -15,6 +16,11 @@ use crate::{
     policy::{Content, Halt, RequestView, RulesOf, git::GitRequest},
     services::Service,
 };
+
+pub(crate) struct ModelSocket {
+    /// False where the URL names the model, as Realtime's does.
+    pub(crate) each_call_names_its_model: bool,
+}
 
 #[derive(Debug)]
 pub(in crate::policy) struct RuledRequest {
@@ -70,6 +76,13 @@ impl RuledRequest {
             content: Content::Unread,
             is_read_with_body: self.is_read_with_body,
         }
+    }
+
+    pub(in crate::policy) fn model_socket(&self, service: &Service) -> Option<ModelSocket> {
+        let view = self.view();
+        let each_call_names_its_model = Models::in_url(&view).is_empty() || view.path.contains("responses");
+        self.locate(service, &view, |request| request.is_model_socket())
+            .then_some(ModelSocket { each_call_names_its_model })
     }
 
     pub(super) fn locate<T>(

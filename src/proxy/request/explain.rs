@@ -7,11 +7,15 @@ use http::request::Parts;
 use http::{HeaderValue, Method, Request, Uri};
 use serde::{Deserialize, Serialize};
 
-use super::{add_key, refuse};
+use super::add_key;
 use crate::audit::Decision;
 use crate::model::{Invalid, Target};
 use crate::policy::{Content, Halt, Refusal, RequestView};
-use crate::proxy::{base_url::BaseUrl, failure::upstream_failure, tunnel::passthrough};
+use crate::proxy::{
+    base_url::BaseUrl,
+    failure::{message, upstream_failure},
+    tunnel::passthrough,
+};
 use crate::services::KeyPlace;
 use crate::snapshot::{Snapshot, Space};
 use crate::upstream::Failure;
@@ -78,7 +82,7 @@ pub(crate) fn explain(snapshot: &Snapshot, space: &Space, question: &Question) -
 
 fn refused(space: &Space, refusal: &Refusal, service: Option<String>) -> Explanation {
     let reason = Some(refusal.reason.code().to_owned());
-    Explanation { decision: Decision::Refused, reason, service, message: refuse::message(Some(space), refusal) }
+    Explanation { decision: Decision::Refused, reason, service, message: message(Some(space), refusal) }
 }
 
 fn add_placeholder(space: &Space, target: &Target, request: &mut Parts) -> Option<()> {

@@ -6,8 +6,8 @@ use http::{HeaderValue, Method, Response, StatusCode};
 
 use crate::policy::Refusal;
 use crate::proxy::exchange::Record;
+use crate::proxy::failure::message;
 use crate::services::{ErrorShape, catalogue};
-use crate::snapshot::Space;
 use crate::upstream::{Body, whole};
 
 pub(crate) fn respond(record: &Record, refusal: &Refusal) -> Response<Body> {
@@ -42,14 +42,6 @@ pub(crate) fn respond(record: &Record, refusal: &Refusal) -> Response<Body> {
         headers.insert(PROXY_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"moatgate\""));
     }
     response
-}
-
-pub(super) fn message(space: Option<&Space>, refusal: &Refusal) -> String {
-    let Some(Space { identity, version, .. }) = space else { return format!("moatgate: {}.", refusal.message) };
-    format!(
-        "moatgate: space {} (environment {}, version {}): {}.",
-        identity.name, version.environment, version.number, refusal.message
-    )
 }
 
 fn shape(record: &Record) -> ErrorShape {

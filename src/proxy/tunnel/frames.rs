@@ -7,6 +7,7 @@ use std::io;
 /// A longer message is passed on in fragments.
 const LARGEST_PIECE: usize = 256 << 10;
 const LONGEST_CONTROL: u64 = 125;
+pub(crate) const TEXT: u8 = 1;
 pub(crate) const CLOSE: u8 = 8;
 
 /// A control frame, a whole message, or a part of a long one.

@@ -4,23 +4,26 @@ use std::{borrow::Cow, io, sync::Arc, time::Duration};
 
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use super::{
-    frames::{CLOSE, Piece, Reader},
+    frames::{CLOSE, Piece, Reader, TEXT},
+    model_calls,
     relay::{self, Filter},
 };
 use crate::{
     credentials::{AppliedKey, Token, random_bytes},
     mask::Masker,
     policy::{Permit, PlaceholderOwner, Reason, Refusal},
-    proxy::exchange::InFlight,
+    proxy::{exchange::InFlight, failure},
     services::{Service, is_placeholder},
     vendors::{self, FrameProtocol},
 };
 
 /// A close frame's payload is at most 125 bytes, and two of them are its code.
 const LONGEST_CLOSE_REASON: usize = 123;
+const POLICY_VIOLATION: u16 = 1008;
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) async fn relay(
@@ -34,21 +37,42 @@ pub(crate) async fn relay(
     let (mut space, upstream) = (TokioIo::new(space), TokioIo::new(upstream));
     let Some(AppliedKey { mask, token, .. }) = key else { return relay::run(&in_flight, space, upstream).await };
     let mut masking = Masking { reader: Reader::default(), masker: Masker::new(mask) };
+    if let Some(socket) = permit.model_socket() {
+        let (from_space, mut to_space) = tokio::io::split(space);
+        let refused = Mutex::new(None);
+        let calls = model_calls::judged(&in_flight, from_space, socket.each_call_names_its_model, &refused);
+        relay::run_filtered(&in_flight, tokio::io::join(calls, &mut to_space), upstream, None, Some(&mut masking))
+            .await;
+        let Some(call) = refused.into_inner() else { return };
+        let event = call.event(&failure::message(in_flight.record.subject().space.as_deref(), &call.refusal));
+        return close(&in_flight, to_space, Some(event), POLICY_VIOLATION, &call.refusal).await;
+    }
     let Some(swap) = token.and_then(|token| KeySwap::for_permit(&in_flight, &permit, token)) else {
         return relay::run_filtered(&in_flight, space, upstream, None, Some(&mut masking)).await;
     };
     let mut swapping = Swapping { reader: Reader::default(), swap, refusal: None };
     relay::run_filtered(&in_flight, &mut space, upstream, Some(&mut swapping), Some(&mut masking)).await;
     if let Some(refusal) = swapping.refusal {
-        in_flight.record.note_cut(refusal.reason);
-        close(space, swapping.swap.protocol.refusal_code(), &refusal).await;
+        close(&in_flight, space, None, swapping.swap.protocol.refusal_code(), &refusal).await;
     }
 }
 
-async fn close(mut space: impl AsyncWrite + Unpin, code: u16, refusal: &Refusal) {
+/// Ends the socket with a refusal, after a last message for clients that show no close frame.
+async fn close(
+    in_flight: &InFlight,
+    mut space: impl AsyncWrite + Unpin,
+    last: Option<String>,
+    code: u16,
+    refusal: &Refusal,
+) {
+    in_flight.record.note_cut(refusal.reason);
+    in_flight.record.note_ruling(refusal);
     let reason = format!("moatgate: {}: {}", refusal.reason.code(), refusal.message);
     let reason = &reason[..reason.floor_char_boundary(LONGEST_CLOSE_REASON)];
     let mut frame = Vec::new();
+    if let Some(text) = last {
+        Piece { opcode: TEXT, is_last: true, payload: text.into() }.write(None, &mut frame);
+    }
     Piece { opcode: CLOSE, is_last: true, payload: [&code.to_be_bytes(), reason.as_bytes()].concat() }
         .write(None, &mut frame);
     let closing = async { space.write_all(&frame).await.and(space.shutdown().await) };

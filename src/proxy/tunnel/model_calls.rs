@@ -1,0 +1,123 @@
+//! The space's side of a WebSocket whose messages call AI models. Each message is judged whole before any of it is sent.
+
+use std::io;
+
+use bytes::Bytes;
+use futures_util::stream;
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio_util::io::StreamReader;
+
+use super::frames::{Piece, Reader};
+use crate::{
+    credentials::random_bytes,
+    policy::{Reason, Refusal, access::models, json},
+    proxy::{exchange::InFlight, limits::Reservation},
+};
+
+const BUFFER: usize = 8 << 10;
+const LARGEST_ON_WORKER: usize = 16 << 10;
+
+/// Why a message was not sent on, and which of the socket's calls it was.
+pub(super) struct RefusedCall {
+    pub(super) refusal: Refusal,
+    stream_id: Option<String>,
+}
+
+impl RefusedCall {
+    /// The event that OpenAI's clients take for an HTTP error.
+    pub(super) fn event(&self, message: &str) -> String {
+        let error = json!({"type": "invalid_request_error", "code": self.refusal.reason.code(), "message": message});
+        let mut event = json!({"type": "error", "status": self.refusal.status.as_u16(), "error": error});
+        if let Some(id) = &self.stream_id {
+            event["stream_id"] = json!(id);
+        }
+        event.to_string()
+    }
+}
+
+/// Reads as the frames that may go upstream. A refusal ends it with an error, and is left in `refused`.
+pub(super) fn judged<'a>(
+    in_flight: &'a InFlight,
+    space: impl AsyncRead + Unpin + 'a,
+    each_call_names_its_model: bool,
+    refused: &'a Mutex<Option<RefusedCall>>,
+) -> impl AsyncRead + 'a {
+    let memory = in_flight.memory().empty();
+    let calls = Calls {
+        in_flight,
+        space,
+        each_call_names_its_model,
+        refused,
+        reader: Reader::default(),
+        message: None,
+        memory,
+    };
+    StreamReader::new(Box::pin(stream::try_unfold(calls, async |mut calls| {
+        Ok::<_, io::Error>(calls.next().await?.map(|frames| (frames, calls)))
+    })))
+}
+
+struct Calls<'a, S> {
+    in_flight: &'a InFlight,
+    space: S,
+    each_call_names_its_model: bool,
+    refused: &'a Mutex<Option<RefusedCall>>,
+    reader: Reader,
+    message: Option<Piece>,
+    memory: Reservation,
+}
+
+impl<S: AsyncRead + Unpin> Calls<'_, S> {
+    async fn next(&mut self) -> io::Result<Option<Bytes>> {
+        let (mut input, mut pieces, mut output) = (vec![0; BUFFER], Vec::new(), Vec::new());
+        let length = self.space.read(&mut input).await?;
+        self.reader.read(&input[..length], |piece| {
+            pieces.push(piece);
+            Ok(())
+        })?;
+        for piece in pieces {
+            let whole = if piece.is_control() { Some(piece) } else { self.take_in(piece).await? };
+            if let Some(piece) = whole {
+                piece.write(Some(random_bytes()), &mut output);
+            }
+        }
+        let held = self.reader.held() + self.message.as_ref().map_or(0, |message| message.payload.len());
+        self.memory.resize(BUFFER + held + output.len()).map_err(|refusal| self.refuse(refusal, None))?;
+        Ok((length > 0).then(|| self.memory.split_off(output.len()).attach_to(output.into())))
+    }
+
+    /// Returns the message once it is whole and allowed.
+    async fn take_in(&mut self, mut piece: Piece) -> io::Result<Option<Piece>> {
+        if let Some(mut start) = self.message.take() {
+            start.payload.append(&mut piece.payload);
+            piece = Piece { is_last: piece.is_last, ..start };
+        }
+        let limit = self.in_flight.limits().buffered_body.0;
+        if piece.payload.len() > limit {
+            let why = format!(
+                "a message is over {limit} bytes. Send less; the gateway's operator can raise limits.buffered_body"
+            );
+            return Err(self.refuse(Refusal::new(Reason::LimitExceeded, why), None));
+        }
+        if !piece.is_last {
+            self.message = Some(piece);
+            return Ok(None);
+        }
+        let (needs_main, is_slow) = (self.each_call_names_its_model, piece.payload.len() > LARGEST_ON_WORKER);
+        let read = move || (models::in_message(&piece.payload, needs_main), piece);
+        let read = if is_slow { self.in_flight.quota().blocking.run(read).await } else { Ok(read()) };
+        let (operations, piece) = read.map_err(|refusal| self.refuse(refusal, None))?;
+        if !operations.is_empty() {
+            self.in_flight.note_operations(operations).map_err(|refusal| self.refuse(refusal, Some(&piece)))?;
+        }
+        Ok(Some(piece))
+    }
+
+    fn refuse(&self, refusal: Refusal, message: Option<&Piece>) -> io::Error {
+        let stream_id = message.and_then(|message| json::string(json::members(&message.payload, ["stream_id"])?[0]?));
+        *self.refused.lock() = Some(RefusedCall { refusal, stream_id });
+        io::ErrorKind::PermissionDenied.into()
+    }
+}
