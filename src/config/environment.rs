@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use super::Sources;
+use super::{Sources, check_services};
 use crate::{
     model::{Invalid, Secret, Within},
+    policy::TeamKeys,
     services::OwnServices,
     settings::{Form, Given, SecretKind, Settings},
 };
@@ -12,6 +13,7 @@ use crate::{
 pub(super) async fn load(
     mut form: Form,
     services: &OwnServices,
+    team: &TeamKeys,
     folder: &Path,
     sources: &mut Sources,
 ) -> Result<Settings, Invalid> {
@@ -39,7 +41,7 @@ pub(super) async fn load(
         sourced.extend((holds == SecretKind::Value).then(|| path[1].to_owned()));
     }
     let settings = form.into_settings(&Settings::default())?;
-    settings.integrations.check_known(services, &Default::default())?;
+    check_services(&settings, &Settings::default(), services, team)?;
     let settings = settings.prepared()?;
     match sourced.iter().find(|name| settings.variables.get(name.trim()).is_some_and(|variable| !variable.hidden)) {
         Some(name) => Err(Invalid::at(&["variables", name, "hidden"], "a value from a secret source is always hidden")),

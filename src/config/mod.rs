@@ -1,5 +1,6 @@
 //! Reads the config file and its secrets, and checks them. It changes nothing.
 
+mod access;
 mod document;
 mod environment;
 mod file;
@@ -12,6 +13,7 @@ mod sources;
 mod team;
 mod upstream;
 
+pub(crate) use access::check_services;
 pub(crate) use document::Document;
 pub(crate) use file::Space;
 pub(crate) use fixed::FixedSettings;

@@ -52,7 +52,7 @@ pub(super) async fn load(
     for (name, form) in team.environments {
         let here = ["environments", &name];
         Name::of_environment(&name).map_err(Invalid::new).within(&here)?;
-        let settings = environment::load(form, services, folder, sources).await.within(&here)?;
+        let settings = environment::load(form, services, &keys, folder, sources).await.within(&here)?;
         if let AiProfile::Named(profile) = &settings.ai_profile {
             keys.check_profile(profile).within(&["ai_profile"]).within(&here)?;
         }

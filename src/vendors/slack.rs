@@ -1,6 +1,7 @@
 //! Slack's methods take any verb, so the verb says nothing about what a call does.
 
 use super::Vendor;
+use crate::model::Rule;
 use crate::policy::{
     RequestView, VendorRules,
     access::{
@@ -12,7 +13,14 @@ use crate::policy::{
 
 pub(super) struct Slack;
 
-impl Vendor for Slack {}
+impl Vendor for Slack {
+    fn why_it_cannot_match(&self, rule: &Rule) -> Option<String> {
+        let (method, path) = rule.words.split_once(' ')?;
+        let is_never_met = path.starts_with("/api/") && !matches!(method, "POST" | "*");
+        is_never_met
+            .then(|| format!("Slack's methods take any verb, so each counts as a POST; did you mean `POST {path}`?"))
+    }
+}
 
 impl VendorRules for Slack {
     /// A call counts as the POST that the SDKs would send, so that `GET /**` allows no write.

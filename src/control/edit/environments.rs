@@ -1,6 +1,7 @@
 //! What can be done to an environment.
 
 use crate::{
+    config::check_services,
     control::{
         Draft, Rejection,
         rejection::{check_not_declared, name_is_taken},
@@ -61,7 +62,7 @@ impl Draft {
         claim(row)?;
         let old = self.settings(row, row.version).await?;
         let new = edit(&old)?;
-        new.integrations.check_known(&self.config.services, &old.integrations)?;
+        check_services(&new, &old, &self.config.services, &self.team(&row.team)?.keys)?;
         let new = new.prepared()?;
         // A profile that has since been removed must not stand in the way of other edits.
         if let AiProfile::Named(name) = &new.ai_profile
