@@ -28,6 +28,9 @@ pub(crate) struct Environment {
     pub(crate) settings: Form,
     /// Why this gateway cannot read the newest version. `settings` then shows what it grants here: nothing.
     pub(crate) unreadable: Option<String>,
+    /// In the reply to a save: where its access rules do less, or more, than they seem to.
+    #[serde(default)]
+    pub(crate) notes: Vec<String>,
     /// The newest 100.
     pub(crate) versions: Vec<Version>,
     /// The `after` for the rest of the versions.
@@ -147,6 +150,7 @@ async fn with_details(draft: &mut Draft, row: &EnvironmentRow, details: Environm
         declared: row.owner == Owner::Config,
         settings: Form::redacted(&settings),
         unreadable,
+        notes: Vec::new(),
         versions: versions.versions,
         versions_next: versions.next,
         spaces,

@@ -37,6 +37,11 @@ impl Space {
             Some([]) => lines.push("  none".into()),
             Some(patterns) => lines.extend(patterns.iter().map(|pattern| format!("  {pattern}"))),
         }
+        if !settings.access.is_empty() {
+            lines.push("\nRules. A request takes the first of deny, ask, allow and default that matches it.".into());
+            let line = |(governed, entry)| format!("  {governed}: {entry}").replace("{space}", &self.identity.name);
+            lines.extend(settings.access.iter().map(line));
+        }
         if settings.network.own_keys == OwnKeys::Refuse {
             lines.push("\nKeys other than this space's placeholders are refused.".into());
         }

@@ -1,12 +1,15 @@
 //! What a new space gets.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    model::Checkout,
+    model::{Checkout, NameKind, Selector},
+    policy::access::why_it_cannot_match,
     services::Kind,
-    settings::{AiProfile, Integrations, Network, Scope},
+    settings::{AccessEntry, AiProfile, Governed, Integrations, Level, Network, Repositories, Scope},
     snapshot::Version,
 };
 
@@ -28,6 +31,8 @@ pub(crate) struct Summary {
     pub(crate) space_key: Option<Vec<Scope>>,
     pub(crate) safe_for_third_parties: bool,
     pub(crate) network: Network,
+    #[serde(default)]
+    pub(crate) access: BTreeMap<String, AccessEntry>,
     /// Where the result differs from what the settings suggest.
     pub(crate) notes: Vec<String>,
 }
@@ -54,6 +59,7 @@ impl Version {
             space_key: settings.space_key_scopes(),
             safe_for_third_parties: settings.safe_for_third_parties,
             network: settings.network.clone(),
+            access: settings.access.iter().map(|(governed, entry)| (governed.to_string(), entry.clone())).collect(),
             notes: self.notes(profile_exists),
         }
     }
@@ -79,6 +85,42 @@ impl Version {
         }
         if !settings.repositories.is_empty() && !self.grant.reads_private_repositories() {
             notes.push("only public repositories can be cloned".to_owned());
+        }
+        notes.extend(self.access_notes());
+        notes
+    }
+
+    /// Where the access rules do less, or more, than they seem to.
+    pub(crate) fn access_notes(&self) -> Vec<String> {
+        let mut notes = Vec::new();
+        for (governed, entry) in &self.settings.access {
+            let Governed::Service(name) = governed else { continue };
+            let Some(key) = self.grant.granted().iter().find(|key| key.service.name == *name) else {
+                if &**name != "github" || !self.grant.reads_private_repositories() {
+                    notes.push(format!("{name} has access rules but is not granted, and rules grant nothing"));
+                }
+                continue;
+            };
+            for rule in entry
+                .deny
+                .iter()
+                .chain(&entry.ask)
+                .filter(|rule| why_it_cannot_match(rule, Some(&key.service)).is_some())
+            {
+                notes.push(format!("the rule `{rule}` can no longer match, so every call to {name} is refused"));
+            }
+            if entry.repositories != Some(Repositories::Listed) || key.options.narrows_tokens {
+                continue;
+            }
+            let allows_graphql = entry.allow.iter().any(|rule| {
+                matches!(rule.selector, Selector::Bundle(_) | Selector::Named(NameKind::Query | NameKind::Mutation, _))
+                    || rule.words.contains("graphql")
+            });
+            if allows_graphql {
+                notes.push("the GraphQL calls that github's rules allow reach every repository of the team's token; only a GitHub App's token can be held to the listed ones".to_owned());
+            } else if entry.default != Level::None {
+                notes.push("GraphQL, which `gh` needs, is refused, because only a GitHub App's token can be held to the listed repositories there".to_owned());
+            }
         }
         notes
     }

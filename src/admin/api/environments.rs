@@ -93,7 +93,10 @@ async fn save_environment(
 ) -> Result<Tagged, Problem> {
     let (mut change, mut row, edits) = caller.change_environment(&team, &key, &body).await?;
     change.draft.save(&mut row, |stored| overlay(stored, edits)).await?;
-    commit(change, &row).await
+    let settings = change.draft.settings(&row, row.version).await?;
+    let notes = change.draft.compile(&row, row.version, settings)?.access_notes();
+    let (tag, Json(view)) = commit(change, &row).await?;
+    Ok((tag, Json(Environment { notes, ..view })))
 }
 
 fn overlay(stored: &Settings, edits: Map<String, Value>) -> Result<Settings, Invalid> {

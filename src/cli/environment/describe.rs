@@ -8,7 +8,7 @@ use crate::{
     cli::output::{listed, table},
     describe::Summary,
     model::Checkout,
-    settings::{Applies, Difference, Edit, OwnKeys},
+    settings::{AccessEntry, Applies, Difference, Edit, OwnKeys},
 };
 
 pub(super) fn environments(environments: &[Environment]) -> String {
@@ -66,6 +66,9 @@ fn entry_text(section: &str, value: &Value) -> String {
         ("repositories", _) if value["name"].is_string() => {
             serde_json::from_value(value.clone()).as_ref().map(checkout).unwrap_or_default()
         }
+        ("access", Value::Object(_)) => {
+            serde_json::from_value::<AccessEntry>(value.clone()).map(|entry| entry.to_string()).unwrap_or_default()
+        }
         ("legacy_custom_apis", _) if value["base_url"].is_string() => value["base_url"].to_string(),
         (_, Value::Array(items)) => {
             listed(items.iter().map(|item| item.as_str().map_or_else(|| entry_text(section, item), str::to_owned)))
@@ -106,13 +109,14 @@ pub(super) fn summary(summary: &Summary) -> String {
         ),
         ("Network", hosts + own_keys),
     ];
+    let access = summary.access.iter().map(|(governed, entry)| ("Access", format!("{governed}: {entry}")));
     let notes = summary.notes.iter().map(|note| ("Note", note.clone()));
     format!(
         "A new space on {} (version {}{}) gets:\n{}",
         summary.environment,
         summary.version,
         if summary.safe_for_third_parties { ", safe for third parties" } else { "" },
-        table(None, rows.into_iter().chain(notes).map(|(label, text)| [label.to_owned(), text]))
+        table(None, rows.into_iter().chain(access).chain(notes).map(|(label, text)| [label.to_owned(), text]))
     )
 }
 
@@ -126,7 +130,8 @@ pub(super) fn saved(environment: &Environment, diff: &Diff) -> String {
         0 => String::new(),
         count => format!("\nSpaces on older versions: {count}. `moatgate environment upgrade {name}` moves them."),
     };
-    format!("saved {name} as version {version}{}{advice}", changes(diff))
+    let notes: String = environment.notes.iter().map(|note| format!("\nNote: {note}")).collect();
+    format!("saved {name} as version {version}{}{notes}{advice}", changes(diff))
 }
 
 fn changes(diff: &Diff) -> String {

@@ -1,5 +1,6 @@
 //! `moatgate environment`.
 
+mod access;
 mod describe;
 mod edits;
 
@@ -74,6 +75,21 @@ Examples:
         #[arg(long)]
         upgrade: bool,
     },
+    /// Save the next version with one service's or host's access rules changed
+    #[command(after_help = "\
+Examples:
+  moatgate environment access web stripe read
+  moatgate environment access web github read --allow 'push acme/app agents/{space}/**' --allow @pull-requests
+  moatgate environment access web registry.npmjs.org read --upgrade")]
+    Access {
+        /// The environment
+        name: String,
+        #[command(flatten)]
+        edit: access::AccessEdit,
+        /// Then move the environment's spaces to the new version
+        #[arg(long)]
+        upgrade: bool,
+    },
     /// List the versions, with who saved them and how many spaces run them
     Versions { name: String },
     /// Compare two versions
@@ -139,6 +155,10 @@ pub(super) async fn execute(Args { team, output, command }: Args, client: &Clien
             let saved = save(client, &at(&name, ""), |settings| import.apply(settings)).await?;
             report_saved(client, output, &at(&name, ""), saved, upgrade).await
         }
+        Command::Access { name, edit, upgrade } => {
+            let saved = save(client, &at(&name, ""), |settings| edit.apply(settings)).await?;
+            report_saved(client, output, &at(&name, ""), saved, upgrade).await
+        }
         Command::Versions { name } => {
             let versions: Vec<Version> = client.list(&at(&name, "/versions"), "versions").await?;
             output.show(&BTreeMap::from([("versions", &versions)]), |_| describe::versions(&versions))
@@ -193,7 +213,7 @@ async fn report_saved(
     let diff = client.get(&format!("{path}/diff?to={}", saved.version)).await?;
     if upgrade {
         client.send::<Upgraded>(Method::POST, &format!("{path}/upgrade"), json!({})).await?;
-        saved = client.get(path).await?;
+        saved = Environment { notes: saved.notes, ..client.get(path).await? };
     }
     output.show(&saved, |saved| describe::saved(saved, &diff))
 }

@@ -1,0 +1,72 @@
+//! `moatgate environment access`: one entry of the `access` setting, changed by flags.
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde_json::{Map, Value, json};
+
+use crate::{
+    model::Rule,
+    settings::{AccessEntry, AccessForm, Governed, Level, Repositories},
+};
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub(super) struct AccessEdit {
+    /// A service's name, or a host such as *.example.com
+    #[arg(value_name = "SERVICE|HOST")]
+    governed: Governed,
+    /// What is allowed where no rule matches: all, read or none
+    default: Option<Level>,
+    /// Add a rule that allows
+    #[arg(long, value_name = "RULE")]
+    allow: Vec<Rule>,
+    /// Add a rule that refuses, whatever else allows
+    #[arg(long, value_name = "RULE")]
+    deny: Vec<Rule>,
+    /// Take a rule out
+    #[arg(long, value_name = "RULE")]
+    remove: Vec<Rule>,
+    /// For github: `listed` keeps the token to the environment's repositories, `all` does not
+    #[arg(long, value_name = "WHICH")]
+    repositories: Option<Repositories>,
+    /// Take the whole entry out
+    #[arg(long, conflicts_with_all = ["default", "allow", "deny", "remove", "repositories"])]
+    clear: bool,
+}
+
+impl AccessEdit {
+    pub(super) fn apply(self, current: &Value) -> Result<Map<String, Value>> {
+        let (key, mut access) = (self.governed.to_string(), current["access"].as_object().cloned().unwrap_or_default());
+        let old = access.remove(&key).map(serde_json::from_value::<AccessForm>).transpose()?.map(AccessEntry::from);
+        if self.clear {
+            ensure!(old.is_some(), "access has no entry for {key}");
+        } else {
+            let entry = old.or(self.default.map(AccessEntry::of_level));
+            let entry =
+                entry.with_context(|| format!("{key} has no entry yet, so give its default: all, read or none"))?;
+            access.insert(key, json!(self.edited(entry)?));
+        }
+        Ok(Map::from_iter([("access".to_owned(), access.into())]))
+    }
+
+    fn edited(self, mut entry: AccessEntry) -> Result<AccessEntry> {
+        let mut take_out = |rule: &Rule| {
+            [&mut entry.allow, &mut entry.ask, &mut entry.deny]
+                .map(|list| list.extract_if(.., |own| own == rule).count())
+                != [0; 3]
+        };
+        if let Some(missing) = self.remove.iter().find(|rule| !take_out(rule)) {
+            return Err(anyhow!("{} has no rule `{missing}`", self.governed));
+        }
+        // A rule that is added to one list leaves the others, or it might have no effect.
+        for rule in self.allow.iter().chain(&self.deny) {
+            take_out(rule);
+        }
+        entry.allow.extend(self.allow);
+        entry.deny.extend(self.deny);
+        Ok(AccessEntry {
+            default: self.default.unwrap_or(entry.default),
+            repositories: self.repositories.or(entry.repositories),
+            ..entry
+        })
+    }
+}
