@@ -17,15 +17,19 @@ use crate::proxy::Explanation;
 #[command(after_help = "\
 Examples:
   moatgate explain --space dev POST https://api.anthropic.com/v1/messages
-  moatgate explain --space ci GET 'https://github.com/acme/app/info/refs?service=git-upload-pack'")]
+  moatgate explain --space ci GET 'https://github.com/acme/app/info/refs?service=git-upload-pack'
+  moatgate explain --space dev push acme/app main
+  moatgate explain --space dev --service stripe POST /v1/refunds")]
 pub(super) struct Args {
     /// The space that would send the request
     #[arg(long, value_name = "NAME")]
     space: String,
-    /// GET, POST and so on
-    method: String,
-    /// The service's URL, or a base URL of that space
-    url: String,
+    /// A method and a URL, or an operation in a rule's words
+    #[arg(required = true, value_name = "REQUEST")]
+    words: Vec<String>,
+    /// The service or host that the operation is for, where it could be several
+    #[arg(long, value_name = "NAME")]
+    service: Option<String>,
     /// Ask about a request that carries no placeholder
     #[arg(long)]
     no_key: bool,
@@ -35,9 +39,16 @@ pub(super) struct Args {
 }
 
 pub(super) async fn execute(args: Args, client: &Client) -> Result<()> {
-    let path =
-        format!("/spaces/{}/explain?method={}&url={}", escape(&args.space), escape(&args.method), escape(&args.url));
-    let answer: Explanation = client.get(&(path + if args.no_key { "&no_key=true" } else { "" })).await?;
+    let mut query = form_urlencoded::Serializer::new(String::new());
+    match &args.words[..] {
+        [method, url] => query.append_pair("method", method).append_pair("url", url),
+        words => query.append_pair("operation", &words.join(" ")),
+    };
+    query
+        .extend_pairs(args.service.map(|name| ("service", name)))
+        .extend_pairs(args.no_key.then_some(("no_key", "true")));
+    let answer: Explanation =
+        client.get(&format!("/spaces/{}/explain?{}", escape(&args.space), query.finish())).await?;
     if args.json {
         return super::output::print_json(&answer);
     }

@@ -200,7 +200,7 @@ impl Grant {
         self.granted.iter().map(|key| &key.service).chain(&self.withheld)
     }
 
-    fn known(&self) -> impl Iterator<Item = &Arc<Service>> {
+    pub(crate) fn known(&self) -> impl Iterator<Item = &Arc<Service>> {
         self.connected().chain(&self.unconnected)
     }
 }

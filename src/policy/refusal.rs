@@ -89,6 +89,12 @@ pub(crate) struct Ruling {
     pub(crate) form: Option<(RefusalForm, usize)>,
 }
 
+impl Ruling {
+    pub(crate) fn rule(&self) -> &str {
+        self.rule.as_deref().unwrap_or("default")
+    }
+}
+
 impl Refusal {
     pub(crate) fn new(reason: Reason, message: impl Into<String>) -> Self {
         Self {

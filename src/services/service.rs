@@ -197,6 +197,13 @@ impl Service {
         }
     }
 
+    /// The host and port of its API, for an example.
+    pub(crate) fn api_authority(&self) -> String {
+        let own = self.hosts.iter().find(|own| own.hosts.to_string().starts_with("api.")).or(self.hosts.first());
+        let label = self.wildcards.as_ref().map_or("any", |wildcards| &wildcards.example);
+        own.map(|own| Endpoint { host: own.hosts.example(label), port: port_of(own) }.to_string()).unwrap_or_default()
+    }
+
     /// Where the service's base URL leads, if it has one.
     pub(crate) fn base_target(&self) -> Option<Target> {
         match (&self.base_url, self.hosts.first()) {

@@ -13,4 +13,4 @@ mod vendor;
 
 pub(crate) use entry::KeyEntry;
 pub(crate) use lookup::{of, read_entry, rules_of};
-pub(crate) use vendor::{FrameProtocol, RealKeyFor, ReplySearch, Search, Vendor};
+pub(crate) use vendor::{ExampleRequest, FrameProtocol, RealKeyFor, ReplySearch, Search, Vendor};

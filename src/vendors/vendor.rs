@@ -28,6 +28,11 @@ pub(crate) trait Vendor: VendorRules {
         None
     }
 
+    /// The request for an operation in a rule's words, where the usual one would not do. `explain` needs it.
+    fn example_request(&self, _operation: &Rule) -> Option<ExampleRequest> {
+        None
+    }
+
     /// Why an access rule could never match, where only the vendor's code can tell.
     fn why_it_cannot_match(&self, _: &Rule) -> Option<String> {
         None
@@ -45,6 +50,21 @@ pub(crate) trait Vendor: VendorRules {
     /// How a WebSocket's messages carry the key, at the hosts of `key_in_frames_at`.
     fn frame_protocol(&self) -> Option<&'static dyn FrameProtocol> {
         None
+    }
+}
+
+/// A made-up request, without its credential.
+#[derive(Default)]
+pub(crate) struct ExampleRequest {
+    pub(crate) method: String,
+    pub(crate) url: String,
+    pub(crate) headers: Vec<(&'static str, String)>,
+    pub(crate) body: String,
+}
+
+impl ExampleRequest {
+    pub(crate) fn post(url: String, label: &str, body: String) -> Self {
+        Self { method: "POST".to_owned(), url, headers: vec![("content-type", label.to_owned())], body }
     }
 }
 

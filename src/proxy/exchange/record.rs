@@ -184,7 +184,7 @@ impl Record {
             duration_ms: self.started.elapsed().as_millis() as u64,
             complete: self.flows.down.is_finished(),
             operation: ruling.map(|ruling| &*ruling.operation),
-            rule: ruling.map(|ruling| ruling.rule.as_deref().unwrap_or("default")),
+            rule: ruling.map(Ruling::rule),
         });
     }
 }

@@ -4,6 +4,7 @@ mod add_key;
 mod admit;
 mod answer;
 mod authorize;
+mod example;
 mod explain;
 mod forward;
 mod headers;

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use http::{Method, header::UPGRADE};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{
     calls::{Api, apis},
@@ -20,6 +21,7 @@ use crate::{
         },
         form, path,
     },
+    vendors::ExampleRequest,
 };
 
 pub(super) fn request_line<'a>(view: &RequestView<'a>) -> RequestLine<'a> {
@@ -142,6 +144,38 @@ pub(super) fn why_it_cannot_match(rule: &Rule) -> Option<String> {
         Some(api) => format!("IAM calls this service `{}`; write that", api.iam_name),
         None => {
             format!("AWS has no service `{service}`{}", did_you_mean(service, apis().values().map(|api| api.iam_name)))
+        }
+    })
+}
+
+/// A method and a path alone are taken for S3's.
+pub(super) fn example_request(operation: &Rule) -> Option<ExampleRequest> {
+    let (keyword, rest) = operation.words.split_once(' ')?;
+    let origin = |service: &str| format!("https://{service}.us-east-1.amazonaws.com");
+    if keyword == NameKind::Model.word() {
+        let url =
+            format!("{}/model/{}/converse", origin("bedrock-runtime"), utf8_percent_encode(rest, NON_ALPHANUMERIC));
+        return Some(ExampleRequest::post(url, "application/json", "{}".to_owned()));
+    }
+    if keyword != NameKind::Action.word() {
+        return Some(ExampleRequest { method: keyword.to_owned(), url: origin("s3") + rest, ..Default::default() });
+    }
+    let (service, action) = rest.split_once(':')?;
+    let service = service.to_ascii_lowercase();
+    let (origin, api) = (origin(&service), apis().get(service.as_str()));
+    Some(match api {
+        Some(api) if api.speaks("form") => {
+            ExampleRequest::post(origin, "application/x-www-form-urlencoded", format!("Action={action}"))
+        }
+        Some(api) if api.speaks("cbor") => ExampleRequest::post(
+            format!("{origin}/service/Example/operation/{action}"),
+            "application/cbor",
+            String::new(),
+        ),
+        _ => {
+            let mut request = ExampleRequest::post(origin, "application/x-amz-json-1.1", "{}".to_owned());
+            request.headers.push(("x-amz-target", format!("Example.{action}")));
+            request
         }
     })
 }

@@ -17,7 +17,7 @@ use crate::{
     model::{Host, Invalid, Rule},
     policy::{KeyOptions, RequestView},
     services::{ErrorShape, KeyFields, Service},
-    vendors::{KeyEntry, ReplySearch, Search, Vendor},
+    vendors::{ExampleRequest, KeyEntry, ReplySearch, Search, Vendor},
 };
 
 /// S3's errors quote the request in hex in this element, session token included.
@@ -37,8 +37,14 @@ impl Vendor for Aws {
     }
 
     fn example_authorization(&self, placeholder: &str, host: &Host) -> Option<String> {
-        let scope = format!("20000101/us-east-1/{}/aws4_request", host.bare().split('.').next()?);
+        let name = host.bare();
+        let service = if is_s3_host(host) { "s3" } else { name.split('.').next()?.trim_end_matches("-runtime") };
+        let scope = format!("20000101/us-east-1/{service}/aws4_request");
         Some(format!("AWS4-HMAC-SHA256 Credential={placeholder}/{scope}"))
+    }
+
+    fn example_request(&self, operation: &Rule) -> Option<ExampleRequest> {
+        operations::example_request(operation)
     }
 
     fn why_it_cannot_match(&self, rule: &Rule) -> Option<String> {
