@@ -4,8 +4,10 @@ use criterion::{Criterion, criterion_group, criterion_main};
 use moatgate::workloads;
 
 fn parts(criterion: &mut Criterion) {
-    let mut decide = workloads::decide_and_swap().expect("the workload is valid");
-    criterion.bench_function("decide and swap", |bencher| bencher.iter(&mut decide));
+    for (name, rules) in [("decide and swap", 0), ("decide and swap under 200 rules", 200)] {
+        let mut decide = workloads::decide_and_swap(rules).expect("the workload is valid");
+        criterion.bench_function(name, |bencher| bencher.iter(&mut decide));
+    }
     let mut sign = workloads::decide_and_sign().expect("the workload is valid");
     criterion.bench_function("decide and sign for S3", |bencher| bencher.iter(&mut sign));
     for length in [128, 16 << 10] {

@@ -6,10 +6,12 @@ use std::sync::LazyLock;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use http::Request;
+use serde_json::json;
 
 use crate::credentials::BodyFilter;
 use crate::mask::{Framing, Mask, Masker};
-use crate::model::{Endpoint, Secret, Target};
+use crate::model::{Endpoint, Rule, Secret, Target};
+use crate::policy::access::{CommandsEnd, models, without_tools};
 use crate::proxy::BaseUrl;
 use crate::proxy::frames::Reader;
 use crate::proxy::sniff::{self, Peeked};
@@ -21,10 +23,12 @@ use crate::workloads::World;
 
 pub type Check = fn(&[u8]);
 
-pub const TARGETS: [(&str, Check); 6] = [
+pub const TARGETS: [(&str, Check); 8] = [
     ("opening", opening),
     ("names", names),
     ("request", request),
+    ("ruled", ruled),
+    ("rules", rules),
     ("frames", frames),
     ("chunks", chunks),
     ("response", response),
@@ -64,7 +68,39 @@ fn names(input: &[u8]) {
 
 /// An HTTP/1 request, in which `@@` stands for the placeholder of the service at its URL.
 fn request(input: &[u8]) {
-    static WORLD: LazyLock<World> = LazyLock::new(|| World::new().expect("it is fixed"));
+    static WORLD: LazyLock<World> = LazyLock::new(|| World::new(json!({})).expect("it is fixed"));
+    add_key(&WORLD, input);
+}
+
+/// The same, under rules of every form, which must allow nothing that is refused without them.
+fn ruled(input: &[u8]) {
+    static WORLDS: LazyLock<[World; 2]> = LazyLock::new(|| {
+        let entry = |allow, deny| json!({"default": "read", "allow": [allow, "* /free/**"], "deny": [deny, "DELETE /**/kept/*"]});
+        let access = json!({
+        "github": entry("@pull-requests", "push */* main"), "own": entry("tool get_*", "mutation drop*"),
+        "aws": entry("action dynamodb:Put*", "GET /secret/**"), "openai": entry("model small-*", "model big"),
+        "gemini": entry("model small-*", "model big"), "gmail": entry("POST /gmail/**/drafts", "GET /**/secret"),
+        "slack": entry("POST /api/chat.*", "POST /api/users.*"), "stripe": entry("POST /v1/*", "POST /v1/refunds"),
+        });
+        [access, json!({})].map(|access| World::new(access).expect("it is fixed"))
+    });
+    assert!(!add_key(&WORLDS[0], input) || add_key(&WORLDS[1], input));
+    let mut end = CommandsEnd::default();
+    assert_eq!((0..=input.len()).any(|length| end.is_in(&input[..length])), CommandsEnd::default().is_in(input));
+    let text = String::from_utf8_lossy(input);
+    let body = text.split_once("\n\n").map_or(&*text, |(_, body)| body);
+    models::in_message(body.as_bytes(), true);
+    assert!(without_tools(body, &|_| false).is_none_or(|rest| without_tools(&rest, &|_| false).is_none()));
+}
+
+fn rules(input: &[u8]) {
+    if let Ok(rule) = String::from_utf8_lossy(input).parse::<Rule>() {
+        assert_eq!(rule.to_string().parse(), Ok(rule));
+    }
+}
+
+/// Whether the request got a key.
+fn add_key(world: &World, input: &[u8]) -> bool {
     let text = String::from_utf8_lossy(input);
     let parse = |text: &str| {
         let (head, body) = text.split_once("\n\n").unwrap_or((text, ""));
@@ -75,9 +111,9 @@ fn request(input: &[u8]) {
         let request = headers.fold(builder, |builder, (name, value)| builder.header(name, value)).body(()).ok()?;
         Some((Target::of_url(request.uri()).ok()?, request.into_parts().0, Bytes::from(body.to_owned())))
     };
-    let service = parse(&text).and_then(|(target, ..)| catalogue().iter().find(|service| service.is_at(&target)));
-    let placeholder = service.map(|service| WORLD.space.placeholder(service)).unwrap_or_default();
-    let Some((target, mut request, mut body)) = parse(&text.replace("@@", &placeholder)) else { return };
+    let service = parse(&text).and_then(|(target, ..)| world.service_at(&target));
+    let placeholder = service.map(|service| world.space.placeholder(service)).unwrap_or_default();
+    let Some((target, mut request, mut body)) = parse(&text.replace("@@", &placeholder)) else { return false };
     request.uri = request
         .uri
         .path_and_query()
@@ -86,9 +122,10 @@ fn request(input: &[u8]) {
         .map(Into::into)
         .unwrap_or_default();
     request.headers.insert("host", target.authority().parse().expect("a host is a valid value"));
-    let Some(permit) = WORLD.add_key(&target, &mut request, Some(&mut body)) else { return };
+    let Some(permit) = world.add_key(&target, &mut request, Some(&mut body)) else { return false };
     assert!(permit.key().is_none_or(|(key, _)| key.service.has_host(target.host())));
     assert!(body.len() <= text.replace("@@", &placeholder).len(), "a body only ever loses bytes");
+    true
 }
 
 fn frames(input: &[u8]) {

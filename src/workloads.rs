@@ -8,22 +8,30 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use http::Request;
 use http::request::{Builder, Parts};
+use serde_json::{Value, json};
 use time::OffsetDateTime;
 
 use crate::credentials::{Credential, KeyRequest, Keyring, MasterKey, SpaceCredentials, Token, Unlocked};
 use crate::mask::{Mask, Masker};
 use crate::model::{Name, Secret, Target};
 use crate::policy::{self, Content, Grant, KeyId, Permit, RequestView, ServiceKey, TeamKeys};
-use crate::services::{self, Kind};
-use crate::settings::Settings;
+use crate::services::{self, Kind, OwnService, catalogue};
+use crate::settings::{Form, Settings};
 use crate::tls::{Authority, Leaves, Roots};
 use crate::upstream::{self, Upstream};
 use crate::vendors;
 use crate::vendors::aws::key::AwsKey;
 
 /// Decides on a request with a placeholder, and puts the real key on it.
-pub fn decide_and_swap() -> anyhow::Result<impl FnMut()> {
-    decide_and_apply("stripe", |placeholder| {
+///
+/// Half of the `rules` deny, and the last of the others allows the request.
+pub fn decide_and_swap(rules: usize) -> anyhow::Result<impl FnMut()> {
+    let routes = |list| (1..rules / 2).map(move |number| format!("GET /v1/*/{list}-{number}/**"));
+    let allow: Vec<_> = routes("allowed").chain(["GET /v1/charges".to_owned()]).collect();
+    let deny: Vec<_> = routes("denied").chain(["POST /v1/charges".to_owned()]).collect();
+    let access =
+        if rules == 0 { json!({}) } else { json!({"stripe": {"default": "none", "allow": allow, "deny": deny}}) };
+    decide_and_apply("stripe", access, |placeholder| {
         Request::get("https://api.stripe.com/v1/charges?limit=3")
             .header("authorization", format!("Bearer {placeholder}"))
     })
@@ -31,7 +39,7 @@ pub fn decide_and_swap() -> anyhow::Result<impl FnMut()> {
 
 /// Decides on a request to S3, and signs it again with the real key.
 pub fn decide_and_sign() -> anyhow::Result<impl FnMut()> {
-    decide_and_apply("aws", |placeholder| {
+    decide_and_apply("aws", json!({}), |placeholder| {
         let scope = "20260101/eu-west-1/s3/aws4_request";
         Request::get("https://b.s3.eu-west-1.amazonaws.com/a/key")
             .header("host", "b.s3.eu-west-1.amazonaws.com")
@@ -40,8 +48,9 @@ pub fn decide_and_sign() -> anyhow::Result<impl FnMut()> {
     })
 }
 
-/// One space that is granted every integration.
+/// One space that is granted every built-in service, and one called `own`.
 pub(crate) struct World {
+    name: Name,
     grant: Grant,
     keyring: Keyring,
     pub(crate) space: SpaceCredentials,
@@ -49,13 +58,18 @@ pub(crate) struct World {
 }
 
 impl World {
+    #[cfg(any(test, fuzzing))]
+    pub(crate) fn service_at(&self, target: &Target) -> Option<&Arc<services::Service>> {
+        self.grant.service_at(target, "")
+    }
+
     /// Decides on a request, and puts the key on it. `None` if it is refused, or gets no key.
     pub(crate) fn add_key(&self, target: &Target, request: &mut Parts, body: Option<&mut Bytes>) -> Option<Permit> {
         let content = body.as_deref().map_or(Content::Unread, |body| Content::Whole(body));
         let intent = policy::read(
             &self.grant,
             vendors::rules_of,
-            &Name::built_in("dev"),
+            &self.name,
             &self.space,
             &RequestView::new(target, request, content),
         );
@@ -68,9 +82,13 @@ impl World {
         Some(permit)
     }
 
-    pub(crate) fn new() -> anyhow::Result<Self> {
+    /// `access` is the setting, as JSON.
+    pub(crate) fn new(access: Value) -> anyhow::Result<Self> {
         let (mut team, mut keyring) = (TeamKeys::default(), Keyring::default());
-        for service in services::of_kind(Kind::Integration) {
+        let own = serde_json::from_value::<OwnService>(
+            json!({"hosts": ["own.test"], "git": true, "graphql": ["/graphql"], "mcp": ["/mcp"]}),
+        )?;
+        for service in catalogue().iter().chain([&own.service(&Name::built_in("own"))?.into()]) {
             let (id, key) = (KeyId::new(&[&service.name]), Secret::new("k".repeat(64)));
             let credential: Arc<dyn Credential> = match &*service.name {
                 "aws" => Arc::new(AwsKey::new(key.clone(), key, None)),
@@ -82,12 +100,13 @@ impl World {
         let space = MasterKey::parse(&Secret::new("0".repeat(64))).map_err(Error::msg)?.credentials_for("bench");
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
         let upstream = runtime.block_on(async { Upstream::new(upstream::Settings::direct(Roots::of_system())).into() });
-        Ok(Self { grant: Grant::compile(&team, &Settings::default(), &[]), keyring, space, upstream })
+        let settings = serde_json::from_value::<Form>(json!({"access": access}))?.into_settings(&Settings::default())?;
+        Ok(Self { name: Name::built_in("dev"), grant: Grant::compile(&team, &settings, &[]), keyring, space, upstream })
     }
 }
 
-fn decide_and_apply(name: &str, build: fn(&str) -> Builder) -> anyhow::Result<impl FnMut() + use<>> {
-    let world = World::new()?;
+fn decide_and_apply(name: &str, access: Value, build: fn(&str) -> Builder) -> anyhow::Result<impl FnMut() + use<>> {
+    let world = World::new(access)?;
     let service = services::find(Kind::Integration, name).map_err(Error::msg)?;
     let (request, ()) = build(&world.space.placeholder(service)).body(())?.into_parts();
     let target = Target::of_url(&request.uri).map_err(Error::msg)?;
