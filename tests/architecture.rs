@@ -165,7 +165,8 @@ fn each_folder_imports_only_those_above_it_in_the_docs() {
 fn policy_and_the_pipeline_name_no_vendor() {
     let Crate(modules) = Crate::read();
     let vendors = modules.keys().filter(|path| path.len() == 2 && path[0] == "vendors").map(|path| &*path[1]);
-    let mut names: Vec<&str> = vendors.filter(|name| !["entry", "lookup", "vendor"].contains(name)).collect();
+    let mut names: Vec<&str> =
+        vendors.filter(|name| !["entry", "lookup", "oauth", "own", "vendor"].contains(name)).collect();
     names.extend(["gmail", "s3", "slack", "anthropic", "openai"]);
     for (path, module) in modules.iter().filter(|(path, _)| ["policy", "proxy"].contains(&folder_of(&path.join("::"))))
     {

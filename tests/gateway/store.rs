@@ -153,7 +153,12 @@ mod sqlite {
         for (path, fields) in expected.as_object().unwrap() {
             let reply = lab.read(path).await;
             for (pointer, value) in fields.as_object().unwrap() {
-                assert_eq!(reply.pointer(pointer), Some(value), "{path} {pointer}");
+                let mut now = reply.pointer(pointer).cloned().unwrap();
+                // A release may add keys.
+                if let (Some(now), Some(then)) = (now.as_object_mut(), value.as_object()) {
+                    now.retain(|key, _| then.contains_key(key));
+                }
+                assert_eq!(now, *value, "{path} {pointer}");
             }
         }
         let pinned = lab.space("pinned").await;
