@@ -9,6 +9,7 @@ mod github;
 mod models;
 mod postgres;
 mod retiring;
+mod rules;
 mod space;
 mod stand_in;
 mod store;
@@ -36,6 +37,7 @@ pub(crate) use connection::*;
 pub(crate) use models::ANSWER;
 pub(crate) use postgres::Postgres;
 pub(crate) use retiring::{Ending, RetiringServer};
+pub(crate) use rules::{Ruled, TRACKER};
 pub(crate) use space::Space;
 #[allow(unused_imports, reason = "the benchmarks use it")]
 pub(crate) use stand_in::p256_key;
@@ -223,7 +225,6 @@ impl Lab {
         self.process.as_ref().unwrap().id().unwrap()
     }
 
-    #[allow(dead_code, reason = "the benchmarks use it")]
     pub(crate) fn memory(&self, field: &str) -> u64 {
         memory_of(self.pid(), field)
     }

@@ -35,7 +35,7 @@ use super::{Body, Feed, With, full, github::GitHub, soon, streamed};
 const NAMES: &str = "api.anthropic.com api.openai.com *.googleapis.com openrouter.ai api.cloudflare.com discord.com \
     github.com *.github.com api.hetzner.cloud api.linear.app api.notion.com slack.com *.stripe.com *.example.test localhost \
     *.discord.gg *.githubusercontent.com *.amazonaws.com *.eu-west-1.amazonaws.com *.s3.eu-west-1.amazonaws.com \
-    *.compute-1.amazonaws.com platform.claude.com *.api.openai.com";
+    *.compute-1.amazonaws.com *.us-east-1.amazonaws.com platform.claude.com *.api.openai.com";
 
 type Handler = Arc<dyn Fn(Request<Incoming>) -> BoxFuture<'static, Response<Body>> + Send + Sync>;
 
@@ -271,6 +271,10 @@ async fn answer(shared: Arc<Shared>, request: Request<Incoming>) -> Response<Bod
     }
     match seen.host.as_str() {
         "github.com" => shared.github.answer(&seen).await,
+        // Another git host, with the same repositories inside a group.
+        _ if seen.target.starts_with("/group/") => {
+            shared.github.answer(&Seen { target: seen.target["/group".len()..].to_owned(), ..seen }).await
+        }
         _ if seen.method == "HEAD" => respond(200, "").with("content-length", "11"),
         _ => respond(200, r#"{"ok":true}"#).with("content-type", "application/json"),
     }
