@@ -3,6 +3,10 @@
 
 mod lab;
 
+mod access;
+mod access_calls;
+mod access_clients;
+mod access_github;
 mod addresses;
 mod admin_port;
 mod agents;
@@ -37,6 +41,7 @@ mod namespaces;
 mod network;
 mod newer_release;
 mod operations;
+mod own_services;
 mod package_managers;
 mod parent_proxy;
 mod protocols;
