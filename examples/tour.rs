@@ -41,7 +41,14 @@ async fn tour() {
     show(&lab, &guest, &clone("oss/lib"), true).await;
     show(&lab, &guest, &clone("acme/app"), false).await;
 
-    heading("5. A reload: the operator takes Stripe away from dev's environment");
+    heading("5. Access rules: dev may push only to its own branches");
+    let rules = json!({"default": "read", "allow": ["push acme/app agents/{space}/**"]});
+    lab.change(&format!("{BASE}/access/github"), rules).await;
+    dev.sh("git clone -q https://github.com/acme/app; git -C app commit -q --allow-empty -m work").await.success();
+    show(&lab, &dev, "git -C app push origin HEAD:agents/dev/fix", true).await;
+    show(&lab, &dev, "git -C app push origin main", false).await;
+
+    heading("6. A reload: the operator takes Stripe away from dev's environment");
     println!("  $ moatgate reload");
     print_lines("", &lab.change(&format!("{BASE}/integrations"), json!(["github"])).await);
     show(&lab, &dev, charges, true).await;
