@@ -14,8 +14,9 @@ use super::Role;
 use crate::model::{AddressRange, Endpoint, Name, Span, Target, serde_as_text};
 use crate::secret_source::SecretSource;
 use crate::services::{CustomApi, OwnService};
-use crate::settings::Form;
+use crate::settings::{Budget, Form};
 use crate::snapshot::Limits;
+use crate::usage::Rates;
 use crate::vendors::KeyEntry;
 
 #[derive(Deserialize, ToSchema)]
@@ -40,6 +41,9 @@ pub(super) struct File {
     pub(super) limits: Limits,
     #[serde(default)]
     pub(super) services: BTreeMap<Name, OwnService>,
+    /// By a model's name or a pattern, in US dollars per million tokens.
+    #[serde(default)]
+    pub(super) prices: BTreeMap<String, Rates>,
     #[serde(default)]
     pub(super) teams: BTreeMap<Name, Team>,
     #[serde(default)]
@@ -120,6 +124,7 @@ pub(super) struct Upstream {
 #[serde(deny_unknown_fields)]
 pub(super) struct Team {
     pub(super) default_ai_profile: Option<Name>,
+    pub(super) budget: Option<Budget>,
     #[serde(default)]
     pub(super) ai_profiles: BTreeMap<Name, Profile>,
     #[serde(default)]

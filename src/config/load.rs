@@ -1,6 +1,6 @@
 //! From the file as written to a checked config, with its secrets read.
 
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use super::{Document, FixedSettings, Members, Sources, Space, Team, file, team, upstream};
 use crate::{
@@ -8,6 +8,7 @@ use crate::{
     model::{AddressRange, Invalid, Name, Target, Within, did_you_mean},
     services::OwnServices,
     snapshot::Limits,
+    usage::Prices,
 };
 
 pub(crate) struct Config {
@@ -24,6 +25,7 @@ pub(crate) struct Config {
     pub(crate) upstream: crate::upstream::Settings,
     pub(crate) limits: Limits,
     pub(crate) services: OwnServices,
+    pub(crate) prices: Arc<Prices>,
     pub(crate) teams: BTreeMap<Name, Team>,
     pub(crate) spaces: BTreeMap<Name, Space>,
     pub(crate) members: Members,
@@ -102,6 +104,7 @@ impl Config {
             upstream,
             limits: file.limits,
             services,
+            prices: Prices::new(file.prices).within(&["prices"])?.into(),
             teams,
             spaces: file.spaces,
             members,

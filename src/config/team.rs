@@ -38,7 +38,7 @@ pub(super) async fn load(
     members: &mut Members,
 ) -> Result<Team, Invalid> {
     let mut reader = KeyReader { services, folder, sources, keyring: Keyring::default(), refreshers: Vec::new() };
-    let mut keys = TeamKeys { default_ai_profile: team.default_ai_profile, ..TeamKeys::default() };
+    let mut keys = TeamKeys { default_ai_profile: team.default_ai_profile, budget: team.budget, ..TeamKeys::default() };
     for (name, profile) in &team.ai_profiles {
         keys.ai_profiles.insert(name.clone(), reader.profile(name, profile).await?);
     }

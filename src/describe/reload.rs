@@ -82,6 +82,7 @@ fn config_changes(old: &Config, new: &Config) -> Vec<String> {
         ("admin.advertise", old.admin_url != new.admin_url),
         ("store_grace", old.store_grace != new.store_grace),
         ("services", old.services != new.services),
+        ("prices", old.prices != new.prices),
         ("limits", old.limits != new.limits),
         ("members", old.members != new.members),
         ("audit.file", old.audit_file != new.audit_file),
@@ -108,6 +109,9 @@ fn team_changes(old: &Team, new: &Team) -> Vec<String> {
     let mut changes: Vec<_> = old.keyring.changes(&new.keyring).map(|(id, what)| format!("{id} {what}")).collect();
     let redefined = new.keys.all().filter(|key| old.keys.all().any(|was| was.id == key.id && was != *key));
     changes.extend(redefined.map(|key| format!("{} changed", key.id)));
+    if old.keys.budget != new.keys.budget {
+        changes.push("budget changed".to_owned());
+    }
     if old.keys.default_ai_profile != new.keys.default_ai_profile {
         changes.push("default_ai_profile changed".to_owned());
     }

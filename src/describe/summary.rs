@@ -9,7 +9,7 @@ use crate::{
     model::{Checkout, NameKind, Selector},
     policy::access::why_it_cannot_match,
     services::Kind,
-    settings::{AccessEntry, AiProfile, Governed, Integrations, Level, Network, Repositories, Scope},
+    settings::{AccessEntry, AiProfile, Budget, Governed, Integrations, Level, Network, Repositories, Scope},
     snapshot::Version,
 };
 
@@ -31,6 +31,8 @@ pub(crate) struct Summary {
     pub(crate) space_key: Option<Vec<Scope>>,
     pub(crate) safe_for_third_parties: bool,
     pub(crate) network: Network,
+    pub(crate) budget: Option<Budget>,
+    pub(crate) team_budget: Option<Budget>,
     #[serde(default)]
     pub(crate) access: BTreeMap<String, AccessEntry>,
     /// Where the result differs from what the settings suggest.
@@ -59,6 +61,8 @@ impl Version {
             space_key: settings.space_key_scopes(),
             safe_for_third_parties: settings.safe_for_third_parties,
             network: settings.network.clone(),
+            budget: settings.budget,
+            team_budget: self.grant.team_budget,
             access: settings.access.iter().map(|(governed, entry)| (governed.to_string(), entry.clone())).collect(),
             notes: self.notes(profile_exists),
         }
@@ -85,6 +89,13 @@ impl Version {
         }
         if !settings.repositories.is_empty() && !self.grant.reads_private_repositories() {
             notes.push("only public repositories can be cloned".to_owned());
+        }
+        if self.grant.has_budget() {
+            let unmetered =
+                services().filter(|service| service.kind == Kind::CustomApi && service.conventions.metered.is_empty());
+            notes.extend(
+                unmetered.map(|service| format!("{} has no `usage`, so no budget counts its calls", service.name)),
+            );
         }
         notes.extend(self.access_notes());
         notes

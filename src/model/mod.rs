@@ -1,6 +1,7 @@
 //! Names, hosts and repositories, parsed once into types that cannot be invalid.
 
 mod as_text;
+mod dollars;
 mod glob;
 mod host;
 mod host_pattern;
@@ -17,6 +18,7 @@ mod visible;
 mod workspace_path;
 
 pub(crate) use as_text::{schema_as, serde_as_text, word_enum};
+pub(crate) use dollars::Dollars;
 pub(crate) use glob::{Glob, SegmentSet, fits_part, matches_wildcards};
 pub(crate) use host::{Endpoint, Host, INTERNAL_HOST, Target};
 pub(crate) use host_pattern::{HostPattern, HostRule};

@@ -6,7 +6,7 @@ use super::{Reason, Refusal, ServiceKey, TeamKeys, access::Rules};
 use crate::{
     model::{Endpoint, Host, INTERNAL_HOST, Invalid, Repository, Target},
     services::{Kind, Service, catalogue},
-    settings::{Network, OwnKeys, Settings},
+    settings::{Budget, Network, OwnKeys, Settings},
 };
 
 /// The keys and hosts that a version may use. All spaces on the version share one grant.
@@ -23,6 +23,8 @@ pub(crate) struct Grant {
     pub(super) safe: bool,
     pub(super) network: Network,
     pub(super) rules: Rules,
+    pub(crate) space_budget: Option<Budget>,
+    pub(crate) team_budget: Option<Budget>,
     /// Why the version could not be read, in which case every request is refused.
     pub(crate) unreadable: Option<String>,
 }
@@ -54,6 +56,8 @@ impl Grant {
             repositories: settings.repositories.iter().map(|checkout| checkout.name.clone()).collect(),
             repository_key,
             safe,
+            space_budget: settings.budget,
+            team_budget: team.budget,
             network: settings.network.clone(),
             unreadable: None,
         }
@@ -76,6 +80,10 @@ impl Grant {
 
     pub(super) fn lists(&self, repository: Option<&Repository>) -> bool {
         repository.is_some_and(|repository| self.repositories.contains(repository))
+    }
+
+    pub(crate) fn has_budget(&self) -> bool {
+        self.space_budget.or(self.team_budget).is_some()
     }
 
     pub(super) fn refuses_own_keys(&self) -> bool {

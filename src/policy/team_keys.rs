@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 use crate::{
     model::{Invalid, Name, Within, did_you_mean},
     services::{Kind, Service},
-    settings::{AiProfile, Settings},
+    settings::{AiProfile, Budget, Settings},
 };
 
 /// Names one of a team's keys by where the config declares it. It outlives the key's rotation.
@@ -57,12 +57,14 @@ pub(crate) struct KeyOptions {
     pub(crate) variables: Vec<(&'static str, String)>,
 }
 
-/// The services that a team has connected.
+/// The services that a team has connected, and what it may spend with them.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct TeamKeys {
     pub(crate) default_ai_profile: Option<Name>,
     pub(crate) ai_profiles: BTreeMap<Name, Vec<ServiceKey>>,
     pub(crate) integrations: Vec<ServiceKey>,
+    /// For all of its spaces together.
+    pub(crate) budget: Option<Budget>,
 }
 
 impl TeamKeys {

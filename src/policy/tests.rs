@@ -72,6 +72,7 @@ pub(super) fn team(connected: &[&str]) -> TeamKeys {
     let key = |place, name: &str| ServiceKey::new(service(name), KeyId::new(&[place, name]));
     let (integrations, ai): (Vec<&str>, _) = connected.iter().partition(|name| service(name).kind == Kind::Integration);
     TeamKeys {
+        budget: None,
         default_ai_profile: Some(Name::built_in("main")),
         ai_profiles: BTreeMap::from([
             (Name::built_in("main"), ai.iter().map(|name| key("main", name)).collect()),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Access, AiProfile, Integrations, Network, Scope, SpaceKey};
+use super::{Access, AiProfile, Budget, Integrations, Network, Scope, SpaceKey};
 use crate::{
     model::{Checkout, Name, Secret, VariableName, WorkspacePath},
     services::CustomApi,
@@ -22,6 +22,7 @@ pub(crate) struct Settings {
     pub(crate) auto_upgrade: bool,
     pub(crate) network: Network,
     pub(crate) access: Access,
+    pub(crate) budget: Option<Budget>,
     pub(crate) legacy_keys: BTreeMap<Name, Secret>,
     pub(crate) legacy_custom_apis: BTreeMap<Name, CustomApi<Secret>>,
 }

@@ -44,7 +44,7 @@ impl Settings {
         let [shown_old, shown_new] = [self, newer].map(|settings| sections(&Form::redacted(&settings.hiding(hidden))));
         let mut differences = Vec::new();
         for section in keys(&old).filter(|section| old[section] != new[section]) {
-            let names: BTreeSet<_> = if old[section].is_object() {
+            let names: BTreeSet<_> = if old[section].is_object() && section != "budget" {
                 keys(&old[section]).chain(keys(&new[section])).map(Some).collect()
             } else {
                 [None].into()

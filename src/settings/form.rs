@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt::Display, str::FromStr};
 use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
-use super::{AccessForm, AiProfile, Integrations, Network, Settings, SpaceKey, Variable};
+use super::{AccessForm, AiProfile, Budget, Integrations, Network, Settings, SpaceKey, Variable};
 use crate::{
     model::{Checkout, Invalid, Name, Secret, Within, only_table, schema_as, text_or_table},
     secret_source::SecretSource,
@@ -34,6 +34,8 @@ pub(crate) struct Form {
     network: Network,
     /// By a service's name or a host pattern.
     access: BTreeMap<String, AccessForm>,
+    /// For each space.
+    budget: Option<Budget>,
     legacy_keys: BTreeMap<String, KeyForm>,
     #[schema(value_type = BTreeMap<String, Object>)]
     legacy_custom_apis: BTreeMap<String, CustomApi<Option<Given>>>,
@@ -132,6 +134,7 @@ impl Form {
             safe_for_third_parties: settings.safe_for_third_parties,
             auto_upgrade: settings.auto_upgrade,
             network: settings.network.clone(),
+            budget: settings.budget,
             access: write_entries(&settings.access, |entry| entry.into()),
             legacy_keys: write_entries(&settings.legacy_keys, |key| KeyForm { key: show(key) }),
             legacy_custom_apis: write_entries(&settings.legacy_custom_apis, |api| api.with_key(show(&api.key))),
@@ -190,6 +193,7 @@ impl Form {
             safe_for_third_parties: self.safe_for_third_parties,
             auto_upgrade: self.auto_upgrade,
             network: self.network,
+            budget: self.budget,
             access: read_entries(self.access, |_, form| Ok(Some(form.into()))).within(&["access"])?,
             legacy_keys: keys.within(&["legacy_keys"])?.into_iter().map(|(Provider(name), key)| (name, key)).collect(),
             legacy_custom_apis: apis.within(&["legacy_custom_apis"])?,

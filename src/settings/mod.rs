@@ -1,6 +1,7 @@
 //! What one version of an environment says, and the rules that it must follow.
 
 mod access;
+mod budget;
 mod choices;
 mod contents;
 mod diff;
@@ -11,6 +12,7 @@ mod space_key;
 mod stored;
 
 pub(crate) use access::{Access, AccessEntry, AccessForm, Governed, Level, Repositories};
+pub(crate) use budget::{Budget, Per};
 pub(crate) use choices::{AiProfile, Integrations};
 pub(crate) use contents::{Settings, Variable};
 pub(crate) use diff::{Applies, Difference, Edit};

@@ -72,7 +72,7 @@ mod tests {
     #[test]
     fn what_an_absent_key_means_never_changes() {
         let released = json!({
-            "repositories": [], "variables": {}, "secret_files": {}, "setup_script": null, "access": {}, "ai_profile": "default",
+            "repositories": [], "variables": {}, "secret_files": {}, "setup_script": null, "access": {}, "budget": null, "ai_profile": "default",
             "integrations": "all", "space_key": {"enabled": false, "scopes": ["space.read", "file.read", "run"]},
             "safe_for_third_parties": false, "auto_upgrade": false, "legacy_keys": {}, "legacy_custom_apis": {},
             "network": {"allow": null, "passthrough": [], "own_keys": "allow", "enforce": true},

@@ -8,7 +8,7 @@ use crate::{
     cli::output::{listed, table},
     describe::Summary,
     model::Checkout,
-    settings::{AccessEntry, Applies, Difference, Edit, OwnKeys},
+    settings::{AccessEntry, Applies, Budget, Difference, Edit, OwnKeys},
 };
 
 pub(super) fn environments(environments: &[Environment]) -> String {
@@ -39,11 +39,11 @@ pub(super) fn versions(versions: &[Version]) -> String {
 pub(super) fn settings(name: &str, reply: &Value) -> String {
     let row = |(section, value): (&String, &Value)| {
         let text = match value {
-            Value::Object(entries) if !entries.is_empty() => {
+            Value::Object(entries) if !entries.is_empty() && section != "budget" => {
                 let line = |(name, entry)| format!("{name} = {}", entry_text(section, entry));
                 entries.iter().map(line).collect::<Vec<_>>().join("\n")
             }
-            Value::Object(_) => "none".to_owned(),
+            Value::Object(entries) if entries.is_empty() => "none".to_owned(),
             Value::String(text) => text.trim_end().to_owned(),
             other => entry_text(section, other),
         };
@@ -68,6 +68,9 @@ fn entry_text(section: &str, value: &Value) -> String {
         }
         ("access", Value::Object(_)) => {
             serde_json::from_value::<AccessEntry>(value.clone()).map(|entry| entry.to_string()).unwrap_or_default()
+        }
+        ("budget", Value::Object(_)) => {
+            serde_json::from_value::<Budget>(value.clone()).map(|budget| budget.to_string()).unwrap_or_default()
         }
         ("legacy_custom_apis", _) if value["base_url"].is_string() => value["base_url"].to_string(),
         (_, Value::Array(items)) => {
@@ -108,6 +111,16 @@ pub(super) fn summary(summary: &Summary) -> String {
                 .map_or("none".to_owned(), |scopes| format!("with the scopes {}", listed(scopes))),
         ),
         ("Network", hosts + own_keys),
+        (
+            "Budget",
+            listed(
+                summary
+                    .budget
+                    .iter()
+                    .map(Budget::to_string)
+                    .chain(summary.team_budget.map(|budget| format!("{budget} for the whole team"))),
+            ),
+        ),
     ];
     let access = summary.access.iter().map(|(governed, entry)| ("Access", format!("{governed}: {entry}")));
     let notes = summary.notes.iter().map(|note| ("Note", note.clone()));

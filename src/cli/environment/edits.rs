@@ -49,6 +49,9 @@ pub(super) struct Edits {
     space_key: Option<bool>,
     #[arg(long, value_name = "BOOL")]
     safe_for_third_parties: Option<bool>,
+    /// What each space may spend on AI: `20usd/day`, `5000000tokens/month`, `50usd/total` or `none`
+    #[arg(long, value_name = "AMOUNT/PERIOD", value_parser = budget)]
+    budget: Option<Value>,
     /// Move every space on each save
     #[arg(long, value_name = "BOOL")]
     auto_upgrade: Option<bool>,
@@ -93,6 +96,7 @@ impl Edits {
             ("setup_script", self.setup_script.as_deref().map(read).transpose()?.map(Value::from)),
             ("ai_profile", self.ai_profile.map(Value::from)),
             ("integrations", integrations),
+            ("budget", self.budget),
             ("safe_for_third_parties", self.safe_for_third_parties.map(Value::from)),
             ("auto_upgrade", self.auto_upgrade.map(Value::from)),
         ];
@@ -164,6 +168,21 @@ impl Save<'_> {
         list.splice(position.map_or(list.len()..list.len(), |index| index..index + 1), entry);
         Ok(position.is_some())
     }
+}
+
+/// A budget as the API takes it, from the way that people write one.
+pub(in crate::cli) fn budget(text: &str) -> Result<Value, &'static str> {
+    const EXPECTED: &str = "expected an amount and a period, such as 20usd/day or 5000000tokens/month, or none";
+    let text = text.to_ascii_lowercase().replace([' ', '_'], "");
+    if text == "none" {
+        return Ok(Value::Null);
+    }
+    let (amount, per) = text.split_once('/').ok_or(EXPECTED)?;
+    Ok(match (amount.strip_suffix("tokens"), amount.strip_suffix("usd").or(amount.strip_prefix('$'))) {
+        (Some(tokens), _) => json!({"tokens": tokens.parse::<u64>().map_err(|_| EXPECTED)?, "per": per}),
+        (_, Some(usd)) => json!({"usd": usd.parse::<f64>().map_err(|_| EXPECTED)?, "per": per}),
+        _ => return Err(EXPECTED),
+    })
 }
 
 fn read(path: &Path) -> Result<String> {
