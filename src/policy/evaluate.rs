@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Grant, Halt, Hazard, Intent, Reason, Refusal, Ruling, ServerName, ServiceKey,
+    Grant, Halt, Hazard, Intent, Reason, Refusal, Ruling, ServerName, ServiceKey, Spending,
     access::{self, Governing},
     git::GitRequest,
     intent::{Handling, TokenScope},
@@ -44,7 +44,16 @@ pub(super) fn evaluate(grant: &Grant, intent: &Intent) -> Result<Verdict, Halt> 
         Some(request) => access::check(request, governing(grant, intent, key), grant.rules.at(&intent.endpoint))?,
         None => None,
     };
+    check_countable(grant, &intent.spending)?;
     Ok(Verdict { key: key.cloned(), is_off_unenforced_allowlist, ruling })
+}
+
+fn check_countable(grant: &Grant, spending: &Spending) -> Result<(), Halt> {
+    match spending {
+        Spending::Unread => Err(Halt::NeedsContent),
+        Spending::Uncounted(why) if grant.has_budget() => Err(Refusal::unmetered(why).into()),
+        _ => Ok(()),
+    }
 }
 
 /// The access entry of the service whose key the request gets.

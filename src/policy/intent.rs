@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Hazard,
+    Hazard, Spending,
     access::{Operation, RuledRequest},
     git::GitRequest,
 };
@@ -19,6 +19,7 @@ pub(crate) struct Intent {
     pub(super) hazards: Vec<Hazard>,
     /// Set for a git request that the team's token could go on.
     pub(super) git: Option<GitRequest>,
+    pub(super) spending: Spending,
     /// What access rules judge. A tunnel has none.
     pub(super) request: Option<Arc<RuledRequest>>,
     /// The operations that a WebSocket's messages have shown.
@@ -83,6 +84,7 @@ impl Intent {
             handling,
             hazards: Vec::new(),
             git: None,
+            spending: Spending::Free,
             request: None,
             in_messages: Vec::new(),
             token_scope: TokenScope::Undecided,

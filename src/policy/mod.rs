@@ -20,6 +20,7 @@ mod refusal;
 #[cfg(test)]
 mod respelling_tests;
 mod route;
+mod spending;
 mod team_keys;
 #[cfg(test)]
 mod tests;
@@ -33,6 +34,7 @@ pub(crate) use permit::{Permit, decide};
 pub(crate) use presented::PlaceholderOwner;
 pub(crate) use read::read;
 pub(crate) use refusal::{Halt, Reason, Refusal, Ruling};
+pub(crate) use spending::{ModelCall, Spending};
 pub(crate) use team_keys::{KeyId, KeyOptions, ServiceKey, TeamKeys};
 pub(crate) use vendor_rules::{KeyVisitor, RulesOf, VendorRules};
 pub(crate) use view::{Content, ReadWithBody, RequestView};

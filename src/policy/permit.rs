@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Grant, Halt, Intent, Reason, Refusal, Ruling, ServerName, ServiceKey,
+    Grant, Halt, Intent, Reason, Refusal, Ruling, ServerName, ServiceKey, Spending,
     access::{ModelSocket, Operation},
     evaluate::{Verdict, check_network, evaluate, governing, no_git_token, now_inspected},
     intent::{Handling, TokenScope},
@@ -102,6 +102,10 @@ impl Permit {
     /// Set for a WebSocket whose messages call models with the team's key.
     pub(crate) fn model_socket(&self) -> Option<ModelSocket> {
         self.intent.request.as_ref()?.model_socket(&self.verdict.key.as_ref()?.service)
+    }
+
+    pub(crate) fn spending(&self) -> &Spending {
+        &self.intent.spending
     }
 
     pub(crate) fn ruling(&self) -> Option<&Ruling> {

@@ -16,6 +16,7 @@ use super::{
     own_key::OwnKeySearch,
     path,
     presented::{Placeholder, find_placeholder},
+    spending,
 };
 use crate::{
     model::{INTERNAL_HOST, Name},
@@ -89,6 +90,12 @@ pub(crate) fn read(
     let governed = intent.service().filter(|service| grant.rules.of_service(service).is_some());
     if !matches!(view.content, Content::Unread) && (governed.is_some() || grant.rules.at(endpoint).next().is_some()) {
         request.read_body(governed, intent.git.as_ref(), view);
+    }
+    if let Handling::SwapPlaceholder(service, _) = &intent.handling
+        && !service.conventions.metered.is_empty()
+        && rules_of(service).may_spend(view)
+    {
+        intent.spending = spending::of(service, &rules_of(service).request_line(view), view);
     }
     intent.request = Some(request.into());
     Ok(intent)

@@ -20,6 +20,8 @@ pub(crate) enum Reason {
     PrivateAddress,
     MintsCredential,
     RuleRefused,
+    BudgetExceeded,
+    Unmetered,
     LimitExceeded,
     HostMismatch,
     AmbiguousPath,
@@ -44,6 +46,8 @@ impl Reason {
             Self::PrivateAddress => "private_address",
             Self::MintsCredential => "mints_credential",
             Self::RuleRefused => "rule_refused",
+            Self::BudgetExceeded => "budget_exceeded",
+            Self::Unmetered => "unmetered",
             Self::LimitExceeded => "limit_exceeded",
             Self::HostMismatch => "host_mismatch",
             Self::AmbiguousPath => "ambiguous_path",
@@ -55,9 +59,14 @@ impl Reason {
         }
     }
 
+    /// Whether a client that tries again soon will only be refused again.
+    pub(crate) fn is_about_budget(self) -> bool {
+        matches!(self, Self::BudgetExceeded | Self::Unmetered)
+    }
+
     fn usual_status(self) -> StatusCode {
         match self {
-            Self::LimitExceeded => StatusCode::TOO_MANY_REQUESTS,
+            Self::LimitExceeded | Self::BudgetExceeded | Self::Unmetered => StatusCode::TOO_MANY_REQUESTS,
             Self::HostMismatch => StatusCode::MISDIRECTED_REQUEST,
             Self::AmbiguousPath | Self::BadRequest => StatusCode::BAD_REQUEST,
             Self::CredentialUnavailable | Self::UpstreamFailed => StatusCode::BAD_GATEWAY,
@@ -108,6 +117,13 @@ impl Refusal {
 
     pub(crate) fn with_status(self, status: StatusCode) -> Self {
         Self { status, ..self }
+    }
+
+    pub(crate) fn unmetered(why: &str) -> Self {
+        Self::new(
+            Reason::Unmetered,
+            format!("the space has a budget, and this call cannot be counted against it: {why}"),
+        )
     }
 
     pub(crate) fn unreadable_body() -> Self {

@@ -40,6 +40,11 @@ pub(crate) trait VendorRules: Sync {
         minting::hazards(service, view)
     }
 
+    /// False where a service that has metered calls also serves other things than AI.
+    fn may_spend(&self, _: &RequestView<'_>) -> bool {
+        true
+    }
+
     /// The method and path that access rules see.
     fn request_line<'a>(&self, view: &RequestView<'a>) -> RequestLine<'a> {
         RequestLine::of(view)

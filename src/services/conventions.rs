@@ -1,4 +1,4 @@
-//! What a service's requests mean, as `conventions.toml` lists it. Access rules depend on this.
+//! What a service's requests mean, as `conventions.toml` lists it. Access rules and metering depend on this.
 
 use std::{
     collections::BTreeMap,
@@ -26,6 +26,14 @@ pub(crate) struct Conventions {
     pub(crate) model_sockets: Vec<Rule>,
     /// The writes that run no model. Any other that is not listed above could run any.
     pub(crate) free_calls: Vec<Rule>,
+    /// The calls that name a model and cost nothing, beside those in `reads`.
+    pub(crate) free_model_calls: Vec<Rule>,
+    /// The calls whose replies report their usage. Under a budget, any other that is not free is refused.
+    pub(crate) metered: BTreeMap<Api, Vec<Rule>>,
+    /// The service's name in the table of prices.
+    pub(crate) price_list: Option<String>,
+    /// Whether a reply's `usage.cost` is the bill, in dollars.
+    pub(crate) reports_cost: bool,
     /// The calls that can make or move a ref without git.
     pub(crate) moves_refs: Vec<Rule>,
     pub(crate) deletes_refs: Vec<Rule>,
@@ -34,6 +42,20 @@ pub(crate) struct Conventions {
     /// The calls that submit a review, which may approve.
     pub(crate) reviews: Vec<Rule>,
     pub(crate) bundles: BTreeMap<String, Bundle>,
+}
+
+/// The shape of a metered call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Api {
+    Messages,
+    Chat,
+    Responses,
+    ResponsesSocket,
+    Embeddings,
+    Generate,
+    Converse,
+    Invoke,
 }
 
 /// The rules that `@NAME` stands for.
@@ -78,7 +100,7 @@ impl<'de> Deserialize<'de> for Mount {
     }
 }
 
-/// A built-in service's conventions, or with `custom_api` those of every custom API.
+/// A built-in service's conventions, or by a name that begins with `custom_api` those of custom APIs.
 pub(super) fn of(name: &str) -> Arc<Conventions> {
     static BY_NAME: LazyLock<BTreeMap<String, Arc<Conventions>>> =
         LazyLock::new(|| toml::from_str(include_str!("conventions.toml")).expect("tests cover the conventions"));

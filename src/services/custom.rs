@@ -3,10 +3,10 @@
 use http::Uri;
 
 use super::{
-    BaseUrl, Kind, Service, conventions,
+    BaseUrl, ErrorShape, Kind, Service, conventions,
     described::{check_name, key_places, operators_service, variable},
 };
-use crate::model::{HostPattern, HostRule, Invalid, Name, Target, VariableName};
+use crate::model::{HostPattern, HostRule, Invalid, Name, Target, VariableName, word_enum};
 
 /// A custom API as its operator describes it. `K` is its key, or where to get it.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
@@ -19,6 +19,13 @@ pub(crate) struct CustomApi<K> {
     pub(crate) key: K,
     pub(crate) key_variable: Option<VariableName>,
     pub(crate) url_variable: Option<VariableName>,
+    /// Whose format its replies report usage in. Without it, its calls are not metered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) usage: Option<UsageFormat>,
+}
+
+word_enum! {
+    UsageFormat { Openai = "openai", Anthropic = "anthropic" }
 }
 
 impl<K> CustomApi<K> {
@@ -31,6 +38,7 @@ impl<K> CustomApi<K> {
             key,
             key_variable: self.key_variable.clone(),
             url_variable: self.url_variable.clone(),
+            usage: self.usage,
         }
     }
 
@@ -50,7 +58,14 @@ impl<K> CustomApi<K> {
         Ok(Service {
             only_under: (!path.is_empty()).then(|| (target.endpoint.host, vec![path.clone()])).into_iter().collect(),
             base_url: Some(BaseUrl { variable: url_variable, path }),
-            conventions: conventions::of("custom_api"),
+            conventions: conventions::of(
+                &self.usage.map_or("custom_api".to_owned(), |format| format!("custom_api_{format}")),
+            ),
+            error_shape: if self.usage == Some(UsageFormat::Anthropic) {
+                ErrorShape::Anthropic
+            } else {
+                ErrorShape::Openai
+            },
             ..operators_service(name, Kind::CustomApi, hosts, key_places, key_variable)
         })
     }

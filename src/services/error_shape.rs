@@ -10,6 +10,7 @@ use serde_json::json;
 pub(crate) enum ErrorShape {
     Anthropic,
     Openai,
+    Openrouter,
     Google,
     OauthToken,
     AwsJson,
@@ -36,6 +37,26 @@ pub(crate) struct ErrorReply {
 }
 
 impl ErrorShape {
+    /// The status and body on which each AI vendor's clients stop at once, and show the message.
+    pub(crate) fn render_out_of_budget(self, message: &str) -> ErrorReply {
+        let (status, body) = match self {
+            Self::Anthropic => (
+                StatusCode::TOO_MANY_REQUESTS,
+                json!({"type": "error", "error": {"type": "billing_error", "message": message}}),
+            ),
+            Self::Openrouter => (StatusCode::PAYMENT_REQUIRED, json!({"error": {"code": 402, "message": message}})),
+            Self::Google => return self.render(StatusCode::FORBIDDEN, "", message),
+            Self::AwsJson | Self::AwsQuery => {
+                (StatusCode::BAD_REQUEST, json!({"__type": "ServiceQuotaExceededException", "message": message}))
+            }
+            _ => {
+                let error = json!({"type": "insufficient_quota", "code": "insufficient_quota", "message": message, "param": null});
+                (StatusCode::TOO_MANY_REQUESTS, json!({"error": error}))
+            }
+        };
+        ErrorReply { status, content_type: "application/json", body: body.to_string() }
+    }
+
     pub(crate) fn render(self, status: StatusCode, code: &str, message: &str) -> ErrorReply {
         let pick = |if_denied, if_malformed, if_failed| match status.as_u16() {
             403 => if_denied,
@@ -60,7 +81,7 @@ impl ErrorShape {
             }
             Self::Anthropic => json!({"type": "error", "error": {
                 "type": pick("permission_error", "invalid_request_error", "api_error"), "message": message}}),
-            Self::Openai => json!({"error": {
+            Self::Openai | Self::Openrouter => json!({"error": {
                 "message": message, "type": "invalid_request_error", "code": code, "param": null}}),
             Self::Google => json!({"error": {"code": status.as_u16(), "message": message,
                 "status": pick("PERMISSION_DENIED", "INVALID_ARGUMENT", "UNAVAILABLE")}}),

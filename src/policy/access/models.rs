@@ -35,8 +35,8 @@ const DEEPEST_HOLDER: usize = 6;
 #[derive(Default)]
 pub(crate) struct Models {
     names: BTreeSet<String>,
-    /// Whether the call names the model that runs it, and not only helpers.
-    has_main: bool,
+    /// The model that runs the call, if it names more than helpers.
+    main: Option<String>,
     /// Whether the call lets the vendor pick one.
     is_open: bool,
 }
@@ -68,7 +68,7 @@ impl Models {
     pub(super) fn in_request(view: &RequestView<'_>) -> Result<Self, Halt> {
         let (mut models, body) = (Self::in_url(view), legible_body(view)?);
         // Bedrock's own models take bodies of any kind.
-        let may_be_other_than_json = models.has_main && !body.trim_ascii_start().starts_with(b"{");
+        let may_be_other_than_json = models.has_main() && !body.trim_ascii_start().starts_with(b"{");
         if view.media_type() == "multipart/form-data" {
             KeyPlace::Form("model".to_owned())
                 .visit(&KeyFields { body, ..view.key_fields() }, |name, _| models.add_main(name));
@@ -82,7 +82,7 @@ impl Models {
         Ok(models)
     }
 
-    pub(super) fn add_json(&mut self, body: &[u8]) -> Option<()> {
+    pub(crate) fn add_json(&mut self, body: &[u8]) -> Option<()> {
         self.add_members(body, 0, true)
     }
 
@@ -117,8 +117,11 @@ impl Models {
     }
 
     fn add_main(&mut self, name: &str) {
-        self.has_main = true;
         self.add(name);
+        let name = name.strip_prefix("models/").unwrap_or(name);
+        if self.main.is_none() {
+            self.main = self.names.get(name).cloned();
+        }
     }
 
     fn add(&mut self, name: &str) {
@@ -131,13 +134,23 @@ impl Models {
         }
     }
 
+    pub(crate) fn has_main(&self) -> bool {
+        self.main.is_some()
+    }
+
+    /// The main one first.
+    pub(crate) fn into_names(self) -> Vec<String> {
+        let others = self.names.into_iter().filter(|name| Some(name) != self.main.as_ref());
+        self.main.clone().into_iter().chain(others).collect()
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.names.is_empty() && !self.is_open
     }
 
     /// `needs_main` is false where an earlier request has chosen the model.
     pub(super) fn operations(self, effect: Effect, needs_main: bool) -> Vec<Operation> {
-        let is_open = self.is_open || needs_main && !self.has_main;
+        let is_open = self.is_open || needs_main && !self.has_main();
         let open =
             is_open.then(|| Operation { effect, ..any_model(doubt("it does not name every model that it could run")) });
         let named =

@@ -5,7 +5,7 @@ use crate::{
     policy::{Halt, RequestView, form, json},
 };
 
-pub(super) fn is_in_head(view: &RequestView<'_>) -> bool {
+pub(in crate::policy) fn is_in_head(view: &RequestView<'_>) -> bool {
     let mut headers = view.headers.iter().filter(|(name, _)| name.as_str() != "access-control-request-method");
     headers.any(|(name, value)| {
         name.as_str().contains("method") && overrides(view, name.as_str(), &String::from_utf8_lossy(value.as_bytes()))

@@ -18,6 +18,7 @@ pub(crate) fn respond(record: &Record, refusal: &Refusal) -> Response<Body> {
     let message = message(record.subject().space.as_deref(), refusal);
     let reply = match refusal.ruling.as_ref().and_then(|ruling| ruling.form.as_ref()) {
         Some((form, culprit)) => form.render(*culprit, code, &message),
+        None if refusal.reason.is_about_budget() => shape.render_out_of_budget(&message),
         None => shape.render(refusal.status, code, &message),
     };
     record.note_ruling(refusal);
@@ -35,7 +36,9 @@ pub(crate) fn respond(record: &Record, refusal: &Refusal) -> Response<Body> {
     for (name, value) in [("proxy-status", proxy_status), ("moatgate-request-id", record.id())] {
         headers.extend(HeaderValue::try_from(value).map(|value| (http::HeaderName::from_static(name), value)));
     }
-    if refusal.status == StatusCode::TOO_MANY_REQUESTS {
+    if refusal.reason.is_about_budget() {
+        headers.insert("x-should-retry", HeaderValue::from_static("false"));
+    } else if refusal.status == StatusCode::TOO_MANY_REQUESTS {
         headers.insert(RETRY_AFTER, HeaderValue::from_static("1"));
     }
     if is_challenge {

@@ -4,7 +4,7 @@ use http::StatusCode;
 
 use super::{
     minting::minting_calls,
-    operations,
+    operations, s3,
     signature::{PAYLOAD_HASH, Signature, Version},
 };
 use crate::{
@@ -65,6 +65,11 @@ impl VendorRules for Aws {
         view.method == http::Method::POST
             && view.query.is_none_or(|query| !query.starts_with("uploads"))
             && view.media_type().contains("multipart/")
+    }
+
+    fn may_spend(&self, view: &RequestView<'_>) -> bool {
+        let host = view.target.host();
+        !s3::is_s3_host(host) && host.bare().split('.').any(|label| label.starts_with("bedrock"))
     }
 
     fn request_line<'a>(&self, view: &RequestView<'a>) -> RequestLine<'a> {
