@@ -31,6 +31,7 @@ mod systemd;
 mod tls;
 mod unidentified;
 mod upstream;
+mod usage;
 mod vendors;
 mod workers;
 #[doc(hidden)]
