@@ -36,6 +36,7 @@ pub(crate) struct ModelCall {
     pub(crate) answers: u64,
     pub(crate) is_streamed: bool,
     pub(crate) may_write_cache: bool,
+    pub(crate) service_tier: String,
     /// The edit to the body that makes its stream end with the usage.
     pub(crate) usage_request: Option<(Range<usize>, String)>,
     /// Why no budget can admit the call. Without a budget it is metered as well as it can be.
@@ -100,6 +101,7 @@ impl ModelCall {
                 .iter()
                 .any(|key| memchr::memmem::find(text, key).is_some()),
             usage_request: None,
+            service_tier: String::new(),
         };
         // Bedrock's own models take bodies of any kind.
         if body.is_none() || (is_json || api != Api::Invoke) && call.read_options(text).is_none() {
@@ -109,7 +111,11 @@ impl ModelCall {
     }
 
     fn read_options(&mut self, body: &[u8]) -> Option<()> {
-        let [stream, stream_options, background] = json::members(body, ["stream", "stream_options", "background"])?;
+        let [stream, stream_options, background, tier] =
+            json::members(body, ["stream", "stream_options", "background", "service_tier"])?;
+        // A cheaper tier is not certain to be granted, so only a dearer one counts.
+        self.service_tier =
+            tier.and_then(json::string).filter(|tier| tier == "priority" || tier == "fast").unwrap_or_default();
         if background.is_some_and(|value| value.get() != "false") {
             self.unbounded = Some(IN_BACKGROUND);
         }

@@ -32,6 +32,8 @@ pub(crate) struct Conventions {
     pub(crate) metered: BTreeMap<Api, Vec<Rule>>,
     /// The service's name in the table of prices.
     pub(crate) price_list: Option<String>,
+    /// Whether the price goes by the request's name for the model, which says more than the reply's.
+    pub(crate) prices_by_request: bool,
     /// Whether a reply's `usage.cost` is the bill, in dollars.
     pub(crate) reports_cost: bool,
     /// The calls that can make or move a ref without git.

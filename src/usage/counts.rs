@@ -59,14 +59,51 @@ impl Counts {
             let at = |path: &&str| path.split('.').fold(usage, |value, key| &value[key]).as_u64();
             *count = paths.iter().find_map(at).map(|count| count.min(MOST_TOKENS)).or(*count);
         };
-        read(&mut self.input, &["input_tokens", "prompt_tokens", "promptTokenCount", "inputTokens", "inputTokenCount", "total_input_tokens"]);
-        read(&mut self.output, &["output_tokens", "completion_tokens", "candidatesTokenCount", "outputTokens", "outputTokenCount", "total_output_tokens"]);
-        read(&mut self.read_inside, &["input_tokens_details.cached_tokens", "prompt_tokens_details.cached_tokens", "cachedContentTokenCount", "total_cached_tokens"]);
-        read(&mut self.written_inside, &["input_tokens_details.cache_write_tokens", "prompt_tokens_details.cache_write_tokens"]);
+        read(
+            &mut self.input,
+            &[
+                "input_tokens",
+                "prompt_tokens",
+                "promptTokenCount",
+                "inputTokens",
+                "inputTokenCount",
+                "total_input_tokens",
+            ],
+        );
+        read(
+            &mut self.output,
+            &[
+                "output_tokens",
+                "completion_tokens",
+                "candidatesTokenCount",
+                "outputTokens",
+                "outputTokenCount",
+                "total_output_tokens",
+            ],
+        );
+        read(
+            &mut self.read_inside,
+            &[
+                "input_tokens_details.cached_tokens",
+                "prompt_tokens_details.cached_tokens",
+                "cachedContentTokenCount",
+                "total_cached_tokens",
+            ],
+        );
+        read(
+            &mut self.written_inside,
+            &["input_tokens_details.cache_write_tokens", "prompt_tokens_details.cache_write_tokens"],
+        );
         // Some proxies add Anthropic's names to OpenAI's, where the input already has these.
         if usage.get("prompt_tokens").is_none() {
-            read(&mut self.read_beside, &["cache_read_input_tokens", "cacheReadInputTokens", "cacheReadInputTokenCount"]);
-            read(&mut self.written_beside, &["cache_creation_input_tokens", "cacheWriteInputTokens", "cacheWriteInputTokenCount"]);
+            read(
+                &mut self.read_beside,
+                &["cache_read_input_tokens", "cacheReadInputTokens", "cacheReadInputTokenCount"],
+            );
+            read(
+                &mut self.written_beside,
+                &["cache_creation_input_tokens", "cacheWriteInputTokens", "cacheWriteInputTokenCount"],
+            );
         }
         read(&mut self.tool_input, &["toolUsePromptTokenCount", "total_tool_use_tokens"]);
         read(&mut self.thoughts, &["thoughtsTokenCount", "total_thought_tokens"]);
@@ -79,7 +116,8 @@ impl Counts {
         let dollars = |value: &Value| Dollars::from_number(value.as_f64()?);
         if let Some(cost) = dollars(&usage["cost"]) {
             // With the team's own key at the provider, `cost` is only the router's fee.
-            let providers = dollars(&usage["cost_details"]["upstream_inference_cost"]).filter(|_| usage["is_byok"] == true);
+            let providers =
+                dollars(&usage["cost_details"]["upstream_inference_cost"]).filter(|_| usage["is_byok"] == true);
             self.cost = Some(cost + providers.unwrap_or_default());
         }
     }

@@ -17,7 +17,8 @@ impl Frames {
     /// Visits each part of a payload, and `None` at the end of a frame.
     pub(super) fn push(&mut self, mut input: &[u8], mut visit: impl FnMut(Option<&[u8]>)) {
         while !input.is_empty() {
-            let [length, headers] = [0, 4].map(|start| self.prelude[start..start + 4].iter().fold(0, |sum, byte| sum << 8 | usize::from(*byte)));
+            let [length, headers] = [0, 4]
+                .map(|start| self.prelude[start..start + 4].iter().fold(0, |sum, byte| sum << 8 | usize::from(*byte)));
             let payload_start = PRELUDE.saturating_add(headers);
             let payload_end = length.saturating_sub(CHECKSUM).max(payload_start);
             let ends = [PRELUDE, payload_start, payload_end, payload_end.saturating_add(CHECKSUM)];

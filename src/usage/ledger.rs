@@ -101,7 +101,12 @@ pub(crate) enum NotAdmitted {
 impl Payer {
     pub(crate) fn budgets(&self) -> impl Iterator<Item = Budgeted> {
         self.accounts.iter().zip([Some(&self.space), None]).filter_map(|((account, budget), space)| {
-            Some(Budgeted { account: account.clone(), budget: (*budget)?, team: self.team.clone(), space: space.cloned() })
+            Some(Budgeted {
+                account: account.clone(),
+                budget: (*budget)?,
+                team: self.team.clone(),
+                space: space.cloned(),
+            })
         })
     }
 }
@@ -168,7 +173,8 @@ impl Ledger {
 impl Books {
     fn spent(&self, account: &Account, period: Period) -> Tally {
         let key = (account.clone(), period);
-        let [stored, unsaved] = [&self.stored, &self.unsaved].map(|tallies| tallies.get(&key).copied().unwrap_or_default());
+        let [stored, unsaved] =
+            [&self.stored, &self.unsaved].map(|tallies| tallies.get(&key).copied().unwrap_or_default());
         stored.plus(unsaved)
     }
 
@@ -179,9 +185,14 @@ impl Books {
             if !spent.has_reached(100, &budget) {
                 continue;
             }
-            let (whose, who) = if budgeted.space.is_some() { ("space", "An admin") } else { ("team", "The gateway's operator") };
-            let reset = period.resets_at().map_or("It does not reset".to_owned(), |time| format!("It resets at {time}"));
-            let why = format!("the {whose}'s AI budget is {budget}, and it has spent {}. {reset}. {who} can raise it", spent.in_units_of(&budget));
+            let (whose, who) =
+                if budgeted.space.is_some() { ("space", "An admin") } else { ("team", "The gateway's operator") };
+            let reset =
+                period.resets_at().map_or("It does not reset".to_owned(), |time| format!("It resets at {time}"));
+            let why = format!(
+                "the {whose}'s AI budget is {budget}, and it has spent {}. {reset}. {who} can raise it",
+                spent.in_units_of(&budget)
+            );
             // A budget that was lowered is spent without any charge, and that too is announced.
             self.next_batch.budgets.insert(budgeted);
             return Err(Refusal::new(Reason::BudgetExceeded, why));
@@ -236,17 +247,29 @@ mod tests {
     fn a_budget_resets_when_its_day_or_month_ends_and_a_saved_batch_counts_once() {
         let day = |text: &str| if let Ok(Period::Day(day)) = text.parse() { day } else { panic!() };
         let amount = Tally { requests: 1, input_tokens: 10, ..Tally::default() };
-        for (per, last_refused, first_admitted) in [(Per::Day, "2028-02-10", "2028-02-11"), (Per::Month, "2028-02-29", "2028-03-01")] {
+        for (per, last_refused, first_admitted) in
+            [(Per::Day, "2028-02-10", "2028-02-11"), (Per::Month, "2028-02-29", "2028-03-01")]
+        {
             let (ledger, name) = (Ledger::default(), Name::built_in("a"));
-            let accounts = [(Account("a".into()), Some(Budget { usd: None, tokens: Some(20), per })), (Account::of_team("a"), None)];
+            let accounts = [
+                (Account("a".into()), Some(Budget { usd: None, tokens: Some(20), per })),
+                (Account::of_team("a"), None),
+            ];
             let payer = Payer { team: name.clone(), space: name.clone(), environment: name, accounts };
             ledger.charge(&payer, "m", amount, day("2028-02-10"));
             let batch = ledger.take_batch();
-            let totals = batch.spending.iter().map(|((account, period), tally)| (account.clone(), *period, *tally)).collect();
+            let totals =
+                batch.spending.iter().map(|((account, period), tally)| (account.clone(), *period, *tally)).collect();
             ledger.note_stored(&batch, totals, day("2028-02-10"));
             assert_eq!(ledger.check(&payer, day("2028-02-10")), Ok(()));
             ledger.charge(&payer, "m", amount, day("2028-02-10"));
-            assert!(ledger.check(&payer, day(last_refused)).unwrap_err().message.contains(&format!("{first_admitted}T00:00:00Z")));
+            assert!(
+                ledger
+                    .check(&payer, day(last_refused))
+                    .unwrap_err()
+                    .message
+                    .contains(&format!("{first_admitted}T00:00:00Z"))
+            );
             assert_eq!(ledger.check(&payer, day(first_admitted)), Ok(()));
         }
     }

@@ -15,7 +15,7 @@ mod scan;
 mod tally;
 
 pub(crate) use exchange::{Ending, ExchangeUsage};
-pub(crate) use ledger::{Account, Batch, Budgeted, Ledger, Payer, UsageKey};
+pub(crate) use ledger::{Account, Batch, Budgeted, Ledger, NotAdmitted, Payer, UsageKey};
 pub(crate) use meter::{Charge, Meter};
 pub(crate) use period::{Period, today};
 pub(crate) use prices::{Prices, Rates};

@@ -71,13 +71,16 @@ impl Prices {
     /// Whether some service would have a price for the model.
     pub(crate) fn knows(&self, model: &str) -> bool {
         let lists = [None, Some("aws"), Some("openrouter")];
-        lists.into_iter().any(|price_list| self.cost(&[model], Tokens::default(), Terms { price_list, ..Terms::default() }).is_some())
+        lists.into_iter().any(|price_list| {
+            self.cost(&[model], Tokens::default(), Terms { price_list, ..Terms::default() }).is_some()
+        })
     }
 
     /// `names` are one model's, the most exact first.
     pub(super) fn cost(&self, names: &[&str], tokens: Tokens, terms: Terms<'_>) -> Option<Dollars> {
         let by_name = names.iter().find_map(|name| self.exact.get(&name.to_lowercase()));
-        let by_pattern = || self.patterns.iter().find(|(pattern, _)| names.iter().any(|name| fits_part(pattern, name, "", true)));
+        let by_pattern =
+            || self.patterns.iter().find(|(pattern, _)| names.iter().any(|name| fits_part(pattern, name, "", true)));
         let by_table = || names.iter().find_map(|name| in_table(name, tokens, terms));
         let cost = by_name.map(|rates| rates.cost(tokens)).or(terms.billed).or_else(by_table);
         cost.or_else(|| Some(by_pattern()?.1.cost(tokens)))
@@ -92,7 +95,8 @@ fn in_table(model: &str, tokens: Tokens, terms: Terms<'_>) -> Option<Dollars> {
         (UsageKey::CACHE_WRITE_1H_TOKENS, tokens.cache_write_for_hour),
         (UsageKey::WEB_SEARCHES, tokens.web_searches),
     ];
-    let mut usage = Usage::from([(UsageKey::INPUT_TOKENS, tokens.input as f64), (UsageKey::OUTPUT_TOKENS, tokens.output as f64)]);
+    let mut usage =
+        Usage::from([(UsageKey::INPUT_TOKENS, tokens.input as f64), (UsageKey::OUTPUT_TOKENS, tokens.output as f64)]);
     for (key, count) in optional.into_iter().filter(|(_, count)| *count > 0) {
         usage.insert(key, count as f64);
     }
@@ -117,7 +121,9 @@ mod tests {
             'GPT-4o' = { input = 5, output = 0 }";
         let prices = Prices::new(toml::from_str(written).unwrap()).unwrap();
         let tokens = Tokens { input: 100_000, cache_read: 50_000, output: 10_000, ..Tokens::default() };
-        let cost = |prices: &Prices, list, name| prices.cost(&[name], tokens, Terms { price_list: Some(list), ..Terms::default() }).map(Dollars::exact);
+        let cost = |prices: &Prices, list, name| {
+            prices.cost(&[name], tokens, Terms { price_list: Some(list), ..Terms::default() }).map(Dollars::exact)
+        };
         for (list, name, expected) in [
             ("openai", "gpt-4o", "0.5"),
             ("openai", "mine-1", "0.075"),
@@ -125,7 +131,11 @@ mod tests {
             ("openai", "gpt-4o-mini", "0.01725"),
             ("anthropic", "claude-haiku-4-5-20251001", "0.105"),
             ("google", "gemini-2.5-flash", "0.0415"),
-            ("aws", "arn:aws:bedrock:us-east-1:1:inference-profile/global.anthropic.claude-haiku-4-5-20251001-v1:0", "0.105"),
+            (
+                "aws",
+                "arn:aws:bedrock:us-east-1:1:inference-profile/global.anthropic.claude-haiku-4-5-20251001-v1:0",
+                "0.105",
+            ),
         ] {
             assert_eq!(cost(&prices, list, name).unwrap(), expected, "{name}");
         }

@@ -40,11 +40,19 @@ pub(crate) struct Report {
 
 impl ReplyReader {
     pub(crate) fn new(headers: &HeaderMap) -> Self {
-        let is_framed = headers.get(CONTENT_TYPE).is_some_and(|label| label.as_bytes().starts_with(b"application/vnd.amazon.eventstream"));
+        let is_framed = headers
+            .get(CONTENT_TYPE)
+            .is_some_and(|label| label.as_bytes().starts_with(b"application/vnd.amazon.eventstream"));
         let mut reader = Self { frames: is_framed.then(Frames::default), ..Self::default() };
-        let names = [("input", "inputTokens"), ("output", "outputTokens"), ("cache-read-input", "cacheReadInputTokens"), ("cache-write-input", "cacheWriteInputTokens")];
+        let names = [
+            ("input", "inputTokens"),
+            ("output", "outputTokens"),
+            ("cache-read-input", "cacheReadInputTokens"),
+            ("cache-write-input", "cacheWriteInputTokens"),
+        ];
         if headers.contains_key("x-amzn-bedrock-input-token-count") {
-            let count = |part| headers.get(format!("x-amzn-bedrock-{part}-token-count"))?.to_str().ok()?.parse::<u64>().ok();
+            let count =
+                |part| headers.get(format!("x-amzn-bedrock-{part}-token-count"))?.to_str().ok()?.parse::<u64>().ok();
             reader.report.counts.update(&names.into_iter().map(|(part, key)| (key, count(part))).collect());
             reader.report.is_final = true;
         }
@@ -80,6 +88,17 @@ impl ReplyReader {
 }
 
 impl Report {
+    /// Makes this message's report that of its whole call so far.
+    pub(super) fn continue_from(&mut self, earlier: Self) {
+        self.bytes += earlier.bytes;
+        self.output_bytes += earlier.output_bytes;
+        for (own, earlier) in [(&mut self.model, earlier.model), (&mut self.response_id, earlier.response_id)] {
+            if own.is_empty() {
+                *own = earlier;
+            }
+        }
+    }
+
     fn note(&mut self, member: Member, value: &[u8]) {
         let name = match member {
             Member::EarlyUsage | Member::Usage => {

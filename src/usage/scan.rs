@@ -131,7 +131,8 @@ impl Scanner {
         // Most strings are short keys, for which a vector search costs more than it saves.
         let is_end = |byte: &u8| matches!(byte, b'"' | b'\\' | b'\n');
         let (start, more) = rest.split_at(rest.len().min(LONGEST_KEY));
-        let end = start.iter().position(is_end).or_else(|| Some(start.len() + memchr::memchr3(b'"', b'\\', b'\n', more)?));
+        let end =
+            start.iter().position(is_end).or_else(|| Some(start.len() + memchr::memchr3(b'"', b'\\', b'\n', more)?));
         let text = &input[..usize::from(is_escaped) + end.unwrap_or(rest.len())];
         self.key.extend(text);
         if self.is_output {
@@ -152,8 +153,20 @@ impl Scanner {
         let key = self.key.bytes.get(..length).unwrap_or_default();
         self.is_output = matches!(
             key,
-            b"text" | b"content" | b"delta" | b"thinking" | b"partial_json" | b"arguments" | b"input" | b"reasoning"
-                | b"reasoning_content" | b"refusal" | b"completion" | b"generation" | b"outputText" | b"data"
+            b"text"
+                | b"content"
+                | b"delta"
+                | b"thinking"
+                | b"partial_json"
+                | b"arguments"
+                | b"input"
+                | b"reasoning"
+                | b"reasoning_content"
+                | b"refusal"
+                | b"completion"
+                | b"generation"
+                | b"outputText"
+                | b"data"
         );
         let is_outer = self.depth == 1;
         if self.reading.is_some() || !is_outer && (self.depth > 2 || self.envelope.is_none()) {
@@ -200,7 +213,8 @@ mod tests {
     fn scan(text: &str, size: usize) -> (Vec<(Member, String)>, u64) {
         let (mut scanner, mut members) = (Scanner::default(), Vec::new());
         for piece in text.as_bytes().chunks(size) {
-            scanner.push(piece, &mut |member, value| members.push((member, String::from_utf8_lossy(value).into_owned())));
+            scanner
+                .push(piece, &mut |member, value| members.push((member, String::from_utf8_lossy(value).into_owned())));
         }
         assert!(scanner.value.capacity() <= 2 * LARGEST_MEMBER);
         (members, scanner.output_bytes)
@@ -209,13 +223,29 @@ mod tests {
     #[test]
     fn only_a_replys_own_usage_is_found_wherever_the_text_is_cut() {
         for (text, usage, output_bytes) in [
-            (r#"{"content": [{"text": "\"usage\": {}\\", "input": {"usage": 1}}], "usage" : {"a": [2]} }"#, r#"{"a": [2]}"#, 12),
-            ("[{\"usage\":null}\r\n,{\"response\":{\"metadata\":{\"usage\":1},\"usage\":2},\"other\":{\"usage\":3}}]", "2", 0),
-            (": it's \"a\r\n\r\ndata: {\"delta\":\"cut\n\ndata: {\"a\":[\n\nevent: e\ndata: {\"usage\":2}\n\ndata: [DONE]\n\n", "2", 3),
+            (
+                r#"{"content": [{"text": "\"usage\": {}\\", "input": {"usage": 1}}], "usage" : {"a": [2]} }"#,
+                r#"{"a": [2]}"#,
+                12,
+            ),
+            (
+                "[{\"usage\":null}\r\n,{\"response\":{\"metadata\":{\"usage\":1},\"usage\":2},\"other\":{\"usage\":3}}]",
+                "2",
+                0,
+            ),
+            (
+                ": it's \"a\r\n\r\ndata: {\"delta\":\"cut\n\ndata: {\"a\":[\n\nevent: e\ndata: {\"usage\":2}\n\ndata: [DONE]\n\n",
+                "2",
+                3,
+            ),
             (&format!(r#"{{"usage": "{}", "usage": 2}}"#, "a".repeat(3 * LARGEST_MEMBER)), "2", 0),
         ] {
             for size in (1..=12).chain([text.len()]) {
-                assert_eq!(scan(text, size), (vec![(Member::Usage, usage.to_owned())], output_bytes), "{text:.99} by {size}");
+                assert_eq!(
+                    scan(text, size),
+                    (vec![(Member::Usage, usage.to_owned())], output_bytes),
+                    "{text:.99} by {size}"
+                );
             }
         }
     }

@@ -48,12 +48,16 @@ impl Tally {
 
     pub(crate) fn has_reached(self, percent: u8, budget: &Budget) -> bool {
         let has_reached = |spent: u64, limit: u64| u128::from(spent) * 100 >= u128::from(limit) * u128::from(percent);
-        budget.usd.is_some_and(|limit| has_reached(self.cost.0, limit.0)) || budget.tokens.is_some_and(|limit| has_reached(self.tokens(), limit))
+        budget.usd.is_some_and(|limit| has_reached(self.cost.0, limit.0))
+            || budget.tokens.is_some_and(|limit| has_reached(self.tokens(), limit))
     }
 
     /// The amount, in the budget's own units.
     pub(crate) fn in_units_of(self, budget: &Budget) -> String {
         let usd = budget.usd.map(|_| self.cost.to_string());
-        usd.into_iter().chain(budget.tokens.map(|_| format!("{} tokens", self.tokens()))).collect::<Vec<_>>().join(" and ")
+        usd.into_iter()
+            .chain(budget.tokens.map(|_| format!("{} tokens", self.tokens())))
+            .collect::<Vec<_>>()
+            .join(" and ")
     }
 }
