@@ -6,7 +6,7 @@ use sqlx::{AssertSqlSafe, Column, Row, query};
 use super::Store;
 
 /// Each table is listed after those that it refers to.
-const TABLES: [&str; 8] = [
+const TABLES: [&str; 13] = [
     "environments",
     "versions",
     "spaces",
@@ -15,6 +15,11 @@ const TABLES: [&str; 8] = [
     "setup_output",
     "declarations",
     "pending_events",
+    "usage",
+    "spending",
+    "usage_clock",
+    "usage_writers",
+    "budget_marks",
 ];
 const ROWS_PER_INSERT: usize = 64;
 

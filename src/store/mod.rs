@@ -1,4 +1,4 @@
-//! Environments, their versions and spaces, in SQL. It keeps rows; the rules are `control`'s.
+//! Environments, their versions, spaces and usage, in SQL. It keeps rows; the rules are `control`'s.
 
 mod changes;
 mod columns;
@@ -14,6 +14,8 @@ mod setups;
 mod spaces;
 mod sqlite;
 mod transaction;
+mod usage;
+mod usage_reports;
 mod versions;
 
 pub(crate) use changes::{ChangedSpaces, Cursor};
@@ -25,4 +27,5 @@ pub(crate) use setups::{SetupRow, SetupState};
 pub(crate) use spaces::{ConfigPin, KeyState, SpaceRow, UpgradeScope};
 pub(crate) use sqlite::back_up;
 pub(crate) use transaction::{Store, Transaction};
+pub(crate) use usage_reports::{GroupBy, UsageQuery};
 pub(crate) use versions::{Unreadable, VersionRow};

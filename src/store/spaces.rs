@@ -12,10 +12,11 @@ use super::{
 use crate::{
     credentials::random_hex,
     model::{AddressRange, Name},
+    usage::Account,
 };
 
 const ROWS_PER_INSERT: usize = 32;
-const COLUMNS: usize = 9;
+const COLUMNS: usize = 10;
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct SpaceRow {
@@ -29,6 +30,8 @@ pub(crate) struct SpaceRow {
     pub(crate) owner: Owner,
     pub(crate) pin: ConfigPin,
     pub(crate) key: KeyState,
+    /// What its budget is counted on. It outlives a rotation, and a fork shares it.
+    pub(crate) account: Account,
 }
 
 #[derive(Clone, PartialEq)]
@@ -94,11 +97,11 @@ pub(crate) enum UpgradeScope {
     Declared,
 }
 
-type Columns = (String, String, String, i64, String, String, String, String, String);
+type Columns = (String, String, String, i64, String, String, String, String, String, String);
 
 macro_rules! with_columns {
     ($before:literal, $after:literal) => {
-        concat!($before, " name, team, environment, version, seed, addresses, owner, pin, space_key ", $after)
+        concat!($before, " name, team, environment, version, seed, addresses, owner, pin, space_key, account ", $after)
     };
 }
 
@@ -114,6 +117,7 @@ impl SpaceRow {
             owner,
             pin: ConfigPin::Nothing,
             key: KeyState::Off,
+            account: Account(random_hex::<8>().into()),
         }
     }
 
@@ -121,8 +125,9 @@ impl SpaceRow {
         random_hex::<16>()
     }
 
-    fn read((name, team, environment, version, seed, addresses, owner, pin, key): Columns) -> Result<Self> {
+    fn read((name, team, environment, version, seed, addresses, owner, pin, key, account): Columns) -> Result<Self> {
         Ok(Self {
+            account: Account(if account.is_empty() { format!("{team}/{name}") } else { account }.into()),
             name: parse(&name)?,
             team: parse(&team)?,
             environment,
@@ -198,7 +203,7 @@ impl Transaction {
             let mut put = query(AssertSqlSafe(format!(
                 "{} {} ON CONFLICT (name) DO UPDATE SET team = excluded.team, environment = excluded.environment, \
                  version = excluded.version, seed = excluded.seed, addresses = excluded.addresses, \
-                 owner = excluded.owner, pin = excluded.pin, space_key = excluded.space_key",
+                 owner = excluded.owner, pin = excluded.pin, space_key = excluded.space_key, account = excluded.account",
                 with_columns!("INSERT INTO spaces (", ") VALUES"),
                 super::columns::tuples(rows.len(), COLUMNS)
             )));
@@ -210,7 +215,8 @@ impl Transaction {
                     .bind(addresses)
                     .bind(to_word(row.owner))
                     .bind(to_word(row.pin))
-                    .bind(row.key.text());
+                    .bind(row.key.text())
+                    .bind(&*row.account.0);
             }
             put.execute(&mut *self.sql).await?;
         }

@@ -18,7 +18,7 @@ use crate::{
     model::{AddressRange, Invalid, Name},
     proxy::{self, Explanation, Question},
     snapshot::Manifest,
-    store::SpaceRow,
+    store::{Owner, SpaceRow},
 };
 
 pub(super) fn routes() -> Api {
@@ -51,7 +51,7 @@ struct NewSpace {
     environment: Option<String>,
     /// For the operator only.
     addresses: Option<Vec<AddressRange>>,
-    /// A space whose environment and version it takes.
+    /// A space whose environment and version it takes, and whose budget it shares.
     fork_of: Option<Name>,
 }
 
@@ -72,11 +72,15 @@ async fn create_space(
         return Err(Invalid::at(&["environment"], "a fork keeps its parent's environment").into());
     }
     let mut change = caller.change().await?;
-    let environment = match fork_of {
-        Some(parent) => change.draft.environment_for_fork(&team, &parent).await?,
-        None => change.draft.environment_for_new_space(&team, environment.as_deref()).await?,
+    let (environment, parents_account) = match fork_of {
+        Some(parent) => {
+            change.draft.environment_for_fork(&team, &parent).await.map(|(row, account)| (row, Some(account)))?
+        }
+        None => (change.draft.environment_for_new_space(&team, environment.as_deref()).await?, None),
     };
-    let row = change.draft.create_space(&name, &environment, addresses).await?;
+    let mut row = SpaceRow { addresses, ..SpaceRow::new(&name, &environment, Owner::Api) };
+    row.account = parents_account.unwrap_or(row.account);
+    change.draft.create_space(&row, &environment).await?;
     Ok((StatusCode::CREATED, Json(commit(change, row).await?)))
 }
 

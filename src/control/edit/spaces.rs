@@ -7,6 +7,7 @@ use crate::{
     },
     model::{AddressRange, Invalid, Name},
     store::{EnvironmentRow, KeyState, Owner, SpaceRow},
+    usage::Account,
 };
 
 impl Draft {
@@ -29,12 +30,12 @@ impl Draft {
         }
     }
 
-    /// The parent's environment, as it was at the parent's version.
+    /// The parent's environment, as it was at the parent's version, and the parent's account.
     pub(crate) async fn environment_for_fork(
         &mut self,
         team: &Name,
         parent: &Name,
-    ) -> Result<EnvironmentRow, Rejection> {
+    ) -> Result<(EnvironmentRow, Account), Rejection> {
         let found = self.store.space(parent).await?.filter(|row| row.team == *team && row.owner != Owner::Undeclared);
         let parent = found.ok_or_else(|| Invalid::at(&["fork_of"], format!("{team} has no space `{parent}`")))?;
         let environment = self.store.environment_by_id(&parent.environment).await?;
@@ -45,16 +46,12 @@ impl Draft {
             );
             return Err(Invalid::at(&["fork_of"], why).into());
         }
-        Ok(EnvironmentRow { version: parent.version, ..environment })
+        Ok((EnvironmentRow { version: parent.version, ..environment }, parent.account))
     }
 
-    pub(crate) async fn create_space(
-        &mut self,
-        name: &Name,
-        environment: &EnvironmentRow,
-        addresses: Vec<AddressRange>,
-    ) -> Result<SpaceRow, Rejection> {
-        AddressRange::check_list(&addresses)?;
+    pub(crate) async fn create_space(&mut self, row: &SpaceRow, environment: &EnvironmentRow) -> Result<(), Rejection> {
+        let name = &row.name;
+        AddressRange::check_list(&row.addresses)?;
         if let Some(other) = self.store.space(name).await? {
             return Err(name_is_taken(
                 if other.team == environment.team { other.owner } else { Owner::Api },
@@ -63,9 +60,7 @@ impl Draft {
             ));
         }
         self.check_readable(environment).await?;
-        let row = SpaceRow { addresses, ..SpaceRow::new(name, environment, Owner::Api) };
-        self.update_space("space.created", &row).await?;
-        Ok(row)
+        self.update_space("space.created", row).await
     }
 
     /// Puts a space on an environment's newest version.

@@ -203,7 +203,9 @@ impl Draft {
         row.pin = ConfigPin::of(space.environment.is_some(), space.version.is_some());
         row.addresses.clone_from(&space.addresses);
         match old {
-            Some(old) if old.team == row.team => (row.seed, row.key) = (old.seed.clone(), old.key.clone()),
+            Some(old) if old.team == row.team => {
+                (row.seed, row.key, row.account) = (old.seed.clone(), old.key.clone(), old.account.clone())
+            }
             // A space that changes team counts as a new space, and the new team must not read the old set-up's output.
             Some(_) => self.store.delete_setup(name).await?,
             None => {}
