@@ -10,6 +10,8 @@ mod start;
 mod state;
 mod state_dir;
 mod upkeep;
+mod usage;
+mod usage_sync;
 
 pub(crate) use draft::Draft;
 pub(crate) use edit::{MOST_OUTPUT, Progress, Receipt, Setup, UNLESS_QUEUED};

@@ -13,12 +13,14 @@ use super::{
     publish::SnapshotBuilder,
     reload::{reconcile, refresh},
     state::{SyncState, WriterState},
+    usage_sync::UsageSync,
 };
 use crate::{
     audit::{self, Audit},
     config::{Config, Document, Origin},
     snapshot::Live,
     tls::Authority,
+    usage::Ledger,
 };
 
 impl Control {
@@ -58,6 +60,8 @@ impl Control {
         let ca_bundle = builder.state_dir.stage_ca_bundle(&snapshot)?;
         let sync_state =
             SyncState { cursor: draft.store.cursor().await?, confirmed: tokio::time::Instant::now(), failure: None };
+        let ledger = Arc::new(Ledger::default());
+        let usage_sync = Mutex::new(UsageSync::start(&mut draft.store, &ledger).await?);
         let outbox = Outbox::new(audit.clone(), builder.state_dir.path());
         outbox.recover(&mut draft.store, draft.config.audit_file.as_deref(), Duration::ZERO).await?;
         outbox.commit(draft.store, &draft.events).await?;
@@ -73,6 +77,8 @@ impl Control {
             live: Arc::new(Live::new(snapshot)),
             audit,
             metrics: Arc::default(),
+            ledger,
+            usage_sync,
             admin_token,
             config: ArcSwap::new(draft.config),
             origin,

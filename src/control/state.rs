@@ -20,6 +20,7 @@ use super::{
     Draft,
     outbox::Outbox,
     publish::{SnapshotBuilder, Versions},
+    usage_sync::UsageSync,
 };
 use crate::{
     audit::Audit,
@@ -28,12 +29,15 @@ use crate::{
     model::Secret,
     snapshot::Live,
     store::{Cursor, Store},
+    usage::Ledger,
 };
 
 pub(crate) struct Control {
     pub(crate) live: Arc<Live>,
     pub(crate) audit: Audit,
     pub(crate) metrics: Arc<Metrics>,
+    pub(crate) ledger: Arc<Ledger>,
+    pub(super) usage_sync: Mutex<UsageSync>,
     pub(crate) admin_token: Secret,
     pub(super) config: ArcSwap<Config>,
     pub(super) origin: Origin,

@@ -15,6 +15,7 @@ use crate::{
     control::{Control, ListenAddresses, StateDir},
     proxy::{self, Listener, Proxy},
     systemd,
+    usage::Prices,
     workers::Workers,
 };
 
@@ -48,8 +49,13 @@ impl Gateway {
         let (listening, worker_count) = (listeners.addresses()?, config.fixed.workers.map(Into::into));
         let control = Arc::new(Control::start(origin, document, config, listening, state_dir).await?);
         let routers = admin::Routers::new(&control);
-        let proxy =
-            Proxy::new(control.live.clone(), control.audit.clone(), control.metrics.clone(), routers.internal());
+        let proxy = Proxy::new(
+            control.live.clone(),
+            control.audit.clone(),
+            control.metrics.clone(),
+            control.ledger.clone(),
+            routers.internal(),
+        );
 
         let workers = Workers::start(worker_count)?;
         let transparent = listeners
@@ -62,6 +68,8 @@ impl Gateway {
         workers.runtime.spawn(proxy.clone().sweep());
         tokio::spawn(control.clone().follow());
         tokio::spawn(control.clone().keep_up());
+        tokio::spawn(control.clone().keep_usage_in_step());
+        tokio::task::spawn_blocking(Prices::prepare_table);
         let admin_router = routers.admin_port(proxy.clone());
         let admin_port = AdminPort::start(TcpListener::from_std(listeners.admin)?, admin_router, control.live.clone());
         if let Some(predecessor) = predecessor {
@@ -118,6 +126,7 @@ impl Gateway {
         }
         self.workers.stop().await;
         self.proxy.report_suppressed_lines();
+        self.control.save_last_usage().await;
         self.control.stop().await;
     }
 }

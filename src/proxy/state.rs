@@ -16,12 +16,14 @@ use crate::{
     metrics::Metrics,
     policy::Refusal,
     snapshot::{Identity, Live},
+    usage::Ledger,
 };
 
 pub(crate) struct Proxy {
     pub(super) live: Arc<Live>,
     pub(super) audit: Audit,
     pub(super) metrics: Arc<Metrics>,
+    pub(super) ledger: Arc<Ledger>,
     /// Answers for `moatgate.internal`.
     pub(super) internal: axum::Router,
     /// Every connection and tunnel, so that shutdown can wait for them.
@@ -37,12 +39,19 @@ pub(crate) struct Proxy {
 }
 
 impl Proxy {
-    pub(crate) fn new(live: Arc<Live>, audit: Audit, metrics: Arc<Metrics>, internal: axum::Router) -> Arc<Self> {
+    pub(crate) fn new(
+        live: Arc<Live>,
+        audit: Audit,
+        metrics: Arc<Metrics>,
+        ledger: Arc<Ledger>,
+        internal: axum::Router,
+    ) -> Arc<Self> {
         let draining = CancellationToken::new();
         Arc::new(Self {
             live,
             audit,
             metrics,
+            ledger,
             internal,
             tasks: TaskTracker::new(),
             closing: draining.child_token(),

@@ -7,6 +7,7 @@ use crate::{
     model::{AddressRange, Target},
     tls::Leaves,
     upstream::Upstream,
+    usage::Prices,
 };
 
 #[derive(Clone)]
@@ -15,6 +16,7 @@ pub(crate) struct Snapshot {
     pub(crate) leaves: Arc<Leaves>,
     pub(crate) upstream: Arc<Upstream>,
     pub(crate) limits: Limits,
+    pub(crate) prices: Arc<Prices>,
     /// The peers that send a PROXY header.
     pub(crate) load_balancers: Vec<AddressRange>,
     /// How spaces reach the proxy listener.

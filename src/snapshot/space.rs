@@ -10,6 +10,7 @@ use crate::{
     policy::{self, Grant, Halt, Permit, PlaceholderOwner, RequestView},
     services::{Author, Service},
     settings::Settings,
+    usage::{Account, Payer},
     vendors,
 };
 
@@ -26,6 +27,7 @@ pub(crate) struct Space {
     pub(crate) addresses: Box<[AddressRange]>,
     /// The ID of its space key, if it has one.
     pub(crate) key_id: Option<Box<str>>,
+    account: Account,
     /// A cache of its placeholders by service, because deriving one costs as much as the rest of a decision.
     placeholders: RwLock<Vec<(Author, Name, Secret)>>,
 }
@@ -38,8 +40,9 @@ impl Space {
         version: Arc<Version>,
         addresses: &[AddressRange],
         key_id: Option<Box<str>>,
+        account: Account,
     ) -> Self {
-        Self { identity, version, addresses: addresses.into(), key_id, placeholders: RwLock::default() }
+        Self { identity, version, addresses: addresses.into(), key_id, account, placeholders: RwLock::default() }
     }
 
     pub(crate) fn key(&self) -> Option<Secret> {
@@ -51,6 +54,12 @@ impl Space {
     pub(crate) fn decide(&self, request: &RequestView<'_>) -> Result<Permit, Halt> {
         let grant = &self.version.grant;
         policy::decide(grant, policy::read(grant, vendors::rules_of, &self.identity.name, self, request)?)
+    }
+
+    pub(crate) fn payer(&self) -> Payer {
+        let Version { team, environment, grant, .. } = &*self.version;
+        let accounts = [(self.account.clone(), grant.space_budget), (Account::of_team(team), grant.team_budget)];
+        Payer { team: team.clone(), space: self.identity.name.clone(), environment: environment.clone(), accounts }
     }
 
     pub(crate) fn has_address(&self, peer: IpAddr) -> bool {
@@ -123,7 +132,7 @@ mod tests {
             keyring: Arc::default(),
         };
         let credentials = MasterKey::parse(&Secret::new("0".repeat(64))).unwrap().credentials_for("dev");
-        let space = Space::new(Identity { name, credentials }, version.into(), &[], None);
+        let space = Space::new(Identity { name, credentials }, version.into(), &[], None, Account("a".into()));
 
         for (key, url) in [(custom, "https://own.test/a"), (built_in, "https://api.github.com/user")] {
             let bearer = format!("Bearer {}", space.identity.credentials.placeholder(&key.service));

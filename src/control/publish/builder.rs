@@ -55,6 +55,7 @@ impl SnapshotBuilder {
             leaves,
             upstream,
             limits: config.limits,
+            prices: config.prices.clone(),
             load_balancers: config.load_balancers.clone(),
             advertise,
             admin_url: config.admin_url.clone(),

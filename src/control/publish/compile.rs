@@ -77,7 +77,7 @@ impl Draft {
         };
         if version.grant.unreadable.is_some() {
             // The stored key is left alone, for the gateways that can read the version.
-            return Ok(Some(Space::new(self.identity_of(row), version, &row.addresses, None)));
+            return Ok(Some(Space::new(self.identity_of(row), version, &row.addresses, None, row.account.clone())));
         }
         // Every move of a space ends here, so this is where its key is issued and withdrawn.
         let key = match (&row.key, version.settings.space_key_scopes()) {
@@ -89,7 +89,7 @@ impl Draft {
             self.rekeyed.push(SpaceRow { key: key.clone(), ..row.clone() });
         }
         let key_id = if let KeyState::Issued(id) = key { Some(id) } else { None };
-        Ok(Some(Space::new(self.identity_of(row), version, &row.addresses, key_id)))
+        Ok(Some(Space::new(self.identity_of(row), version, &row.addresses, key_id, row.account.clone())))
     }
 
     pub(crate) fn identity_of(&self, row: &SpaceRow) -> Identity {
