@@ -146,7 +146,8 @@ fn chunks(input: &[u8]) {
         aws::Signature::in_header("AWS4-HMAC-SHA256 Credential=k/20260101/r/s3/aws4_request").expect("it is fixed");
     let signed = at_any_split(input, |pieces| {
         let mut signer = ChunkSigner::new(&Secret::new("k"), std::time::UNIX_EPOCH, &signature, String::new());
-        let output = pieces.map(|bytes| signer.push(bytes)).collect::<Result<Vec<_>, _>>().ok()?;
+        let output =
+            pieces.map(|bytes| signer.push(Bytes::copy_from_slice(bytes))).collect::<Result<Vec<_>, _>>().ok()?;
         signer.finish().ok().map(|_| output.concat())
     });
     assert!(signed.flatten().is_none_or(|output| output.len() + 1 == input.len()));

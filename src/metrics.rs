@@ -1,7 +1,8 @@
 //! What Prometheus reads. Every label is from a fixed list, so no space or config can add a series.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, sync::atomic::AtomicU64, time::Duration};
 
+use parking_lot::Mutex;
 use prometheus_client::{
     encoding::{EncodeLabelSet, text},
     metrics::{
@@ -13,12 +14,17 @@ use prometheus_client::{
     registry::Registry,
 };
 
+use crate::model::Dollars;
+
 #[derive(Default)]
 pub(crate) struct Metrics {
     requests: Family<RequestLabels, Counter>,
     latency: Latency,
     bytes: [Counter; 2],
     reloads: [Counter; 2],
+    tokens: Family<[(&'static str, &'static str); 2], Counter>,
+    /// By service. Prometheus gets it as a floating-point number, but it is not added up as one.
+    costs: Mutex<BTreeMap<&'static str, Dollars>>,
 }
 
 struct Latency(Histogram);
@@ -57,6 +63,15 @@ impl Metrics {
         }
     }
 
+    pub(crate) fn count_usage(&self, service: &'static str, tokens: [u64; 2], cost: Dollars) {
+        for (direction, count) in ["input", "output"].into_iter().zip(tokens) {
+            self.tokens.get_or_create(&[("service", service), ("direction", direction)]).inc_by(count);
+        }
+        let mut costs = self.costs.lock();
+        let sum = costs.entry(service).or_default();
+        *sum = *sum + cost;
+    }
+
     pub(crate) fn count_reload(&self, was_applied: bool) {
         self.reloads[usize::from(was_applied)].inc();
     }
@@ -80,6 +95,12 @@ impl Metrics {
             "Lines that the audit log did not take",
             ConstCounter::new(gauges.audit_lines_lost),
         );
+        registry.register("ai_tokens", "Of metered calls that have ended", self.tokens.clone());
+        let costs = Family::<_, Counter<f64, AtomicU64>>::default();
+        for (service, cost) in self.costs.lock().iter() {
+            costs.get_or_create(&[("service", *service)]).inc_by(cost.as_number());
+        }
+        registry.register("ai_cost_usd", "Of metered calls that have ended and have a price", costs);
         for (name, help, value) in [
             ("open_connections", "From spaces", gauges.open_connections as i64),
             ("spaces", "That can call", gauges.spaces as i64),

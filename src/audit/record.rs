@@ -3,8 +3,9 @@
 use std::{io::Write, net::IpAddr, time::SystemTime};
 
 use serde::Serialize;
+use serde_json::json;
 
-use crate::{model::Host, policy::Permit};
+use crate::{model::Host, policy::Permit, usage::Charge};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize, utoipa::ToSchema, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
@@ -67,6 +68,8 @@ pub(crate) struct Line<'a> {
     /// These two are left out unless an access entry applied.
     pub(crate) operation: Option<&'a str>,
     pub(crate) rule: Option<&'a str>,
+    /// For a metered call. It gives the line its fields about usage.
+    pub(crate) charge: Option<&'a Charge>,
 }
 
 impl Line<'_> {
@@ -77,7 +80,7 @@ impl Line<'_> {
             .map_err(serde_json::Error::io)?;
         macro_rules! fields {
             ($($name:ident)*) => {
-                let Self { time: _, claimed_space: _, operation: _, rule: _, $($name),* } = self;
+                let Self { time: _, claimed_space: _, operation: _, rule: _, charge: _, $($name),* } = self;
                 $(
                     text.extend_from_slice(concat!(",\"", stringify!($name), "\":").as_bytes());
                     serde_json::to_writer(&mut *text, $name)?;
@@ -92,6 +95,15 @@ impl Line<'_> {
                 write!(text, ",\"{key}\":").map_err(serde_json::Error::io)?;
                 serde_json::to_writer(&mut *text, value)?;
             }
+        }
+        if let Some(Charge { model, tokens, cost, is_estimate }) = self.charge {
+            let fields = json!({
+            "model": model, "input_tokens": tokens.input, "cache_read_tokens": tokens.cache_read,
+            "cache_write_tokens": tokens.cache_write, "output_tokens": tokens.output, "cost_usd": cost, "usage_estimated": is_estimate,
+            });
+            let object = fields.to_string();
+            text.push(b',');
+            text.extend_from_slice(&object.as_bytes()[1..object.len() - 1]);
         }
         text.push(b'}');
         Ok(())

@@ -76,7 +76,7 @@ pub(crate) struct AppliedKey {
 /// Rewrites a body as it streams. An error is a message for the space.
 pub(crate) trait BodyFilter: Send + Sync {
     /// Returns as much of the body as is ready by now.
-    fn push(&mut self, bytes: &[u8]) -> Result<Bytes, &'static str>;
+    fn push(&mut self, bytes: Bytes) -> Result<Bytes, &'static str>;
 
     /// How many bytes the filter is holding back.
     fn pending(&self) -> usize;

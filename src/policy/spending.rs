@@ -76,6 +76,8 @@ pub(super) fn of(service: &Service, line: &RequestLine<'_>, view: &RequestView<'
             if let Content::TooLarge(limit) = view.content {
                 call.request_bytes = limit;
             }
+            // A service that reports its cost does so unasked, in a chunk that is the client's too.
+            call.usage_request.take_if(|_| conventions.reports_cost);
             match call.unbounded {
                 Some(IN_BACKGROUND) => Spending::Uncounted(IN_BACKGROUND),
                 _ => Spending::Metered(call.into()),

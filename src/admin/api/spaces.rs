@@ -180,7 +180,7 @@ pub(in crate::admin) async fn explain(
 ) -> Reply<Explanation> {
     let snapshot = caller.control.live.snapshot();
     let space = caller.live_space(&snapshot, &name, Permission::Read)?;
-    Ok(Json(proxy::explain(&snapshot, &space, &question)?))
+    Ok(Json(proxy::explain(&snapshot, &caller.control.ledger, &space, &question)?))
 }
 
 async fn commit(mut change: Change<'_>, row: SpaceRow) -> Result<Space, Problem> {

@@ -54,7 +54,7 @@ impl http_body::Body for Filtered {
             }
             let ready = match ready!(Pin::new(&mut self.source).poll_frame(context)).transpose()?.map(Frame::into_data)
             {
-                Some(Ok(bytes)) => self.filter.push(&bytes),
+                Some(Ok(bytes)) => self.filter.push(bytes),
                 end => {
                     self.last = Some(end.and_then(Result::err));
                     self.filter.finish()

@@ -5,6 +5,7 @@ mod charged;
 mod decode;
 mod filtered;
 mod masked;
+mod metered;
 mod relayed;
 mod tool_lists;
 
@@ -12,5 +13,6 @@ pub(super) use buffered::Buffered;
 pub(super) use charged::{UPLOAD_WINDOW, charge_headers, charged, memory_of_headers, size_of_headers};
 pub(super) use filtered::filtered;
 pub(super) use masked::masked;
+pub(super) use metered::metered;
 pub(super) use relayed::relayed;
 pub(super) use tool_lists::without_refused_tools;

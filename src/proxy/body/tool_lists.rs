@@ -79,7 +79,7 @@ impl ToolFilter {
 }
 
 impl BodyFilter for ToolFilter {
-    fn push(&mut self, bytes: &[u8]) -> Result<Bytes, &'static str> {
+    fn push(&mut self, bytes: Bytes) -> Result<Bytes, &'static str> {
         let mut ready = Vec::new();
         for part in bytes.split_inclusive(|byte| *byte == b'\n') {
             self.held.extend_from_slice(part);

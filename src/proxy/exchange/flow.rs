@@ -52,6 +52,8 @@ struct State {
     phase: Phase,
     bytes: u64,
     awaits_continue: bool,
+    /// Whether the sender broke off.
+    has_failed: bool,
     reader: Option<Waker>,
 }
 
@@ -92,6 +94,10 @@ impl Flow {
 
     pub(crate) fn is_finished(&self) -> bool {
         matches!(self.0.lock().phase, Phase::Finished)
+    }
+
+    pub(crate) fn has_failed(&self) -> bool {
+        self.0.lock().has_failed
     }
 
     pub(crate) fn abort(&self) {
@@ -151,7 +157,7 @@ impl Flow {
             }
             Poll::Ready(Some(Err(error))) => {
                 tracing::debug!(%error, "a body was cut short");
-                state.phase = Phase::Aborted;
+                (state.phase, state.has_failed) = (Phase::Aborted, true);
                 // hyper drops what it has buffered on an error, so give it one turn to flush first.
                 context.waker().wake_by_ref();
                 Poll::Pending

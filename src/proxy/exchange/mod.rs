@@ -1,6 +1,7 @@
 //! One request or tunnel, by job: [`Record`] is what the audit log will say, [`InFlight`] is what may cut it, and
 //! [`Flows`] are its bytes in transit. What is known about it is in the types of `request::stages`.
 
+mod admission;
 mod flow;
 mod in_flight;
 mod record;

@@ -21,6 +21,7 @@ use crate::{
     proxy::{base_url::without_base_url_token, client::ClientConnection},
     services::{ErrorShape, Service},
     snapshot::Space,
+    usage::{Charge, Ending, ExchangeUsage},
 };
 
 const LONGEST_LOGGED_PATH: usize = 2048;
@@ -35,6 +36,7 @@ pub(crate) struct Record {
     started: Instant,
     subject: Mutex<Subject>,
     outcome: Mutex<Outcome>,
+    usage: Mutex<Option<Box<ExchangeUsage>>>,
     is_written: AtomicBool,
 }
 
@@ -78,6 +80,7 @@ impl Record {
             started: Instant::now(),
             subject: Mutex::default(),
             outcome: Mutex::new(outcome),
+            usage: Mutex::default(),
             is_written: AtomicBool::new(false),
         })
     }
@@ -131,6 +134,28 @@ impl Record {
         self.outcome.lock().reason.get_or_insert(reason);
     }
 
+    /// From here on, the exchange's AI calls are charged when it ends, however it does.
+    pub(crate) fn start_metering(&self, usage: ExchangeUsage) {
+        *self.usage.lock() = Some(usage.into());
+    }
+
+    /// `None` if the exchange is not metered, or has been charged.
+    pub(crate) fn with_usage<T>(&self, work: impl FnOnce(&mut ExchangeUsage) -> T) -> Option<T> {
+        self.usage.lock().as_deref_mut().map(work)
+    }
+
+    fn charge(&self) -> Option<Charge> {
+        let usage = self.usage.lock().take()?;
+        let outcome = *self.outcome.lock();
+        usage.finish(match outcome.reason {
+            _ if !outcome.was_sent => Ending::NeverSent,
+            Some(Reason::UpstreamFailed) => Ending::UpstreamFailed,
+            None if self.flows.down.is_finished() => Ending::Complete,
+            _ if self.flows.down.has_failed() => Ending::UpstreamFailed,
+            _ => Ending::Cut,
+        })
+    }
+
     pub(crate) fn is_answered(&self) -> bool {
         self.outcome.lock().status.is_some()
     }
@@ -146,6 +171,7 @@ impl Record {
         }
         let Outcome { decision, reason, status, until_answer, .. } = *self.outcome.lock();
         let (bytes_up, bytes_down) = (self.flows.up.bytes(), self.flows.down.bytes());
+        let charge = self.charge();
         let subject = self.subject();
         let (space, target, service) = (subject.space.as_ref(), subject.target.as_ref(), subject.service());
         let version = space.map(|space| &space.version);
@@ -159,6 +185,13 @@ impl Record {
         };
         let proxy = &self.client.proxy;
         proxy.metrics.count_request(&labels, until_answer, [bytes_up, bytes_down]);
+        if let Some(charge) = &charge {
+            proxy.metrics.count_usage(
+                labels.service,
+                [charge.tokens.input, charge.tokens.output],
+                charge.cost.unwrap_or_default(),
+            );
+        }
         if space.is_none() && !proxy.unidentified_lines.admits(self.client.peer.ip()) {
             return;
         }
@@ -185,6 +218,7 @@ impl Record {
             complete: self.flows.down.is_finished(),
             operation: ruling.map(|ruling| &*ruling.operation),
             rule: ruling.map(Ruling::rule),
+            charge: charge.as_ref(),
         });
     }
 }

@@ -10,7 +10,7 @@ use http::{
 
 use super::{
     headers,
-    stages::{KeyUse, Keyed, Permitted, Upload},
+    stages::{Budgeted, KeyUse, Keyed, Permitted, Upload},
 };
 use crate::{
     audit::Decision,
@@ -23,7 +23,7 @@ use crate::{
     vendors::{self, ReplySearch, Search},
 };
 
-pub(super) async fn add_key(mut request: Permitted) -> Result<Keyed, Refusal> {
+pub(super) async fn add_key(Budgeted(mut request): Budgeted) -> Result<Keyed, Refusal> {
     if request.permit.drops_cookies() {
         request.head.headers.remove(COOKIE);
     }

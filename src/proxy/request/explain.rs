@@ -1,5 +1,7 @@
 //! The decision on a request that is never sent.
 
+use std::sync::Arc;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http::header::{AUTHORIZATION, UPGRADE};
@@ -10,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{add_key, example};
 use crate::audit::Decision;
 use crate::model::{Invalid, Rule, Target};
-use crate::policy::{Content, Halt, Refusal, RequestView, Ruling};
+use crate::policy::{Content, Halt, Refusal, RequestView, Ruling, Spending};
 use crate::proxy::{
     base_url::BaseUrl,
     failure::{message, upstream_failure},
@@ -19,6 +21,7 @@ use crate::proxy::{
 use crate::services::KeyPlace;
 use crate::snapshot::{Snapshot, Space};
 use crate::upstream::Failure;
+use crate::usage::{Ledger, Meter, NotAdmitted, today};
 use crate::vendors::{self, ExampleRequest};
 
 #[derive(Serialize, Deserialize, utoipa::ToSchema)]
@@ -73,7 +76,12 @@ impl Question {
 }
 
 /// Assumes what a client would do: it sends the placeholder of the service at that URL, and git sends none.
-pub(crate) fn explain(snapshot: &Snapshot, space: &Space, question: &Question) -> Result<Explanation, Invalid> {
+pub(crate) fn explain(
+    snapshot: &Snapshot,
+    ledger: &Arc<Ledger>,
+    space: &Space,
+    question: &Question,
+) -> Result<Explanation, Invalid> {
     let ExampleRequest { method, url, headers, body } = question.request(space)?;
     let method = method.trim().to_ascii_uppercase().parse::<Method>();
     let method = method.map_err(|_| Invalid::at(&["method"], "expected an HTTP method such as GET"))?;
@@ -107,6 +115,16 @@ pub(crate) fn explain(snapshot: &Snapshot, space: &Space, question: &Question) -
         Ok(permit) => permit,
         Err(refusal) => return Ok(refused(space, &refusal, service)),
     };
+    if let (Spending::Metered(call), Some(called)) = (permit.spending(), permit.service()) {
+        // A question by method and URL has no body, so it can be held only to what is spent.
+        let admitted = match Meter::admit(ledger, &snapshot.prices, space.payer(), called, call) {
+            Err(NotAdmitted::Refused(refusal)) if !body.is_empty() => Err(refusal),
+            _ => ledger.check(&space.payer(), today()),
+        };
+        if let Err(refusal) = admitted {
+            return Ok(refused(space, &refusal, service));
+        }
+    }
     let decision = Decision::under(&permit);
     let route = add_key::route(space, &target, &permit);
     if decision != Decision::Answered && snapshot.upstream.refuses_outright(&route) {

@@ -10,6 +10,7 @@ mod forward;
 mod headers;
 pub(super) mod identify;
 mod layer;
+mod meter;
 pub(super) mod pipeline;
 pub(super) mod refuse;
 mod respond;

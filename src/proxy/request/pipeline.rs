@@ -13,7 +13,7 @@ use tracing::{Instrument, field::Empty};
 
 use super::{
     add_key::add_key, admit::admit, answer::AnswerLocally, authorize::authorize, forward::forward, layer::stage,
-    refuse, respond::respond, stages::Received,
+    meter::meter, refuse, respond::respond, stages::Received,
 };
 use crate::{
     policy::Refusal,
@@ -29,6 +29,7 @@ fn stages() -> impl Service<Received, Response = Response<Body>, Error = Refusal
         .layer(stage(admit)) // Received → Admitted
         .layer(stage(authorize)) // → Permitted
         .layer_fn(AnswerLocally) // The gateway's own answers end here.
+        .layer(stage(meter)) // → Budgeted
         .layer(stage(add_key)) // → Keyed
         .and_then(|replied| ready(respond(replied))) // On the way back: Replied → Response
         .service_fn(forward) // → Replied

@@ -9,7 +9,7 @@ use super::{
     stages::{KeyUse, Replied},
 };
 use crate::{
-    policy::{Permit, Refusal},
+    policy::{Permit, Refusal, Spending},
     proxy::{body, exchange::Direction, failure::upstream_failure, tunnel::websocket},
     upstream::{Body, Failure, Reply},
 };
@@ -19,6 +19,9 @@ pub(super) fn respond(replied: Replied) -> Result<Response<Body>, Refusal> {
     let failed = |failure| upstream_failure(&in_flight.target, &failure);
     let (mut head, incoming) = response.into_parts();
     tracing::debug!(status = head.status.as_u16(), "the upstream replied");
+    if let Spending::Metered(_) = permit.spending() {
+        in_flight.record.with_usage(|usage| usage.note_reply_head(head.status, &head.headers));
+    }
     if head.status == StatusCode::UNAUTHORIZED {
         handle_unauthorized(&permit, &key)?;
     }
@@ -50,6 +53,11 @@ pub(super) fn respond(replied: Replied) -> Result<Response<Body>, Refusal> {
     let mut body = body::relayed(&in_flight, Direction::Down);
     if let KeyUse::Added(applied, search) = key {
         body = body::masked(&in_flight, applied.mask, search, &mut head, body)?;
+        if let Spending::Metered(call) = permit.spending()
+            && head.status.is_success()
+        {
+            body = body::metered(&in_flight, call, &mut head, body)?;
+        }
         body = body::without_refused_tools(&in_flight, permit, &mut head, body)?;
     }
     let body = body::charged(&in_flight, Direction::Down, version, &head.headers, body)?;

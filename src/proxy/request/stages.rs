@@ -41,6 +41,9 @@ pub(super) struct Permitted {
     pub(super) body: Upload,
 }
 
+/// If the request is an AI call, its budgets have room for it, and its record has a meter.
+pub(super) struct Budgeted(pub(super) Permitted);
+
 /// The request has the real key, if its permit names one, and is ready to send.
 pub(super) struct Keyed {
     pub(super) in_flight: Arc<InFlight>,

@@ -98,8 +98,8 @@ impl ChunkSigner {
 }
 
 impl BodyFilter for ChunkSigner {
-    fn push(&mut self, bytes: &[u8]) -> Result<Bytes, &'static str> {
-        self.pending.extend_from_slice(bytes);
+    fn push(&mut self, bytes: Bytes) -> Result<Bytes, &'static str> {
+        self.pending.extend_from_slice(&bytes);
         let mut done = 0;
         while let Some(length) = self.sign_next(done)? {
             done += length;
