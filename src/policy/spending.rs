@@ -192,3 +192,31 @@ fn usage_request(body: &[u8], options: Option<&RawValue>) -> Option<Option<(Rang
         }
     }))
 }
+
+/// A message in a metered WebSocket that may spend.
+pub(crate) enum SocketCall {
+    Create {
+        call: Arc<ModelCall>,
+        stream_id: String,
+        is_warm_up: bool,
+    },
+    /// Any other message, such as `response.steer`, may start a further answer to an earlier call.
+    Other,
+}
+
+impl SocketCall {
+    /// `None` for a message that only stops a call.
+    pub(crate) fn read(message: &[u8]) -> Option<Self> {
+        let members = json::members(message, ["type", "stream_id", "generate"]);
+        let [kind, stream_id, generate] = members.unwrap_or_default();
+        match kind.and_then(json::string).as_deref() {
+            Some("response.cancel") => None,
+            Some(kind) if !kind.trim().eq_ignore_ascii_case("response.create") => Some(Self::Other),
+            _ => Some(Self::Create {
+                call: ModelCall::read(Api::ResponsesSocket, Models::default(), members.map(|_| message), true).into(),
+                stream_id: stream_id.and_then(json::string).filter(|id| id.len() <= 300).unwrap_or_default(),
+                is_warm_up: generate.is_some_and(|value| value.get() == "false"),
+            }),
+        }
+    }
+}

@@ -1,4 +1,4 @@
-//! The space's side of a WebSocket whose messages call AI models. Each message is judged whole before any of it is sent.
+//! The space's side of a WebSocket whose messages call AI models. Each message is judged whole, and held to the budgets, before any of it is sent.
 
 use std::io;
 
@@ -12,8 +12,9 @@ use tokio_util::io::StreamReader;
 use super::frames::{Piece, Reader};
 use crate::{
     credentials::random_bytes,
-    policy::{Reason, Refusal, access::models, json},
+    policy::{Permit, Reason, Refusal, SocketCall, Spending, access::models, json},
     proxy::{exchange::InFlight, limits::Reservation},
+    usage::{ExchangeUsage, today},
 };
 
 const BUFFER: usize = 8 << 10;
@@ -28,7 +29,13 @@ pub(super) struct RefusedCall {
 impl RefusedCall {
     /// The event that OpenAI's clients take for an HTTP error.
     pub(super) fn event(&self, message: &str) -> String {
-        let error = json!({"type": "invalid_request_error", "code": self.refusal.reason.code(), "message": message});
+        let reason = self.refusal.reason;
+        let (kind, code) = if reason.is_about_budget() {
+            ("insufficient_quota", "insufficient_quota")
+        } else {
+            ("invalid_request_error", reason.code())
+        };
+        let error = json!({"type": kind, "code": code, "message": message});
         let mut event = json!({"type": "error", "status": self.refusal.status.as_u16(), "error": error});
         if let Some(id) = &self.stream_id {
             event["stream_id"] = json!(id);
@@ -40,6 +47,7 @@ impl RefusedCall {
 /// Reads as the frames that may go upstream. A refusal ends it with an error, and is left in `refused`.
 pub(super) fn judged<'a>(
     in_flight: &'a InFlight,
+    permit: &'a Permit,
     space: impl AsyncRead + Unpin + 'a,
     each_call_names_its_model: bool,
     refused: &'a Mutex<Option<RefusedCall>>,
@@ -47,6 +55,7 @@ pub(super) fn judged<'a>(
     let memory = in_flight.memory().empty();
     let calls = Calls {
         in_flight,
+        permit,
         space,
         each_call_names_its_model,
         refused,
@@ -61,6 +70,7 @@ pub(super) fn judged<'a>(
 
 struct Calls<'a, S> {
     in_flight: &'a InFlight,
+    permit: &'a Permit,
     space: S,
     each_call_names_its_model: bool,
     refused: &'a Mutex<Option<RefusedCall>>,
@@ -106,13 +116,40 @@ impl<S: AsyncRead + Unpin> Calls<'_, S> {
             return Ok(None);
         }
         let (needs_main, is_slow) = (self.each_call_names_its_model, piece.payload.len() > LARGEST_ON_WORKER);
-        let read = move || (models::in_message(&piece.payload, needs_main), piece);
+        let is_metered = matches!(self.permit.spending(), Spending::MeteredSocket);
+        let read = move || {
+            (
+                models::in_message(&piece.payload, needs_main),
+                is_metered.then(|| SocketCall::read(&piece.payload)).flatten(),
+                piece,
+            )
+        };
         let read = if is_slow { self.in_flight.quota().blocking.run(read).await } else { Ok(read()) };
-        let (operations, piece) = read.map_err(|refusal| self.refuse(refusal, None))?;
+        let (operations, call, piece) = read.map_err(|refusal| self.refuse(refusal, None))?;
         if !operations.is_empty() {
             self.in_flight.note_operations(operations).map_err(|refusal| self.refuse(refusal, Some(&piece)))?;
         }
+        if let Some(call) = call {
+            self.admit(call).await.map_err(|refusal| self.refuse(refusal, Some(&piece)))?;
+        }
         Ok(Some(piece))
+    }
+
+    async fn admit(&mut self, call: SocketCall) -> Result<(), Refusal> {
+        let (InFlight { record, .. }, Some(service)) = (self.in_flight, self.permit.service()) else { return Ok(()) };
+        let SocketCall::Create { call, stream_id, is_warm_up } = call else {
+            return self.in_flight.proxy().ledger.check(&self.in_flight.space_now()?.payer(), today());
+        };
+        let most = ExchangeUsage::MOST_OPEN_CALLS;
+        if record.with_usage(|usage| usage.open_calls()) >= Some(most) {
+            return Err(Refusal::new(
+                Reason::LimitExceeded,
+                format!("a WebSocket has at most {most} calls under way. Wait for one to end"),
+            ));
+        }
+        let meter = self.in_flight.admit_call(service, &call).await?;
+        record.with_usage(|usage| usage.add_socket_call(meter, stream_id, is_warm_up));
+        Ok(())
     }
 
     fn refuse(&self, refusal: Refusal, message: Option<&Piece>) -> io::Error {

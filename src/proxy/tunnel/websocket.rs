@@ -16,7 +16,10 @@ use crate::{
     credentials::{AppliedKey, Token, random_bytes},
     mask::Masker,
     policy::{Permit, PlaceholderOwner, Reason, Refusal},
-    proxy::{exchange::InFlight, failure},
+    proxy::{
+        exchange::{InFlight, Record},
+        failure,
+    },
     services::{Service, is_placeholder},
     vendors::{self, FrameProtocol},
 };
@@ -36,11 +39,12 @@ pub(crate) async fn relay(
     let Ok((space, upstream)) = tokio::try_join!(space_side, upstream_side) else { return };
     let (mut space, upstream) = (TokioIo::new(space), TokioIo::new(upstream));
     let Some(AppliedKey { mask, token, .. }) = key else { return relay::run(&in_flight, space, upstream).await };
-    let mut masking = Masking { reader: Reader::default(), masker: Masker::new(mask) };
+    let mut masking =
+        Masking { record: in_flight.record.clone(), reader: Reader::default(), masker: Masker::new(mask) };
     if let Some(socket) = permit.model_socket() {
         let (from_space, mut to_space) = tokio::io::split(space);
         let refused = Mutex::new(None);
-        let calls = model_calls::judged(&in_flight, from_space, socket.each_call_names_its_model, &refused);
+        let calls = model_calls::judged(&in_flight, &permit, from_space, socket.each_call_names_its_model, &refused);
         relay::run_filtered(&in_flight, tokio::io::join(calls, &mut to_space), upstream, None, Some(&mut masking))
             .await;
         let Some(call) = refused.into_inner() else { return };
@@ -79,8 +83,9 @@ async fn close(
     let _ = tokio::time::timeout(CLOSE_TIMEOUT, closing).await;
 }
 
-/// Blanks the key in the upstream's messages.
+/// Blanks the key in the upstream's messages, and shows them to the meter if there is one.
 struct Masking {
+    record: Arc<Record>,
     reader: Reader,
     masker: Masker,
 }
@@ -89,6 +94,14 @@ impl Filter for Masking {
     fn pass<'a>(&mut self, input: &'a [u8]) -> io::Result<Cow<'a, [u8]>> {
         let mut output = Vec::new();
         self.reader.read(input, |mut piece| {
+            if !piece.is_control() {
+                self.record.with_usage(|usage| {
+                    usage.push(&piece.payload);
+                    if piece.is_last {
+                        usage.end_message();
+                    }
+                });
+            }
             if piece.is_control() || piece.opcode != 0 && piece.is_last {
                 self.masker.mask().blank(&mut piece.payload);
             } else {
