@@ -11,7 +11,7 @@ mod problem;
 mod routers;
 pub(crate) mod views;
 
-pub(crate) use api::keys;
+pub(crate) use api::{keys, usage};
 pub(crate) use listener::AdminPort;
 pub(crate) use problem::Problem;
 pub(crate) use routers::Routers;

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use tracing::level_filters::LevelFilter;
 
-use super::{logging, output::print};
+use super::{
+    logging,
+    output::{listed, print},
+};
 use crate::{
     config::{Config, Origin},
     control,
@@ -17,17 +20,23 @@ pub(super) async fn execute(origin: &Origin) -> Result<()> {
     logging::start(LevelFilter::WARN);
     let document = origin.read()?;
     let config = Arc::new(Config::load(&document).await?);
-    let (report, versions) = control::dry_run(&document, config.clone()).await?;
+    let outcome = control::dry_run(&document, config.clone()).await?;
     let ca = if Authority::exists_in(&config.ca_dir) {
         format!("valid until {}", Authority::load(&config.ca_dir)?.expires().date())
     } else {
         "will be made at first start".to_owned()
     };
     print(format!("{} is valid\n  CA: {ca}\n  spaces: {}", document.label, config.spaces.len()))?;
-    for version in versions {
+    for version in outcome.declared {
         print(format!("  environment {}/{}: {}", version.team, version.environment, services(&version.grant)))?;
     }
-    if let Some(report) = report.filter(|report| !report.changes.is_empty()) {
+    if !outcome.unpriced_models.is_empty() {
+        print(format!(
+            "  models in use that have no price: {}; add them under [prices]",
+            listed(outcome.unpriced_models)
+        ))?;
+    }
+    if let Some(report) = outcome.report.filter(|report| !report.changes.is_empty()) {
         print(format!(
             "A reload would write to the store:\n  {}",
             [report.changes, report.notes].concat().join("\n  ")

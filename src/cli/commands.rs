@@ -11,7 +11,7 @@ use super::{
     client::Client,
     environment, explain, init,
     output::{print, tell},
-    run, serve, space, store,
+    run, serve, space, store, usage,
 };
 use crate::{config::Origin, describe::Report};
 
@@ -57,6 +57,7 @@ enum Command {
     Store(store::Command),
     Explain(explain::Args),
     Audit(audit::Args),
+    Usage(usage::Args),
     /// Replace the CA without breaking running spaces
     #[command(subcommand)]
     Ca(ca::Command),
@@ -106,6 +107,7 @@ async fn execute(cli: Cli) -> Result<ExitCode> {
         Command::Environment(args) => environment::execute(args, &Client::find(&origin)?).await?,
         Command::Store(command) => store::execute(command, &origin).await?,
         Command::Space(command) => space::execute(command, &Client::find(&origin)?).await?,
+        Command::Usage(args) => usage::execute(args, &Client::find(&origin)?).await?,
         Command::Explain(args) => explain::execute(args, &Client::find(&origin)?).await?,
     }
     Ok(ExitCode::SUCCESS)

@@ -16,5 +16,6 @@ mod run;
 mod serve;
 mod space;
 mod store;
+mod usage;
 
 pub(crate) use commands::main;

@@ -5,10 +5,11 @@ use crate::{
     services::{Service, catalogue},
     settings::OwnKeys,
     snapshot::{Space, Version},
+    usage::Ledger,
 };
 
 impl Space {
-    pub(crate) fn describe_access(&self) -> String {
+    pub(crate) fn describe_access(&self, ledger: &Ledger) -> String {
         let version = &self.version;
         let (settings, grant) = (&version.settings, &version.grant);
         let mut lines = vec![format!(
@@ -42,12 +43,13 @@ impl Space {
             let line = |(governed, entry)| format!("  {governed}: {entry}").replace("{space}", &self.identity.name);
             lines.extend(settings.access.iter().map(line));
         }
+        lines.extend(self.usage(ledger).budget.map(|budget| format!("\nIts AI budget is {budget}.")));
         if settings.network.own_keys == OwnKeys::Refuse {
             lines.push("\nKeys other than this space's placeholders are refused.".into());
         }
         lines.push(format!(
             "\nNothing inside the space can change this. For more, ask a team admin to edit the environment and upgrade the space.\n\
-             Also at http://{INTERNAL_HOST}: /manifest and /ca.pem.\n"
+             Also at http://{INTERNAL_HOST}: /manifest, /usage and /ca.pem.\n"
         ));
         lines.join("\n")
     }

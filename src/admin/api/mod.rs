@@ -7,6 +7,7 @@ mod openapi;
 mod router;
 mod setup;
 pub(super) mod spaces;
+pub(crate) mod usage;
 mod versions;
 
 pub(super) use router::{no_such_route, router};

@@ -9,7 +9,7 @@ use utoipa::openapi::OpenApi;
 use super::{
     environments, gateway, keys,
     openapi::{self, Api},
-    setup, spaces, versions,
+    setup, spaces, usage, versions,
 };
 use crate::{admin::problem::Problem, control::Control};
 
@@ -20,7 +20,8 @@ pub(in crate::admin) fn router() -> (Router<Arc<Control>>, OpenApi) {
         .merge(versions::routes())
         .merge(spaces::routes())
         .merge(setup::routes())
-        .merge(keys::routes());
+        .merge(keys::routes())
+        .merge(usage::routes());
     let (router, described) = Api::new().nest("/api/v1", routes).split_for_parts();
     let wrong_method = async || Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes other methods");
     (router.fallback(async || no_such_route()).method_not_allowed_fallback(wrong_method), openapi::completed(described))

@@ -10,7 +10,7 @@ use http::Uri;
 
 use crate::{
     admin::{
-        api::{gateway, keys, no_such_route, spaces},
+        api::{gateway, keys, no_such_route, spaces, usage},
         caller::{Caller, Permission, only_own_space},
         problem::Problem,
     },
@@ -22,6 +22,7 @@ pub(in crate::admin) fn routes() -> Router<Arc<Control>> {
         .route("/spaces/{space}", get(spaces::get_space))
         .route("/spaces/{space}/environment", get(spaces::get_space_environment))
         .route("/spaces/{space}/explain", get(spaces::explain))
+        .route("/spaces/{space}/usage", get(usage::space_usage))
         .route("/teams", get(gateway::list_teams))
         .route("/keys/introspect", post(keys::introspect))
         .route("/openapi.json", get(gateway::describe))

@@ -32,10 +32,21 @@ const LONGEST_WAIT: Duration = Duration::from_secs(25);
 
 type Calling = Extension<Arc<Space>>;
 
-/// The routes that read only the snapshot, and never the store.
+/// The routes that read only memory, and never the store.
 pub(in crate::admin) fn snapshot_routes() -> Router<Arc<Control>> {
     Router::new()
-        .route("/", get(async |Extension(space): Calling| space.describe_access()))
+        .route(
+            "/",
+            get(async |State(control): State<Arc<Control>>, Extension(space): Calling| {
+                space.describe_access(&control.ledger)
+            }),
+        )
+        .route(
+            "/usage",
+            get(async |State(control): State<Arc<Control>>, Extension(space): Calling| {
+                Json(space.usage(&control.ledger))
+            }),
+        )
         .route(
             "/ca.pem",
             get(async |State(control): State<Arc<Control>>| {
