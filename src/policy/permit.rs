@@ -104,6 +104,11 @@ impl Permit {
         self.intent.request.as_ref()?.model_socket(&self.verdict.key.as_ref()?.service)
     }
 
+    /// The memory that the permit holds, where a request can make that much.
+    pub(crate) fn size(&self) -> usize {
+        self.intent.request.as_ref().map_or(0, |request| request.size())
+    }
+
     pub(crate) fn spending(&self) -> &Spending {
         &self.intent.spending
     }

@@ -35,6 +35,18 @@ async fn each_model_that_a_call_names_is_an_operation() {
             json!({"model": "small", "requests": [{"params": {"model": "big"}}]}),
         ),
         ("POST https://api.openai.com/v1/responses", json!({"prompt": {"id": "p"}, "tools": [{"model": "small"}]})),
+        (
+            "POST https://api.openai.com/v1/responses",
+            json!({"prompt": {"id": "p"}, "params": {"model": "small"}, "models": ["small"]}),
+        ),
+        (
+            "POST https://api.openai.com/v1/responses",
+            json!({"model": "small", "input": [{"tools": [{"model": "big"}]}]}),
+        ),
+        (
+            "POST https://generativelanguage.googleapis.com/v1beta/interactions",
+            json!({"model": "small", "agent": "research"}),
+        ),
         ("POST https://api.openai.com/v1/batches", json!({"model": "small", "input_file_id": "f"})),
         ("POST https://api.openai.com/v1/chat/completions", json!(r#"{"model": "small"} {"model": "big"}"#)),
         (

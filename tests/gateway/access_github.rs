@@ -88,6 +88,7 @@ async fn rest_routes_that_move_a_ref_are_held_to_push_rules() {
                 ("POST https://api.github.com/repos/acme/app/git/refs", json!({"ref": "refs/heads/agents/one/a"})),
                 ("PATCH https://api.github.com/repos/acme/app/git/refs/heads%2Fagents%2Fone%2Fa", json!({"sha": "1"})),
                 ("PUT https://api.github.com/repos/acme/app/contents/a/b.md", json!({"branch": "agents/one/a"})),
+                ("POST https://api.github.com/repos/acme/app/git/blobs", json!({})),
                 ("POST https://api.github.com/repos/acme/app/merges", json!({"base": "agents/one/a", "head": "main"})),
             ],
             &[
@@ -112,7 +113,7 @@ async fn rest_routes_that_move_a_ref_are_held_to_push_rules() {
         .await;
     ruled
         .check(
-            json!({"github": {"default": "all", "deny": ["push acme/app main"]}}),
+            json!({"github": {"default": "all", "deny": ["push acme/app main", "delete-ref acme/app main"]}}),
             &[
                 ("PUT https://api.github.com/repos/acme/app/contents/a", json!({"branch": "next"})),
                 ("POST https://api.github.com/repos/acme/app/releases", json!({"tag_name": "v1"})),
@@ -125,6 +126,8 @@ async fn rest_routes_that_move_a_ref_are_held_to_push_rules() {
                 ("PATCH https://api.github.com/repositories/7/git/refs/heads/main", json!({})),
                 ("PUT https://api.github.com/repos/acme/app/contents/a", json!({"branch": "refs/heads/main"})),
                 ("PUT https://api.github.com/repos/acme/app/pulls/1/merge-async", json!({})),
+                ("DELETE https://api.github.com/repos/acme/app.json", Value::Null),
+                ("POST https://github.com/acme/app/.git/git-receive-pack", json!("0000")),
                 ("POST https://api.github.com/repos/acme/app/deployments", json!({})),
                 ("POST https://api.github.com/repos/acme/app/branches/next/rename", json!({"new_name": "main"})),
                 ("POST https://api.github.com/repos/acme/app", json!({"name": "other"})),
@@ -143,6 +146,10 @@ async fn the_pull_request_bundle_never_approves_or_merges() {
     let (reviews, graphql) =
         ("POST https://api.github.com/repos/acme/app/pulls/1/reviews", "POST https://api.github.com/graphql");
     let comments = [
+        (
+            graphql,
+            json!({"query": r#"mutation { addPullRequestReview(input: {event: COMMENT, body: "cannot approve"}) }"#}),
+        ),
         (reviews, json!({"event": "COMMENT"})),
         (graphql, review(json!({"i": {"event": "COMMENT", "body": "I would approve <this>"}}))),
     ];
@@ -165,13 +172,16 @@ async fn the_pull_request_bundle_never_approves_or_merges() {
 async fn graphql_is_judged_by_the_operation_that_would_run() {
     let ruled = Ruled::start().await;
     let both = "query A { viewer { id } } mutation B { mergePullRequest }";
-    ruled.check(json!(agent()), &[("POST https://api.github.com/graphql", json!({"query": both, "operationName": "A"})), ("POST https://api.github.com/graphql", json!({"query": "mutation { __typename mergePullRequest: addComment ...F } fragment F on Mutation { ...F }"})), ("POST https://api.github.com/graphql", json!([{"query": "{ a }"}, {"query": "mutation { addComment }"}]))], &[("POST https://api.github.com/graphql", json!({"query": both})), ("POST https://api.github.com/graphql", json!({"query": both, "operationName": "B"})), ("POST https://api.github.com/graphql?operationName=B", json!({"query": both, "operationName": "A"})), ("POST https://api.github.com/graphql", json!({"query": both, "operationName": "A", "OperationName": "B"})), ("POST https://api.github.com/graphql", json!({"query": "query A { a } mutation A { addStar }", "operationName": "A"})), ("POST https://api.github.com/graphql", json!({"query": "mutation { ... @skip(if: true) { addStar } addComment }"})), ("POST https://api.github.com/graphql", json!({"query": "{ a }", "extensions": {"persistedQuery": {"sha256Hash": "0"}}})), ("POST https://api.github.com/graphql", json!({"query": "subscription { a }"})), ("POST https://api.github.com/graphql", json!([{"query": "{ a }"}, {"query": "mutation { addStar }"}]))]).await;
+    ruled.check(json!(agent()), &[("POST https://api.github.com/graphql", json!({"query": both, "operationName": "A"})), ("POST https://api.github.com/graphql", json!({"query": "mutation { __typename mergePullRequest: addComment ...F } fragment F on Mutation { ...F }"})), ("POST https://api.github.com/graphql", json!([{"query": "{ a }"}, {"query": "mutation { addComment }"}]))], &[("POST https://api.github.com/graphql", json!({"query": both})),
+("POST https://api.github.com/graphql", json!({"query": format!("{{ {} }}", String::from_iter((0..257).map(|number| format!("f{number} "))))})), ("POST https://api.github.com/graphql", json!({"query": both, "operationName": "B"})), ("POST https://api.github.com/graphql?operationName=B", json!({"query": both, "operationName": "A"})), ("POST https://api.github.com/graphql", json!({"query": both, "operationName": "A", "OperationName": "B"})), ("POST https://api.github.com/graphql", json!({"query": "query A { a } mutation A { addStar }", "operationName": "A"})), ("POST https://api.github.com/graphql", json!({"query": "mutation { ... @skip(if: true) { addStar } addComment }"})), ("POST https://api.github.com/graphql", json!({"query": "{ a }", "extensions": {"persistedQuery": {"sha256Hash": "0"}}})), ("POST https://api.github.com/graphql", json!({"query": "subscription { a }"})), ("POST https://api.github.com/graphql", json!([{"query": "{ a }"}, {"query": "mutation { addStar }"}]))]).await;
 }
 
 #[tokio::test]
 async fn a_plain_token_is_kept_to_the_listed_repositories_and_what_allow_names() {
     let ruled = Ruled::start().await;
-    ruled.check(json!({"github": {"default": "all", "repositories": "listed", "allow": ["@issues", "GET /user", "GET /repos/oss/*/releases"]}}), &[("DELETE https://api.github.com/repos/ACME/app/labels/a", Value::Null), ("GET https://raw.githubusercontent.com/acme/app/main/a", Value::Null), ("GET https://api.github.com/user", Value::Null), ("GET https://api.github.com/repos/oss/lib/releases", Value::Null)], &[("GET https://api.github.com/repos/acme/app-secret", Value::Null), ("POST https://api.github.com/repos/acme/other/issues", json!({})), ("POST https://api.github.com/REPOS/acme/other/issues", json!({})), ("GET https://api.github.com/repos/acme/app%2F..%2Fother", Value::Null), ("GET https://api.github.com/repositories/7", Value::Null), ("GET https://api.github.com/search/code?q=a", Value::Null), ("GET https://codeload.github.com/acme/other/zip/main", Value::Null), ("POST https://api.github.com/graphql", json!({"query": "{ viewer { id } }"}))]).await;
+    ruled.check(json!({"github": {"default": "all", "repositories": "listed", "allow": ["@issues", "GET /user", "GET /repos/oss/*/releases"]}}), &[("DELETE https://api.github.com/repos/ACME/app/labels/a", Value::Null), ("GET https://raw.githubusercontent.com/acme/app/main/a", Value::Null), ("GET https://api.github.com/user", Value::Null), ("GET https://api.github.com/repos/oss/lib/releases", Value::Null)], &[("GET https://api.github.com/repos/acme/app-secret", Value::Null), ("POST https://api.github.com/repos/acme/other/issues", json!({})), ("POST https://api.github.com/REPOS/acme/other/issues", json!({})), ("GET https://api.github.com/repos/acme/app%2F..%2Fother", Value::Null), ("POST https://api.github.com/repos/acme/app/forks", json!({})),
+("GET https://api.github.com/repos/acme/app/compare/main...acme:other:main", Value::Null),
+("GET https://api.github.com/repositories/7", Value::Null), ("GET https://api.github.com/search/code?q=a", Value::Null), ("GET https://codeload.github.com/acme/other/zip/main", Value::Null), ("POST https://api.github.com/graphql", json!({"query": "{ viewer { id } }"}))]).await;
     for name in ["acme/app", "acme/other", "oss/lib"] {
         ruled.lab.upstream.github().create(name, "").await;
     }

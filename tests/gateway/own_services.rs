@@ -98,6 +98,14 @@ async fn another_git_host_gets_the_key_with_no_placeholder_and_obeys_push_rules(
         &["[remote rejected]", "push group/acme/app main"],
     );
 
+    ruled.set(json!({"tracker": {"default": "all", "deny": ["push acme/app main"]}})).await;
+    for path in ["api/app.git", "acme/app/.git", "acme/app.git.git", "acme/info/lfs/app.git"] {
+        let command = format!("0066{} {} refs/heads/main\n0000", "0".repeat(40), "1".repeat(40));
+        let push = post(&format!("{TRACKER}/{path}/git-receive-pack"), command)
+            .with("content-type", "application/x-git-receive-pack-request");
+        assert!(!ruled.is_sent(push.bearer(&ruled.one["TRACKER_API_KEY"])).await, "{path}");
+    }
+    ruled.set(json!({"tracker": "read"})).await;
     ruled.lab.upstream.forget();
     let as_git = |path: &str| post(&format!("{TRACKER}{path}"), "{}").with("content-type", "application/json");
     ruled.one.call(as_git("/api/v1/repos/a/b/contents/git-upload-pack")).await;

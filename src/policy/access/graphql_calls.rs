@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use apollo_parser::cst::{self, Definition, Selection, SelectionSet};
+use apollo_parser::cst::{self, CstNode, Definition, Selection, SelectionSet};
 use http::{Method, header::UPGRADE};
 use serde_json::value::RawValue;
 
@@ -13,12 +13,14 @@ use crate::{
 };
 
 const MOST_CALLS: usize = 32;
+const MOST_FIELDS: usize = 256;
 const KEYS: [&str; 4] = ["query", "operationName", "variables", "extensions"];
 
 pub(crate) struct Call {
     pub(crate) kind: NameKind,
     pub(crate) fields: BTreeSet<String>,
     pub(crate) document: String,
+    pub(crate) enum_values: Vec<String>,
     /// As JSON. Empty if there are none.
     pub(crate) variables: String,
 }
@@ -55,7 +57,14 @@ pub(super) fn calls(view: &RequestView<'_>) -> Result<Vec<Call>, Halt> {
     if !(1..=MOST_CALLS).contains(&items.len()) {
         return Err(doubt("a list of GraphQL calls has 1 to 32 of them"));
     }
-    items.into_iter().map(|item| in_json(item).ok_or_else(unusual)?).collect()
+    let mut calls: Vec<Call> = Vec::new();
+    for item in items {
+        calls.push(in_json(item).ok_or_else(unusual)??);
+        if calls.iter().map(|call| call.fields.len()).sum::<usize>() > MOST_FIELDS {
+            return Err(too_many_fields());
+        }
+    }
+    Ok(calls)
 }
 
 /// Any other key could name a stored query, which a server would run in place of the text.
@@ -90,7 +99,16 @@ fn call(document: String, name: Option<String>, variables: String) -> Result<Cal
     let tree = tree.ok_or_else(|| doubt("its GraphQL is malformed, or too large to check"))?;
     let (kind, fields) = root_fields(&tree, name.as_deref().filter(|name| !name.is_empty()))
         .ok_or_else(|| doubt("its GraphQL does not pick exactly one query or mutation"))?;
-    Ok(Call { kind, fields, document, variables })
+    if fields.len() > MOST_FIELDS {
+        return Err(too_many_fields());
+    }
+    let enum_values =
+        tree.syntax().descendants().filter_map(cst::EnumValue::cast).map(|value| value.text().to_string()).collect();
+    Ok(Call { kind, fields, document, enum_values, variables })
+}
+
+fn too_many_fields() -> Halt {
+    doubt(&format!("it has over {MOST_FIELDS} root fields"))
 }
 
 fn root_fields(document: &cst::Document, wanted: Option<&str>) -> Option<(NameKind, BTreeSet<String>)> {

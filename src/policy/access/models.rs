@@ -15,8 +15,8 @@ use crate::{
 const MOST_MODELS: usize = 32;
 /// Bedrock's ARNs are the longest.
 const LONGEST_NAME: usize = 300;
-/// The members that can name further models. A prompt's own content is never searched.
-const HOLDERS: [&str; 12] = [
+/// The members that can name further models. The text of a prompt is never searched.
+const HOLDERS: [&str; 14] = [
     "tools",
     "fallbacks",
     "plugins",
@@ -27,8 +27,10 @@ const HOLDERS: [&str; 12] = [
     "response",
     "setup",
     "audio",
+    "input",
     "input_audio_transcription",
     "transcription",
+    "moderation",
 ];
 const DEEPEST_HOLDER: usize = 6;
 
@@ -37,6 +39,8 @@ pub(crate) struct Models {
     names: BTreeSet<String>,
     /// The model that runs the call, if it names more than helpers.
     main: Option<String>,
+    /// Where the route takes its main model, beside `model`. Elsewhere a server ignores these members.
+    other_main: &'static [&'static str],
     /// Whether the call lets the vendor pick one.
     is_open: bool,
 }
@@ -44,7 +48,12 @@ pub(crate) struct Models {
 impl Models {
     /// What the URL names.
     pub(crate) fn in_url(view: &RequestView<'_>) -> Self {
-        let mut models = Self::default();
+        let other_main: &[_] = match view.path {
+            path if path.ends_with("/messages/batches") => &["requests", "params"],
+            "/api/v1/chat/completions" => &["models"],
+            _ => &[],
+        };
+        let mut models = Self { other_main, ..Self::default() };
         let mut segments =
             view.path.split('/').skip_while(|segment| !matches!(*segment, "model" | "models" | "tunedModels"));
         if let (Some(collection), Some(name)) = (segments.next(), segments.next()) {
@@ -69,7 +78,8 @@ impl Models {
         let (mut models, body) = (Self::in_url(view), legible_body(view)?);
         // Bedrock's own models take bodies of any kind.
         let may_be_other_than_json = models.has_main() && !body.trim_ascii_start().starts_with(b"{");
-        if view.media_type() == "multipart/form-data" {
+        let takes_files = ["/images/", "/audio/", "/videos"].iter().any(|part| view.path.contains(part));
+        if takes_files && view.media_type() == "multipart/form-data" {
             KeyPlace::Form("model".to_owned())
                 .visit(&KeyFields { body, ..view.key_fields() }, |name, _| models.add_main(name));
         } else if models.add_json(body).is_none() && !may_be_other_than_json {
@@ -90,11 +100,13 @@ impl Models {
         json::each_member(object, |key, value| {
             let folded = key.to_uppercase().to_lowercase();
             if folded.ends_with("model") || folded.ends_with("models") {
-                self.add_value(value, is_main && matches!(key, "model" | "models"));
-            } else if folded == "preset" || json::may_mean(key, "fallbacks") && value.get().starts_with('"') {
+                self.add_value(value, is_main && (key == "model" || self.other_main.contains(&key)));
+            } else if depth == 0 && ["preset", "agent"].contains(&&*folded)
+                || json::may_mean(key, "fallbacks") && value.get().starts_with('"')
+            {
                 self.is_open = true;
             } else if HOLDERS.iter().any(|holder| json::may_mean(key, holder)) {
-                let is_main = is_main && matches!(key, "requests" | "params" | "setup");
+                let is_main = is_main && self.other_main.contains(&key);
                 self.is_open |= depth == DEEPEST_HOLDER;
                 if depth < DEEPEST_HOLDER && self.add_members(json::bytes(value), depth + 1, is_main).is_none() {
                     json::each_item(json::bytes(value), |item| {

@@ -5,7 +5,7 @@ use http::{Method, header::CONTENT_ENCODING};
 use super::operation::{Effect, Operation, Subject, doubt};
 use crate::{
     model::{RefChange, is_ref_name},
-    policy::{Content, Halt, RequestView, git::GitRequest},
+    policy::{Content, Halt, RequestView, git::GitRequest, path},
     services::RefusalForm,
 };
 
@@ -88,6 +88,10 @@ pub(super) fn operations(git: &GitRequest, view: &RequestView<'_>) -> (Vec<Opera
         // These only look, so under "read" git gets as far as showing which refs are refused.
         (&Method::GET, "info/refs") | (&Method::POST, "info/lfs/locks/verify") => before_push(Effect::Read),
         (&Method::GET, _) => Operation::of_request(true),
+        // Servers find one repository under `app`, `app/.git` and `app.git.git`.
+        (_, "git-receive-pack") if git.path.ends_with('/') || git.path.to_ascii_lowercase().ends_with(".git") => {
+            return odd_push();
+        }
         (_, "git-receive-pack") => match commands(&git.path, view) {
             Ok((operations, _)) if operations.is_empty() => before_push(Effect::Read),
             Ok((operations, form)) => return (operations, Some(form)),
@@ -108,6 +112,19 @@ pub(super) fn operations(git: &GitRequest, view: &RequestView<'_>) -> (Vec<Opera
         _ => Operation::of_request(false),
     };
     (vec![operation], None)
+}
+
+/// Whether a request that is not at one of git's usual paths could be a push all the same.
+pub(super) fn may_be_push(view: &RequestView<'_>) -> bool {
+    view.media_type().contains("receive-pack")
+        || !view.method.is_safe() && path::lenient(view.path).is_none_or(|path| path.contains("receive-pack"))
+}
+
+pub(super) fn odd_push() -> (Vec<Operation>, Option<RefusalForm>) {
+    (
+        vec![Operation::unclear(doubt("it may be a push, and its repository cannot be told"), Subject::any_ref(None))],
+        Some(RefusalForm::GitError),
+    )
 }
 
 fn commands(repository: &str, view: &RequestView<'_>) -> Result<(Vec<Operation>, RefusalForm), Halt> {

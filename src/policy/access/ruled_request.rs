@@ -64,6 +64,12 @@ impl RuledRequest {
             service.map(|service| self.locate(service, view, |located| self.operations_of(service, git, located)));
     }
 
+    /// About how much memory the operations take. The rest is shared with the request's own head.
+    pub(in crate::policy) fn size(&self) -> usize {
+        const PER_OPERATION: usize = 2 << 10;
+        self.operations.as_ref().map_or(0, |operations| operations.list.len() * PER_OPERATION)
+    }
+
     /// The request without its body.
     pub(super) fn view(&self) -> RequestView<'_> {
         RequestView {
@@ -102,7 +108,12 @@ impl RuledRequest {
         git: Option<&GitRequest>,
         request: &Located<'_>,
     ) -> Operations {
-        match git.map(|git| push::operations(git, request.view)) {
+        let is_odd_push = service.git_at(request.view.target).is_some()
+            && push::may_be_push(request.view)
+            && git.is_none_or(|git| git.endpoint != "git-receive-pack");
+        let of_git =
+            if is_odd_push { Some(push::odd_push()) } else { git.map(|git| push::operations(git, request.view)) };
+        match of_git {
             Some((list, form)) => Operations { list, form, may_list_tools: false },
             None => (self.rules_of)(service).operations(request),
         }

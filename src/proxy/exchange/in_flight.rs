@@ -37,6 +37,8 @@ pub(crate) struct InFlight {
     open_request: Reservation,
     /// The memory reserved for the request's head.
     memory: Reservation,
+    /// The memory reserved for its permit, which also bounds the work of checking the space's requests again.
+    permit_memory: Mutex<Option<Reservation>>,
     _watch: Watch,
 }
 
@@ -73,6 +75,7 @@ impl InFlight {
             cut: SetOnce::new(),
             open_request,
             memory,
+            permit_memory: Mutex::default(),
         }))
     }
 
@@ -109,6 +112,9 @@ impl InFlight {
     /// From here on, a change that takes the permit away cuts the request. `space` is the one that the permit was
     /// decided on, and the result is the newest.
     pub(crate) fn hold_permit(&self, permit: &Arc<Permit>, space: &Arc<Space>) -> Result<Arc<Space>, Refusal> {
+        if permit.size() > 0 {
+            *self.permit_memory.lock() = Some(self.memory.another(permit.size())?);
+        }
         // The permit is stored before the snapshot is read, so either this check or the publisher's sees a change.
         *self.progress.lock() = Progress::Permitted { permit: permit.clone(), address: None };
         let newest = self.space_now()?;

@@ -67,8 +67,15 @@ impl VendorRules for Github {
             (false, 0) => request.certain.start(),
             (false, _) => request.certain.start().map(|[_, owner, name]| [owner, name]),
         };
-        static OF_REPOSITORY: LazyLock<Vec<Rule>> = LazyLock::new(|| rules("* /repos/**\n* /agents/repos/**"));
+        static OF_REPOSITORY: LazyLock<Vec<Rule>> =
+            LazyLock::new(|| rules("* /repos/**\n* /agents/repos/**\n* /networks/**"));
+        static OF_ANOTHER_TOO: LazyLock<Vec<Rule>> = LazyLock::new(|| {
+            rules(
+                "POST /repos/*/*/forks\nPOST /repos/*/*/generate\nPOST /repos/*/*/transfer\n* /repos/*/*/compare/**/*:*/**",
+            )
+        });
         match names.and_then(|[owner, name]| Repository::from_segments(owner, name)) {
+            Some(_) if request.possible.may_be_any_of(&OF_ANOTHER_TOO) => Scope::SomeRepository,
             Some(repository) => Scope::Repository(repository),
             None if !is_api(request.view) || request.possible.may_be_any_of(&OF_REPOSITORY) => Scope::SomeRepository,
             None => Scope::Other,
@@ -102,7 +109,8 @@ fn is_patch(request: &Located<'_>) -> bool {
 
 /// A request whose refs, if it changes any, cannot be told.
 fn untold(request: &Located<'_>, repository: Option<&str>) -> Operation {
-    // A pull request's head may be in any repository.
+    // A pull request's head may be in any repository, and a name at the path's end may have a format after it.
+    let repository = repository.filter(|name| !name.contains('.') || request.certain.start::<4>().is_some());
     let repository = repository
         .filter(|_| !request.line.path.to_ascii_lowercase().contains("update") && !request.line.path.contains('%'));
     let mut operation = Operation::of_request(false);
@@ -149,6 +157,10 @@ fn named_refs(request: &Located<'_>, repository: &str) -> Result<Option<Vec<Oper
         ("PUT" | "DELETE", path, ..) if path.starts_with("contents/") => {
             vec![changing(RefChange::Push, branch(named("branch")?)?)?]
         }
+        // Objects that no ref points to change nothing, like those that LFS uploads.
+        ("POST", "git/blobs" | "git/trees" | "git/commits", ..) => {
+            vec![Operation::new(Subject::BeforePush { repository: repository.to_owned() }, Effect::Write)]
+        }
         ("POST", "merges", ..) => vec![changing(RefChange::Push, branch(named("base")?)?)?],
         ("POST", "merge-upstream", ..) => vec![changing(RefChange::Push, branch(named("branch")?)?)?],
         ("POST", _, _, Some(old)) => {
@@ -184,12 +196,12 @@ fn parameter(view: &RequestView<'_>, name: &str) -> Result<Option<String>, Halt>
 
 /// A review approves only with the value `APPROVE`, written in the document or given as a variable.
 fn may_approve(call: &Call) -> bool {
-    if call.document.to_ascii_lowercase().contains("approve") || call.document.contains("\\u") {
-        return true;
-    }
     // Parsers differ on which of two repeated keys counts, so every string is looked at.
-    let has_value = call.variables.to_ascii_lowercase().contains("\"approve\"") || has_escaped_letter(&call.variables);
-    has_value || !call.variables.is_empty() && !call.variables.starts_with('{')
+    let has_it = |text: &str| text.to_ascii_lowercase().contains("\"approve\"") || has_escaped_letter(text);
+    call.enum_values.iter().any(|value| value.eq_ignore_ascii_case("approve"))
+        || has_it(&call.document)
+        || has_it(&call.variables)
+        || !call.variables.is_empty() && !call.variables.starts_with('{')
 }
 
 /// No encoder escapes a letter, so one that is escaped is hiding.

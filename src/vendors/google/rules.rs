@@ -84,6 +84,7 @@ fn is_rest(lenient_path: &str) -> bool {
 /// A batch is each request in it. A call by RPC could be any request at all.
 fn operations(request: &Located<'_>) -> Operations {
     const MOST_IN_BATCH: usize = 1000;
+    const LONGEST_PATH: usize = 512;
     let view = request.view;
     let unclear =
         |halt| vec![Operation::unclear(halt, [Subject::any_request(), Subject::Named(NameKind::Model, None)])];
@@ -95,7 +96,7 @@ fn operations(request: &Located<'_>) -> Operations {
     }
     let (mut list, mut is_clear) = (Vec::new(), true);
     let read = each_in_batch(view, |method, path| {
-        match method.filter(|_| list.len() < MOST_IN_BATCH && path.starts_with('/')) {
+        match method.filter(|_| list.len() < MOST_IN_BATCH && path.len() <= LONGEST_PATH && path.starts_with('/')) {
             Some(method) => {
                 let line = RequestLine::new(method.to_owned(), path.to_owned());
                 let effect = if line.is_safe() { Effect::Read } else { Effect::Write };
@@ -107,7 +108,9 @@ fn operations(request: &Located<'_>) -> Operations {
     });
     match read {
         Ok(()) if is_clear && !list.is_empty() => list.into(),
-        Ok(()) => unclear(doubt("the requests in its batch could be read in two ways")).into(),
+        Ok(()) => {
+            unclear(doubt("the requests in its batch are too many, too long or could be read in two ways")).into()
+        }
         Err(halt) => unclear(halt).into(),
     }
 }
