@@ -2,7 +2,10 @@
 
 use std::{fmt, ops::Add};
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+use serde::{
+    Deserialize, Deserializer, Serialize, Serializer,
+    de::{Error, Unexpected, Visitor},
+};
 
 use super::schema_as;
 
@@ -57,10 +60,29 @@ impl Serialize for Dollars {
 
 impl<'de> Deserialize<'de> for Dollars {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let dollars = f64::deserialize(input).ok().and_then(Self::from_number);
-        dollars.ok_or_else(|| {
-            D::Error::custom("expected a number of dollars from 0 to a billion, without quotes or a `$`")
-        })
+        input.deserialize_f64(Amount)
+    }
+}
+
+struct Amount;
+
+impl Visitor<'_> for Amount {
+    type Value = Dollars;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a number of dollars from 0 to a billion, without quotes or a `$`")
+    }
+
+    fn visit_f64<E: Error>(self, number: f64) -> Result<Dollars, E> {
+        Dollars::from_number(number).ok_or_else(|| E::invalid_value(Unexpected::Float(number), &self))
+    }
+
+    fn visit_i64<E: Error>(self, number: i64) -> Result<Dollars, E> {
+        self.visit_f64(number as f64)
+    }
+
+    fn visit_u64<E: Error>(self, number: u64) -> Result<Dollars, E> {
+        self.visit_f64(number as f64)
     }
 }
 

@@ -65,7 +65,7 @@ impl Prices {
 
     /// Decodes the table, which takes tens of milliseconds, so that no request has to.
     pub(crate) fn prepare_table() {
-        Calculator::bundled();
+        let _ = Calculator::bundled();
     }
 
     /// Whether some service would have a price for the model.

@@ -89,16 +89,12 @@ impl Scanner {
             match byte {
                 b'\r' => continue,
                 b'\n' if self.is_line_empty && self.is_events == Some(true) => self.start_anew(),
-                b'{' => self.depth += 1,
+                b'{' => (self.depth, self.is_output) = (self.depth + 1, false),
                 // Between documents there are only field names, comments, and the brackets of a list.
                 _ if self.depth == 0 => {}
                 b'[' => self.depth += 1,
                 b'"' => (self.string, self.key.length) = (Some(Text::Plain), 0),
-                b':' => {
-                    if self.begin_value() {
-                        kept = position;
-                    }
-                }
+                b':' if self.begin_value() => kept = position,
                 b',' | b'}' | b']' => {
                     if let Some((member, _)) = self.reading.filter(|(_, depth)| *depth == self.depth) {
                         self.keep(&input[kept..position - 1]);

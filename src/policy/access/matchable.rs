@@ -33,7 +33,7 @@ pub(crate) fn why_it_cannot_match(rule: &Rule, service: Option<&Service>) -> Opt
         }
         Selector::Named(NameKind::Tool, _) => (!conventions.mcp.is_empty(), "MCP tools", "mcp"),
         Selector::Named(NameKind::Model, _) => (!conventions.model_calls.is_empty(), "models", ""),
-        Selector::Named(NameKind::Action, _) => (conventions.has_actions, "AWS actions", ""),
+        Selector::Named(NameKind::Action, _) => (conventions.has_actions, "actions", ""),
     };
     let is_own = !service.is_built_in() && service.kind == Kind::Integration && !key.is_empty();
     let remedy = if is_own {

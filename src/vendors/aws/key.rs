@@ -211,7 +211,7 @@ mod tests {
 
         let chunk =
             |length: usize| format!("{length:x};chunk-signature={}\r\n{}\r\n", "0".repeat(64), "a".repeat(length));
-        let output = signer.push([65536, 1024, 0].map(chunk).concat().as_bytes()).unwrap();
+        let output = signer.push([65536, 1024, 0].map(chunk).concat().into()).unwrap();
         let signatures: Vec<_> = str::from_utf8(&output).unwrap().split('=').skip(1).map(|rest| &rest[..16]).collect();
         assert_eq!(
             (signatures, output.len()),
