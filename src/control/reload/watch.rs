@@ -35,11 +35,13 @@ pub(crate) async fn watch(control: Arc<Control>, config: PathBuf) {
                 loaded.clone_from(&seen);
                 continue;
             }
-            let _ = control.reload("watch").await;
+            let is_accepted = control.reload("watch").await.is_ok();
             let newer = watched(&control, &config).await;
             // The stamps from before the reload are kept, so that a write during the reload causes another.
             let before = |path| paths.iter().position(|old| old == path).map(|index| seen[index]);
-            loaded = newer.iter().map(|path| before(path).unwrap_or_else(|| stamp(path))).collect();
+            // A file that a rejected reload named for the first time may have appeared just after it.
+            let first = |path| stamp(path).filter(|_| is_accepted);
+            loaded = newer.iter().map(|path| before(path).unwrap_or_else(|| first(path.as_path()))).collect();
             paths = newer;
         }
     });
