@@ -5,17 +5,19 @@ use std::sync::LazyLock;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use http::Request;
+use http::{HeaderValue, Request, header::CONTENT_TYPE};
 use serde_json::json;
 
 use crate::credentials::BodyFilter;
 use crate::mask::{Framing, Mask, Masker};
 use crate::model::{Endpoint, Rule, Secret, Target};
+use crate::policy::ModelCall;
 use crate::policy::access::{CommandsEnd, models, without_tools};
 use crate::proxy::BaseUrl;
 use crate::proxy::frames::Reader;
 use crate::proxy::sniff::{self, Peeked};
-use crate::services::catalogue;
+use crate::services::{Api, catalogue};
+use crate::usage::ReplyReader;
 use crate::vendors::aws::chunks::ChunkSigner;
 use crate::vendors::aws::signature as aws;
 use crate::vendors::github::vendor::TEMP_CLONE_TOKEN;
@@ -23,7 +25,7 @@ use crate::workloads::World;
 
 pub type Check = fn(&[u8]);
 
-pub const TARGETS: [(&str, Check); 8] = [
+pub const TARGETS: [(&str, Check); 9] = [
     ("opening", opening),
     ("names", names),
     ("request", request),
@@ -32,6 +34,7 @@ pub const TARGETS: [(&str, Check); 8] = [
     ("frames", frames),
     ("chunks", chunks),
     ("response", response),
+    ("usage", usage),
 ];
 
 /// The input's first byte chooses the size of the pieces that the rest also arrives in.
@@ -151,6 +154,26 @@ fn chunks(input: &[u8]) {
         signer.finish().ok().map(|_| output.concat())
     });
     assert!(signed.flatten().is_none_or(|output| output.len() + 1 == input.len()));
+}
+
+/// A reply to an AI call, read both as text and as AWS's frames.
+fn usage(input: &[u8]) {
+    for label in ["text/event-stream", "application/vnd.amazon.eventstream"] {
+        at_any_split(input, |pieces| {
+            let mut reader = ReplyReader::new(&[(CONTENT_TYPE, HeaderValue::from_static(label))].into_iter().collect());
+            for bytes in pieces {
+                reader.push(bytes);
+            }
+            reader.finish()
+        });
+    }
+    // As a request, it must still be JSON once it asks for usage.
+    let call = ModelCall::read(Api::Chat, Default::default(), Some(input), false);
+    if let Some((range, text)) = call.usage_request {
+        let edited = [&input[..range.start], text.as_bytes(), &input[range.end..]].concat();
+        let again = ModelCall::read(Api::Chat, Default::default(), Some(&edited), false);
+        assert!(again.usage_request.is_none() && again.is_streamed && again.unbounded == call.unbounded);
+    }
 }
 
 fn response(input: &[u8]) {

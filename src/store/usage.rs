@@ -146,3 +146,22 @@ pub(super) fn read_tally(row: &AnyRow, start: usize) -> Result<Tally> {
     }
     Ok(Tally::from_array(sums))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{credentials::MasterKey, model::Secret, store::Store, usage::today};
+
+    #[tokio::test]
+    async fn a_batch_whose_commit_went_unanswered_is_not_added_again() {
+        let store = Store::in_memory(MasterKey::parse(&Secret::new("0".repeat(64))).unwrap().into()).await.unwrap();
+        let (mut transaction, _) = store.upgrade().await.unwrap();
+        let mut batch = Batch::default();
+        batch.spending.insert((Account::of_team("a"), Period::Total), Tally { requests: 1, ..Tally::default() });
+        for (writer, number, expected) in [("a", 1, 1), ("a", 1, 1), ("b", 1, 2), ("a", 2, 3)] {
+            transaction.save_usage(writer, number, &batch, today()).await.unwrap();
+            transaction.prune_spending(today()).await.unwrap();
+            assert_eq!(transaction.spending_since(0).await.unwrap().0[0].2.requests, expected);
+        }
+    }
+}
