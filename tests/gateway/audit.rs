@@ -10,7 +10,7 @@ use crate::lab::*;
 async fn a_line_says_who_used_what_and_holds_no_query_or_token() {
     let lab = Lab::start().await;
     let dev = lab.space("dev").await;
-    let url = format!("{}/responses?user=private", dev["OPENAI_BASE_URL"]);
+    let url = format!("{}/files?user=private", dev["OPENAI_BASE_URL"]);
     Connection::plain(&dev.proxy).await.call(post(&url, "12345").bearer(&dev["OPENAI_API_KEY"])).await.ok();
     let mut line = lab.audited(json!({"space": "dev"})).await;
     let fields = line.as_object_mut().unwrap();

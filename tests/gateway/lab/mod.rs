@@ -6,6 +6,7 @@ mod api;
 pub(crate) mod aws;
 mod connection;
 mod github;
+mod metered;
 mod models;
 mod postgres;
 mod retiring;
@@ -34,6 +35,7 @@ use tokio::process::{Child, Command};
 pub(crate) use abuse::abuse;
 pub(crate) use api::*;
 pub(crate) use connection::*;
+pub(crate) use metered::{MESSAGES, reply_of_a_dollar};
 pub(crate) use models::ANSWER;
 pub(crate) use postgres::Postgres;
 pub(crate) use retiring::{Ending, RetiringServer};
@@ -41,7 +43,7 @@ pub(crate) use rules::{Ruled, TRACKER};
 pub(crate) use space::Space;
 #[allow(unused_imports, reason = "the benchmarks use it")]
 pub(crate) use stand_in::p256_key;
-pub(crate) use stand_in::{Seen, StandIn, respond, respond_json};
+pub(crate) use stand_in::{Inbox, Seen, StandIn, respond, respond_json};
 pub(crate) use websocket::*;
 
 pub(crate) const AI_PROVIDERS: [&str; 4] = ["anthropic", "openai", "gemini", "openrouter"];
@@ -304,6 +306,13 @@ impl Lab {
         let matches = |line: &Value| fields.as_object().unwrap().iter().all(|(key, value)| line[key] == *value);
         eventually(&format!("an audit line with {fields}"), async || self.whole_audit().iter().any(matches)).await;
         self.whole_audit().into_iter().find(matches).unwrap()
+    }
+
+    /// Waits for the line of the request that is the `count`th with a `model`.
+    pub(crate) async fn metered_line(&self, count: usize) -> Value {
+        let find = || self.audit_lines().into_iter().filter(|line| line.get("model").is_some()).nth(count - 1);
+        eventually("a metered audit line", async || find().is_some()).await;
+        find().unwrap()
     }
 
     pub(crate) fn assert_no_key(&self, text: &str) {
