@@ -17,6 +17,7 @@ async fn main() {
     let (core, origin) = (split_cores(), start_origin().await);
     let direct = Client::new(origin, &StandIn::root_pem(), KEY);
     let start = async || Proxy::start("moatgate", origin, core).await;
+    compare_metering(origin, core).await;
     compare_event_delays(&direct, origin, core).await;
 
     println!("\n| Work | Direct | Through moatgate | Its peak memory |\n|---|---|---|---|");
@@ -65,10 +66,40 @@ async fn medians<A: Future, B: Future>(runs: usize, direct: impl Fn() -> A, thro
     samples.map(|samples| percentile(samples, 50))
 }
 
+/// One gateway serves the same events at two routes, in turns.
+async fn compare_metering(origin: SocketAddr, core: usize) {
+    const STREAMS: usize = 64;
+    const EVENTS_EACH: usize = 200;
+    let proxy = Proxy::start("moatgate", origin, core).await;
+    let (client, lab) = (&proxy.client, proxy.lab.as_ref().unwrap());
+    let read = async |connection: &mut Connection, path: &str, events: usize, pause_ms: Option<u64>| {
+        let asked = json!({"model": "gpt-4o", "stream": true, "events": events, "pause_ms": pause_ms});
+        let mut response = connection.send(client.request("POST", path, full(asked.to_string()))).await;
+        assert_eq!(response.status(), 200);
+        while next_chunk(response.body_mut()).await.unwrap().is_some() {}
+    };
+    let mut connections = client.warm_connections(STREAMS, Version::HTTP_11).await;
+    let mut samples = [Vec::new(), Vec::new()];
+    for _ in 0..21 {
+        for (path, samples) in ["/v1/unmetered", "/v1/responses"].into_iter().zip(&mut samples) {
+            let streams = connections.iter_mut().map(|connection| read(connection, path, EVENTS_EACH, Some(2)));
+            samples.push(proxy.cpu_during(join_all(streams)).await * 1e6 / (STREAMS * EVENTS_EACH) as f64);
+        }
+    }
+    lab.audited(json!({"output_tokens": EVENTS_EACH, "usage_estimated": false})).await;
+    let [plain, metered] = samples.map(|samples| percentile(samples, 50));
+    println!("| Metering | Without | With |\n|---|---|---|\n| CPU per event | {plain:.2} µs | {metered:.2} µs |");
+    for events in [50_000, 5_000_000] {
+        read(&mut connections[0], "/v1/responses", events, None).await;
+        lab.audited(json!({"output_tokens": events, "usage_estimated": false})).await;
+        println!("| Peak memory after a stream of {events} events | | {} KiB |", proxy.memory("VmHWM"));
+    }
+}
+
 /// A proxy on a core of its own sleeps between events, and a virtual machine can take milliseconds to wake that core.
 /// The peers, and a run on the client's core, tell that from the proxy's own delay.
 async fn compare_event_delays(direct: &Client, origin: SocketAddr, core: usize) {
-    println!("| An SSE event's delay, p50 / p99 | Direct | moatgate | nginx | HAProxy |\n|---|---|---|---|---|");
+    println!("\n| An SSE event's delay, p50 / p99 | Direct | moatgate | nginx | HAProxy |\n|---|---|---|---|---|");
     for (title, core) in [("On the client's core", rustix::thread::sched_getcpu()), ("On a core of its own", core)] {
         let mut runs: [Vec<_>; 4] = Default::default();
         for _ in 0..3 {

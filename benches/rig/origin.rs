@@ -70,6 +70,12 @@ async fn answer(mut request: Request<Incoming>) -> Response<Body> {
             let events = events.chain(stream::pending());
             Response::new(BodyExt::boxed_unsync(StreamBody::new(events))).with("content-type", "text/event-stream")
         }
+        // The same stream at a route that is metered and at one that is not.
+        ("/v1", "responses" | "unmetered") => {
+            let asked: serde_json::Value =
+                serde_json::from_slice(&request.collect().await.unwrap().to_bytes()).unwrap();
+            model_stream(asked["events"].as_u64().unwrap(), asked["pause_ms"].as_u64().map(Duration::from_millis))
+        }
         _ => {
             let mut received = 0;
             while let Some(bytes) = next_chunk(request.body_mut()).await.unwrap() {
@@ -78,4 +84,26 @@ async fn answer(mut request: Request<Incoming>) -> Response<Body> {
             respond(200, received.to_string())
         }
     }
+}
+
+/// Events as the Responses API sends them. With a pause, each is a write of its own.
+fn model_stream(count: u64, pause: Option<Duration>) -> Response<Body> {
+    const DELTA: &str = concat!(
+        "event: response.output_text.delta\ndata: ",
+        r#"{"type":"response.output_text.delta","sequence_number":17,"item_id":"msg_0a1b2c3d4e5f60718293a4b5c6d7e8f9","#,
+        r#""output_index":0,"content_index":0,"delta":" gateway","logprobs":[],"obfuscation":"Qx7bT2mN"}"#,
+        "\n\n"
+    );
+    let last = format!(
+        "event: response.completed\ndata: {}\n\n",
+        serde_json::json!({"type": "response.completed", "response": {"usage": {"input_tokens": 9, "output_tokens": count}}})
+    );
+    let deltas = stream::iter(0..count).then(move |_| async move {
+        if let Some(pause) = pause {
+            tokio::time::sleep(pause).await;
+        }
+        Bytes::from_static(DELTA.as_bytes())
+    });
+    let events = deltas.chain(stream::iter([last.into()])).map(|event| Ok(Frame::data(event)));
+    Response::new(BodyExt::boxed_unsync(StreamBody::new(events))).with("content-type", "text/event-stream")
 }
