@@ -18,13 +18,13 @@ async fn a_line_says_who_used_what_and_holds_no_query_or_token() {
     assert!(fields.remove("request_id").unwrap().is_string() && fields.remove("duration_ms").unwrap().is_u64());
     let expected = json!({
         "peer": "127.0.0.1", "space": "dev", "team": "acme", "environment": "base", "version": 1, "method": "POST",
-        "host": "api.openai.com", "port": 443, "path": "/v1/responses", "service": "openai", "decision": "injected",
+        "host": "api.openai.com", "port": 443, "path": "/v1/files", "service": "openai", "decision": "injected",
         "reason": null, "status": 200, "bytes_up": 5, "bytes_down": 11, "complete": true});
     assert_eq!(line, expected);
     assert_eq!(lab.path("audit.jsonl").metadata().unwrap().permissions().mode() & 0o777, 0o600);
 
     dev.call(get(&url.replace("127.0.0.1", "localhost"))).await.refused(403, "private_address");
-    lab.audited(json!({"host": "localhost", "path": "/openai/v1/responses"})).await;
+    lab.audited(json!({"host": "localhost", "path": "/openai/v1/files"})).await;
 }
 
 #[tokio::test]

@@ -155,7 +155,7 @@ async fn of_all_the_apis_routes_a_space_key_opens_only_the_listed_few() {
         }
     }
     opened.sort();
-    let expected = "GET /openapi.json, GET /spaces/one, GET /spaces/one/environment, GET /spaces/one/explain, \
+    let expected = "GET /openapi.json, GET /spaces/one, GET /spaces/one/environment, GET /spaces/one/explain, GET /spaces/one/usage, \
                     GET /teams, POST /keys/introspect";
     assert_eq!(opened.join(", "), expected);
 }
