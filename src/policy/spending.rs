@@ -3,6 +3,7 @@
 use std::{ops::Range, sync::Arc};
 
 use http::header::UPGRADE;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::{
@@ -36,6 +37,8 @@ pub(crate) struct ModelCall {
     pub(crate) answers: u64,
     pub(crate) is_streamed: bool,
     pub(crate) may_write_cache: bool,
+    /// Whether it continues from input that the vendor holds, such as an earlier response.
+    pub(crate) has_held_input: bool,
     pub(crate) service_tier: String,
     /// The edit to the body that makes its stream end with the usage.
     pub(crate) usage_request: Option<(Range<usize>, String)>,
@@ -71,7 +74,8 @@ pub(super) fn of(service: &Service, line: &RequestLine<'_>, view: &RequestView<'
         Some(Api::ResponsesSocket) => Spending::MeteredSocket,
         Some(_) if matches!(view.content, Content::Unread) => Spending::Unread,
         Some(api) => {
-            let is_streamed = view.path.to_ascii_lowercase().contains("stream");
+            let action = view.path.rsplit(['/', ':']).next().unwrap_or_default();
+            let is_streamed = action.to_ascii_lowercase().contains("stream");
             let mut call = ModelCall::read(api, Models::in_url(view), view.text().ok(), is_streamed);
             if let Content::TooLarge(limit) = view.content {
                 call.request_bytes = limit;
@@ -102,6 +106,7 @@ impl ModelCall {
             may_write_cache: [&b"cache_control"[..], b"cachePoint"]
                 .iter()
                 .any(|key| memchr::memmem::find(text, key).is_some()),
+            has_held_input: false,
             usage_request: None,
             service_tier: String::new(),
         };
@@ -113,16 +118,25 @@ impl ModelCall {
     }
 
     fn read_options(&mut self, body: &[u8]) -> Option<()> {
-        let [stream, stream_options, background, tier] =
-            json::members(body, ["stream", "stream_options", "background", "service_tier"])?;
+        let [stream, stream_options, background, tier, prompt] =
+            json::members(body, ["stream", "stream_options", "background", "service_tier", "prompt"])?;
+        let held = json::members(body, ["previous_response_id", "conversation", "cachedContent", "cached_content"])?;
+        self.has_held_input = held.iter().flatten().any(|value| value.get() != "null");
         // A cheaper tier is not certain to be granted, so only a dearer one counts.
         self.service_tier =
             tier.and_then(json::string).filter(|tier| tier == "priority" || tier == "fast").unwrap_or_default();
         if background.is_some_and(|value| value.get() != "false") {
             self.unbounded = Some(IN_BACKGROUND);
         }
-        self.is_streamed |= stream.is_some_and(|value| value.get() == "true");
+        // The other APIs stream by their path.
+        let reads_stream = matches!(self.api, Api::Messages | Api::Chat | Api::Responses);
+        self.is_streamed |= reads_stream && stream.is_some_and(|value| value.get() == "true");
         self.read_caps(body, true)?;
+        // Completions answers each of a list of prompts. A list of numbers is one prompt, in tokens.
+        let prompts = prompt.map(RawValue::get).filter(|list| list.contains('"') || list.matches('[').count() > 1);
+        let prompts =
+            prompts.and_then(|list| serde_json::from_str::<Vec<IgnoredAny>>(list).ok()).map_or(1, |list| list.len());
+        self.answers = self.answers.saturating_mul(prompts.max(1) as u64);
         if self.api == Api::Chat && self.is_streamed {
             self.usage_request = usage_request(body, stream_options)?;
         }
@@ -200,23 +214,24 @@ pub(crate) enum SocketCall {
         stream_id: String,
         is_warm_up: bool,
     },
+    /// The message only stops a call.
+    Cancel,
     /// Any other message, such as `response.steer`, may start a further answer to an earlier call.
     Other,
 }
 
 impl SocketCall {
-    /// `None` for a message that only stops a call.
-    pub(crate) fn read(message: &[u8]) -> Option<Self> {
+    pub(crate) fn read(message: &[u8]) -> Self {
         let members = json::members(message, ["type", "stream_id", "generate"]);
         let [kind, stream_id, generate] = members.unwrap_or_default();
         match kind.and_then(json::string).as_deref() {
-            Some("response.cancel") => None,
-            Some(kind) if !kind.trim().eq_ignore_ascii_case("response.create") => Some(Self::Other),
-            _ => Some(Self::Create {
+            Some("response.cancel") => Self::Cancel,
+            Some(kind) if !kind.trim().eq_ignore_ascii_case("response.create") => Self::Other,
+            _ => Self::Create {
                 call: ModelCall::read(Api::ResponsesSocket, Models::default(), members.map(|_| message), true).into(),
                 stream_id: stream_id.and_then(json::string).filter(|id| id.len() <= 300).unwrap_or_default(),
                 is_warm_up: generate.is_some_and(|value| value.get() == "false"),
-            }),
+            },
         }
     }
 }

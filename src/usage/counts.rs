@@ -46,6 +46,8 @@ pub(super) struct Counts {
     written_beside: Option<u64>,
     tool_input: Option<u64>,
     thoughts: Option<u64>,
+    /// Some servers in OpenAI's format count reasoning only here.
+    total: Option<u64>,
     written_for_hour: Option<u64>,
     web_searches: Option<u64>,
     /// The work that the totals leave out, each with its model if that is another.
@@ -105,6 +107,9 @@ impl Counts {
                 &["cache_creation_input_tokens", "cacheWriteInputTokens", "cacheWriteInputTokenCount"],
             );
         }
+        if usage.get("prompt_tokens").is_some() {
+            read(&mut self.total, &["total_tokens"]);
+        }
         read(&mut self.tool_input, &["toolUsePromptTokenCount", "total_tool_use_tokens"]);
         read(&mut self.thoughts, &["thoughtsTokenCount", "total_thought_tokens"]);
         read(&mut self.written_for_hour, &["cache_creation.ephemeral_1h_input_tokens"]);
@@ -137,7 +142,7 @@ impl Counts {
             cache_read,
             cache_write,
             cache_write_for_hour: sum(&[self.written_for_hour]).min(cache_write),
-            output: sum(&[self.output, self.thoughts]),
+            output: sum(&[self.output, self.thoughts]).max(sum(&[self.total]).saturating_sub(input)),
             web_searches: sum(&[self.web_searches]),
         }
     }

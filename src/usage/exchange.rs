@@ -21,6 +21,8 @@ pub(crate) struct ExchangeUsage {
     was_turned_down: bool,
     /// For an answer that a WebSocket starts with no call of its own, as after `response.steer`.
     last_call: Option<Meter>,
+    /// How many of a WebSocket's messages were no call, and may yet get an error that is not about one.
+    other_messages: usize,
     charged_ids: VecDeque<String>,
     total: Option<Charge>,
 }
@@ -71,6 +73,10 @@ impl ExchangeUsage {
         self.open.push(OpenCall { meter, stream_id, is_warm_up, so_far: None });
     }
 
+    pub(crate) fn note_other_message(&mut self) {
+        self.other_messages += 1;
+    }
+
     /// Takes in a WebSocket's whole message, and charges the call that it ends.
     pub(crate) fn end_message(&mut self) {
         let mut message = std::mem::take(&mut self.reader).finish();
@@ -78,6 +84,10 @@ impl ExchangeUsage {
             return;
         }
         let is_error = message.kind == "error";
+        if is_error && self.other_messages > 0 {
+            self.other_messages -= 1;
+            return;
+        }
         let Some(index) = self.call_of(&message, is_error) else { return };
         let is_last = message.counts.has_input()
             || is_error
@@ -106,7 +116,9 @@ impl ExchangeUsage {
         let id_of = |call: &OpenCall| call.so_far.as_ref().map_or(String::new(), |so_far| so_far.response_id.clone());
         let on_stream = || self.open.iter().enumerate().filter(|(_, call)| call.stream_id == message.stream_id);
         let found = if message.response_id.is_empty() {
-            on_stream().find(|(_, call)| is_error && call.so_far.is_none()).or_else(|| on_stream().next())
+            // An error does not say which waiting call it is for, so it frees the smallest.
+            let waiting = on_stream().filter(|(_, call)| is_error && call.so_far.is_none());
+            waiting.min_by_key(|(_, call)| call.meter.call.request_bytes).or_else(|| on_stream().next())
         } else {
             let by_id = self.open.iter().enumerate().find(|(_, call)| id_of(call) == message.response_id);
             by_id.or_else(|| on_stream().find(|(_, call)| id_of(call).is_empty()))

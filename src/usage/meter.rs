@@ -21,6 +21,8 @@ const DEFAULT_OUTPUT_CAP: u64 = 128_000;
 const MOST_OUTPUT: u64 = 100_000_000;
 /// Reasoning is billed and may never be sent, so a call that is cut is charged this much for each second.
 const TOKENS_PER_SECOND: u64 = 100;
+/// Under a budget, what a call is charged for input that the vendor holds, if its usage never comes.
+const HELD_INPUT: u64 = 200_000;
 /// No call costs this much, and a broken reply must not overflow a sum.
 const HIGHEST_COST: Dollars = Dollars(10_000 * 1_000_000_000);
 const LONGEST_MODEL: usize = 200;
@@ -145,9 +147,14 @@ impl Meter {
         let is_named_by_reply = !report.model.is_empty() && !self.service.conventions.prices_by_request;
         let ran = if is_named_by_reply { report.model.strip_prefix("models/").unwrap_or(&report.model) } else { asked };
         let billed = report.counts.cost.filter(|_| is_exact && self.service.conventions.reports_cost);
-        let terms = self.terms(&report.service_tier);
+        let is_tier_unknown = !is_exact && !self.call.service_tier.is_empty();
+        let terms = self.terms(if is_tier_unknown { &self.call.service_tier } else { &report.service_tier });
         let names: &[&str] = if ran.starts_with(asked) && !asked.is_empty() { &[ran, asked] } else { &[ran] };
         let cost = self.prices.cost(names, tokens, Terms { billed, ..terms });
+        // If no reply says which of the call's models ran, the dearest may have.
+        let others = self.call.models.iter().skip(1).filter(|_| !is_exact && report.model.is_empty());
+        let cost = cost
+            .map(|cost| others.filter_map(|model| self.prices.cost(&[model], tokens, terms)).fold(cost, Dollars::max));
         // Under a budget, a model that the vendor put in for the one asked for must not be free.
         let stand_in = || self.prices.cost(&[asked], tokens, terms).filter(|_| self.counts_dollars());
         let mut charge =
@@ -168,13 +175,19 @@ impl Meter {
         let (mut tokens, cap) = (report.counts.tokens(), self.output_cap());
         if !report.counts.has_input() {
             tokens.input = (self.call.request_bytes as u64).div_ceil(2);
+            if self.call.has_held_input && self.payer.budgets().next().is_some() {
+                tokens.input += HELD_INPUT;
+            }
         }
         // A reply in an unknown format is all taken for output.
-        let is_understood = report.output_bytes > 0 || report.counts.has_input() || !report.model.is_empty();
+        let has_only_begun = !report.model.is_empty() && end != ReplyEnd::Complete;
+        let is_understood = report.output_bytes > 0 || report.counts.has_input() || has_only_begun;
         let received = if is_understood { report.output_bytes } else { report.bytes };
         let unseen = match end {
             ReplyEnd::Complete => 0,
-            ReplyEnd::Stopped => self.started.elapsed().as_millis() as u64 * TOKENS_PER_SECOND / 1000,
+            ReplyEnd::Stopped => {
+                (self.started.elapsed().as_millis() as u64 * TOKENS_PER_SECOND / 1000).saturating_mul(self.call.answers)
+            }
             ReplyEnd::Abandoned => cap,
         };
         // The cap holds, unless what arrived plainly shows that it did not.

@@ -178,6 +178,69 @@ async fn hanging_up_is_charged_at_least_what_was_received_or_the_cap() {
 }
 
 #[tokio::test]
+async fn a_call_that_is_cut_is_charged_for_its_dearest_reading() {
+    let ruled = Ruled::metered(async |lab| lab.set("prices/free", json!({"input": 0, "output": 0}))).await;
+    ruled.lab.save(json!({"budget": {"usd": 100_000, "per": "day"}})).await;
+    let mut inbox = ruled.lab.upstream.inbox("");
+    let cases = [
+        (
+            "api.openai.com/v1/completions",
+            json!({"model": "m", "max_tokens": 100, "n": 2, "prompt": ["a", "b", "c"]}),
+            "output_tokens",
+            600.0,
+        ),
+        ("api.openai.com/v1/responses", json!({"model": "m", "previous_response_id": "r"}), "input_tokens", 200_000.0),
+        (
+            "openrouter.ai/api/v1/chat/completions",
+            json!({"model": "free", "models": ["m"], "max_tokens": 100}),
+            "cost_usd",
+            1.0,
+        ),
+        (
+            "generativelanguage.googleapis.com/v1beta/models/m:generateContent",
+            json!({"stream": true}),
+            "output_tokens",
+            128_000.0,
+        ),
+    ];
+    for (index, (url, body, field, least)) in cases.into_iter().enumerate() {
+        let mut connection = ruled.one.connect(url.split('/').next().unwrap(), http::Version::HTTP_2).await;
+        let sending = connection.send(ruled.request(&format!("POST https://{url}"), &body));
+        let _unanswered = tokio::select! { _ = sending => panic!("{url}"), pending = inbox.next() => pending };
+        let line = ruled.lab.metered_line(index + 1).await;
+        assert!(line[field].as_f64() >= Some(least), "{line}");
+    }
+    for (index, reply) in [
+        json!({"model": "m", "usage": {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 510}}),
+        json!({"model": "m", "out": "a".repeat(500)}),
+    ]
+    .iter()
+    .enumerate()
+    {
+        let (calling, reply) = (ruled.one.call(ruled.request(CHAT, &json!({"model": "m"}))), reply.to_string());
+        tokio::join!(calling, answer(&mut inbox, Response::new(()), reply.as_bytes(), 999));
+        assert!(ruled.lab.metered_line(index + 5).await["output_tokens"].as_u64() >= Some(500), "{reply}");
+    }
+}
+
+#[tokio::test]
+async fn an_error_about_another_message_frees_no_call_in_a_websocket() {
+    let ruled = Ruled::metered(async |_| {}).await;
+    let (mut inbox, key) = (ruled.lab.upstream.inbox("/v1/responses"), Some(&*ruled.one["OPENAI_API_KEY"]));
+    let (mut client, mut server) =
+        WebSocket::pair(&ruled.one, &mut inbox, "https://api.openai.com/v1/responses", key).await;
+    for kind in ["response.create", "bogus", "response.cancel"] {
+        client.send(TEXT, json!({"type": kind, "model": "m"}).to_string()).await;
+        server.receive().await.unwrap();
+    }
+    for _ in 0..2 {
+        tokio::join!(server.send(TEXT, r#"{"type":"error"}"#), client.receive());
+    }
+    drop((client, server));
+    assert_eq!(ruled.lab.metered_line(1).await["usage_estimated"], true);
+}
+
+#[tokio::test]
 async fn each_call_in_a_websocket_is_counted_once_and_held_to_the_budget() {
     let ruled = Ruled::metered(async |_| {}).await;
     ruled.lab.save(json!({"budget": {"usd": 3, "per": "day"}})).await;

@@ -120,7 +120,7 @@ impl<S: AsyncRead + Unpin> Calls<'_, S> {
         let read = move || {
             (
                 models::in_message(&piece.payload, needs_main),
-                is_metered.then(|| SocketCall::read(&piece.payload)).flatten(),
+                is_metered.then(|| SocketCall::read(&piece.payload)),
                 piece,
             )
         };
@@ -138,6 +138,10 @@ impl<S: AsyncRead + Unpin> Calls<'_, S> {
     async fn admit(&mut self, call: SocketCall) -> Result<(), Refusal> {
         let (InFlight { record, .. }, Some(service)) = (self.in_flight, self.permit.service()) else { return Ok(()) };
         let SocketCall::Create { call, stream_id, is_warm_up } = call else {
+            record.with_usage(ExchangeUsage::note_other_message);
+            if matches!(call, SocketCall::Cancel) {
+                return Ok(());
+            }
             return self.in_flight.proxy().ledger.check(&self.in_flight.space_now()?.payer(), today());
         };
         let most = ExchangeUsage::MOST_OPEN_CALLS;
