@@ -13,6 +13,7 @@ use tokio::{
     process::Command,
 };
 
+use crate::model::GivenSecret;
 use crate::{
     model::{Invalid, Secret, Span, VariableName, reads_as_words},
     services::is_placeholder,
@@ -35,6 +36,8 @@ enum Place {
     Env(VariableName),
     File(PathBuf),
     Command(String, Vec<String>),
+    /// The API was given the secret itself. No file can say this.
+    Given(Secret),
 }
 
 #[derive(Deserialize, utoipa::ToSchema)]
@@ -77,6 +80,10 @@ impl TryFrom<Table> for SecretSource {
 }
 
 impl SecretSource {
+    pub(crate) fn given(secret: &GivenSecret) -> Self {
+        Self { place: Place::Given(secret.0.clone()), optional: false, refresh: None }
+    }
+
     pub(crate) fn variable(&self) -> Option<&VariableName> {
         if let Place::Env(name) = &self.place { Some(name) } else { None }
     }
@@ -141,6 +148,7 @@ impl SecretSource {
             Place::Env(name) => {
                 return Ok(env::var_os(&**name).map(|value| Secret::new(&*value.to_string_lossy())));
             }
+            Place::Given(secret) => return Ok(Some(secret.clone())),
             Place::File(path) => async { read_text(tokio::fs::File::open(base.join(path)).await?).await }.await,
             Place::Command(program, arguments) => run(program, arguments, base).await,
         };
@@ -155,6 +163,7 @@ impl SecretSource {
         match &self.place {
             Place::Env(name) if reads_as_words(name) => format!("the variable {name}"),
             Place::Env(_) => "the variable that it names".to_owned(),
+            Place::Given(_) => "the value".to_owned(),
             Place::File(path) if base.join(path).exists() || reads_as_words(&path.to_string_lossy()) => {
                 format!("the file {}", base.join(path).display())
             }

@@ -2,10 +2,12 @@
 
 mod as_text;
 mod dollars;
+mod given_secret;
 mod glob;
 mod host;
 mod host_pattern;
 mod invalid;
+mod moment;
 mod name;
 mod range;
 mod repository;
@@ -19,10 +21,12 @@ mod workspace_path;
 
 pub(crate) use as_text::{schema_as, serde_as_text, word_enum};
 pub(crate) use dollars::Dollars;
+pub(crate) use given_secret::GivenSecret;
 pub(crate) use glob::{Glob, SegmentSet, fits_part, matches_wildcards};
 pub(crate) use host::{Endpoint, Host, INTERNAL_HOST, Target};
 pub(crate) use host_pattern::{HostPattern, HostRule};
 pub(crate) use invalid::{Invalid, Within, did_you_mean, reads_as_words, redact};
+pub(crate) use moment::{Lifetime, Moment};
 pub(crate) use name::{Name, VariableName};
 pub(crate) use range::AddressRange;
 pub(crate) use repository::{Checkout, Repository};

@@ -45,7 +45,7 @@ pub(crate) fn decide(grant: &Grant, mut intent: Intent) -> Result<Permit, Halt> 
 impl Permit {
     /// Whether a request that is under way may go on: a newer grant must allow it, and with the same key.
     pub(crate) fn recheck(&self, grant: &Grant) -> Result<(), Refusal> {
-        grant.check_readable()?;
+        grant.check_in_force()?;
         let now = match evaluate(grant, &self.intent) {
             Ok(verdict) => verdict,
             Err(Halt::Refused(refusal)) => return Err(refusal),
@@ -182,9 +182,9 @@ impl Permit {
         self.verdict.is_off_unenforced_allowlist.then_some(Reason::HostNotAllowed)
     }
 
-    /// Whether the upstream may have a private address. It may if the operator chose the address.
+    /// Whether the upstream may have a private address. It may if the operator chose the address and connected the key.
     pub(crate) fn may_be_private(&self) -> bool {
-        self.verdict.key.as_ref().is_some_and(|key| key.service.author == Author::Operator)
+        self.verdict.key.as_ref().is_some_and(|key| key.service.author == Author::Operator && !key.options.is_from_api)
     }
 
     /// What to answer in place of the upstream's 401, which would make git ask for a password. `not_covered`

@@ -53,6 +53,8 @@ pub(crate) struct KeyOptions {
     pub(crate) allow_minting: Vec<String>,
     /// Whether the credential mints tokens that can be held to some repositories.
     pub(crate) narrows_tokens: bool,
+    /// Whether a team connected it, and not the operator, in which case it reaches no private address.
+    pub(crate) is_from_api: bool,
     /// What a space's clients need beside the placeholder, such as a region.
     pub(crate) variables: Vec<(&'static str, String)>,
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use crate::credentials::CredentialSource;
-use crate::model::{Invalid, did_you_mean};
+use crate::model::{GivenSecret, Invalid, did_you_mean};
 use crate::secret_source::SecretSource;
 use crate::services::Service;
 
@@ -32,6 +32,51 @@ pub(crate) struct KeyEntry {
     pub(super) app_id: Option<u64>,
     pub(super) installation_id: Option<u64>,
     pub(super) private_key: Option<SecretSource>,
+    /// Whether a team wrote it, and not the operator.
+    #[serde(skip)]
+    pub(super) is_from_api: bool,
+}
+
+/// The config's entry for a service, with values in place of sources.
+#[derive(Clone, PartialEq, serde::Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct KeyValues {
+    key: Option<GivenSecret>,
+    access_key_id: Option<GivenSecret>,
+    secret_access_key: Option<GivenSecret>,
+    session_token: Option<GivenSecret>,
+    region: Option<String>,
+    client_id: Option<String>,
+    client_secret: Option<GivenSecret>,
+    refresh_token: Option<GivenSecret>,
+    token_url: Option<String>,
+    scopes: Option<Vec<String>>,
+    app_id: Option<u64>,
+    installation_id: Option<u64>,
+    private_key: Option<GivenSecret>,
+}
+
+impl KeyValues {
+    pub(crate) fn entry(&self) -> KeyEntry {
+        let source = |value: &Option<GivenSecret>| value.as_ref().map(SecretSource::given);
+        KeyEntry {
+            key: source(&self.key),
+            allow_minting: Vec::new(),
+            access_key_id: source(&self.access_key_id),
+            secret_access_key: source(&self.secret_access_key),
+            session_token: source(&self.session_token),
+            region: self.region.clone(),
+            client_id: self.client_id.clone(),
+            client_secret: source(&self.client_secret),
+            refresh_token: source(&self.refresh_token),
+            token_url: self.token_url.clone(),
+            scopes: self.scopes.clone(),
+            app_id: self.app_id,
+            installation_id: self.installation_id,
+            private_key: source(&self.private_key),
+            is_from_api: true,
+        }
+    }
 }
 
 impl KeyEntry {

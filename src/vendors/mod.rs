@@ -11,6 +11,6 @@ mod own;
 mod slack;
 mod vendor;
 
-pub(crate) use entry::KeyEntry;
+pub(crate) use entry::{KeyEntry, KeyValues};
 pub(crate) use lookup::{of, read_entry, rules_of};
 pub(crate) use vendor::{ExampleRequest, FrameProtocol, RealKeyFor, ReplySearch, Search, Vendor};
