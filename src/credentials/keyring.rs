@@ -4,12 +4,12 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use arc_swap::ArcSwap;
 
-use super::{Credential, Key, KeyRequest, NoKey};
+use super::{Credential, Key, KeyRequest, MasterKey, NoKey, health::KeyHealth};
 use crate::policy::{KeyId, Reason, Refusal};
 
 /// One credential, which is swapped when its source is refreshed.
 #[derive(Clone)]
-pub(crate) struct SharedCredential(Arc<ArcSwap<Arc<dyn Credential>>>);
+pub(crate) struct SharedCredential(Arc<ArcSwap<Arc<dyn Credential>>>, Arc<KeyHealth>);
 
 impl SharedCredential {
     fn get(&self) -> Arc<dyn Credential> {
@@ -25,6 +25,7 @@ impl SharedCredential {
     pub(super) fn update(&self, fresh: Arc<dyn Credential>) {
         if self.differs_from(&*fresh) {
             self.0.store(Arc::new(fresh));
+            self.1.forget();
         }
     }
 }
@@ -41,9 +42,35 @@ pub(crate) enum Unlocked {
 
 impl Keyring {
     pub(crate) fn insert(&mut self, id: KeyId, credential: Arc<dyn Credential>) -> SharedCredential {
-        let shared = SharedCredential(Arc::new(ArcSwap::from_pointee(credential)));
+        let shared = SharedCredential(Arc::new(ArcSwap::from_pointee(credential)), Arc::default());
         self.0.insert(id, shared.clone());
         shared
+    }
+
+    /// Takes over another keyring's credential, with the tokens that were minted with it.
+    pub(crate) fn share_from(&mut self, other: &Self, id: &KeyId) {
+        self.0.extend(other.0.get(id).map(|shared| (id.clone(), shared.clone())));
+    }
+
+    pub(crate) fn health(&self, id: &KeyId) -> Option<&KeyHealth> {
+        self.0.get(id).map(|shared| &*shared.1)
+    }
+
+    pub(crate) fn healths(&self) -> impl Iterator<Item = (&KeyId, &KeyHealth)> {
+        self.0.iter().map(|(id, shared)| (id, &*shared.1))
+    }
+
+    /// Tells a key from the one that replaces it.
+    pub(crate) fn fingerprint(&self, id: &KeyId, master: &MasterKey) -> Option<String> {
+        let credential = self.0.get(id)?.get();
+        Some(master.fingerprint("key", &credential.secrets().iter().map(|secret| secret.expose()).collect::<String>()))
+    }
+
+    /// `None` for a short key, of which that would show too much, and for one in PEM.
+    pub(crate) fn last_four(&self, id: &KeyId) -> Option<String> {
+        let credential = self.0.get(id)?.get();
+        let key = credential.secrets().first()?.expose();
+        key.get(key.len().saturating_sub(4)..).filter(|_| key.len() >= 16 && !key.contains('\n')).map(str::to_owned)
     }
 
     /// The key that the request's permit names.

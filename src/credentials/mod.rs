@@ -1,6 +1,7 @@
 //! What a space holds in place of keys, and putting a real key on a request.
 
 mod credential;
+mod health;
 mod keyring;
 mod master_key;
 mod renewing;

@@ -178,6 +178,9 @@ impl Record {
         let path = subject.path.as_ref().map(|path| without_base_url_token(path.path()));
         let reason = reason.or_else(|| subject.permit.as_ref()?.would_be_refused_for()).map(Reason::code);
         let ruling = subject.ruling.as_deref().or_else(|| subject.permit.as_ref()?.ruling());
+        if decision == Decision::Injected {
+            subject.note_key_use(status, reason);
+        }
         let labels = RequestLabels {
             service: service.map_or("none", |service| service.label()),
             decision: decision.word(),
@@ -231,6 +234,16 @@ impl Drop for Record {
 }
 
 impl Subject {
+    fn note_key_use(&self, status: Option<StatusCode>, reason: Option<&str>) -> Option<()> {
+        let health = self.space.as_ref()?.version.keyring.health(&self.permit.as_ref()?.key()?.0.id)?;
+        // For git, the gateway has replaced the vendor's 401 with a refusal.
+        let is_rejected =
+            status == Some(StatusCode::UNAUTHORIZED) || reason == Some(Reason::CredentialUnavailable.code());
+        let is_accepted = status.is_some_and(|status| status.is_success());
+        health.note_reply((is_rejected || is_accepted).then_some(!is_rejected));
+        Some(())
+    }
+
     fn service(&self) -> Option<&Arc<Service>> {
         if let Some(permit) = &self.permit {
             return permit.service();
