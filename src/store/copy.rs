@@ -6,7 +6,7 @@ use sqlx::{AssertSqlSafe, Column, Row, query};
 use super::Store;
 
 /// Each table is listed after those that it refers to.
-const TABLES: [&str; 13] = [
+const TABLES: [&str; 16] = [
     "environments",
     "versions",
     "spaces",
@@ -20,6 +20,9 @@ const TABLES: [&str; 13] = [
     "usage_clock",
     "usage_writers",
     "budget_marks",
+    "teams",
+    "space_use",
+    "key_use",
 ];
 const ROWS_PER_INSERT: usize = 64;
 

@@ -1,4 +1,4 @@
-//! Environments, their versions, spaces and usage, in SQL. It keeps rows; the rules are `control`'s.
+//! Teams, environments, their versions, spaces and usage, in SQL. It keeps rows; the rules are `control`'s.
 
 mod changes;
 mod columns;
@@ -6,6 +6,7 @@ mod copy;
 mod environment_pages;
 mod environment_row;
 mod environments;
+mod last_use;
 mod pending_events;
 mod postgres;
 mod preloaded;
@@ -13,6 +14,7 @@ mod schema;
 mod setups;
 mod spaces;
 mod sqlite;
+mod teams;
 mod transaction;
 mod usage;
 mod usage_reports;
@@ -22,6 +24,7 @@ pub(crate) use changes::{ChangedSpaces, Cursor};
 pub(crate) use columns::{Owner, Page};
 pub(crate) use environment_pages::EnvironmentDetails;
 pub(crate) use environment_row::EnvironmentRow;
+pub(crate) use last_use::KeyUse;
 pub(crate) use pending_events::PendingEvent;
 pub(crate) use setups::{SetupRow, SetupState};
 pub(crate) use spaces::{ConfigPin, KeyState, SpaceRow, UpgradeScope};

@@ -12,6 +12,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/0003_changes.sql"),
     include_str!("migrations/0004_pending_events.sql"),
     include_str!("migrations/0005_usage.sql"),
+    include_str!("migrations/0006_teams.sql"),
 ];
 
 impl Store {

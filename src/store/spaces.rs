@@ -11,12 +11,12 @@ use super::{
 };
 use crate::{
     credentials::random_hex,
-    model::{AddressRange, Name},
+    model::{AddressRange, Moment, Name},
     usage::Account,
 };
 
 const ROWS_PER_INSERT: usize = 32;
-const COLUMNS: usize = 10;
+const COLUMNS: usize = 14;
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct SpaceRow {
@@ -32,6 +32,11 @@ pub(crate) struct SpaceRow {
     pub(crate) key: KeyState,
     /// What its budget is counted on. It outlives a rotation, and a fork shares it.
     pub(crate) account: Account,
+    /// The member whose space it is.
+    pub(crate) member: Option<Name>,
+    pub(crate) paused_by: Option<Name>,
+    pub(crate) created_at: Option<Moment>,
+    pub(crate) expires_at: Option<Moment>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -97,11 +102,16 @@ pub(crate) enum UpgradeScope {
     Declared,
 }
 
-type Columns = (String, String, String, i64, String, String, String, String, String, String);
+type Columns = (String, String, String, i64, String, String, String, String, String, String, String, String, i64, i64);
 
 macro_rules! with_columns {
     ($before:literal, $after:literal) => {
-        concat!($before, " name, team, environment, version, seed, addresses, owner, pin, space_key, account ", $after)
+        concat!(
+            $before,
+            " name, team, environment, version, seed, addresses, owner, pin, space_key, account, ",
+            "member, paused_by, created_at, expires_at ",
+            $after
+        )
     };
 }
 
@@ -118,6 +128,10 @@ impl SpaceRow {
             pin: ConfigPin::Nothing,
             key: KeyState::Off,
             account: Account(random_hex::<8>().into()),
+            member: None,
+            paused_by: None,
+            created_at: Some(Moment::now()),
+            expires_at: None,
         }
     }
 
@@ -125,8 +139,29 @@ impl SpaceRow {
         random_hex::<16>()
     }
 
-    fn read((name, team, environment, version, seed, addresses, owner, pin, key, account): Columns) -> Result<Self> {
+    fn read(columns: Columns) -> Result<Self> {
+        let (
+            name,
+            team,
+            environment,
+            version,
+            seed,
+            addresses,
+            owner,
+            pin,
+            key,
+            account,
+            member,
+            paused_by,
+            created_at,
+            expires_at,
+        ) = columns;
+        let optional = |name: &str| (!name.is_empty()).then(|| parse(name)).transpose();
         Ok(Self {
+            member: optional(&member)?,
+            paused_by: optional(&paused_by)?,
+            created_at: Moment::unless_zero(created_at),
+            expires_at: Moment::unless_zero(expires_at),
             account: Account(if account.is_empty() { format!("{team}/{name}") } else { account }.into()),
             name: parse(&name)?,
             team: parse(&team)?,
@@ -177,6 +212,16 @@ impl Transaction {
         self.spaces(query_as(sql).bind(environment).bind(page.after).bind(i64::from(page.limit))).await
     }
 
+    pub(crate) async fn spaces_of_member(&mut self, team: &str, member: &str) -> Result<Vec<SpaceRow>> {
+        let sql = with_columns!("SELECT", "FROM spaces WHERE team = $1 AND member = $2 AND member <> '' ORDER BY name");
+        self.spaces(query_as(sql).bind(team).bind(member)).await
+    }
+
+    pub(crate) async fn expired_spaces(&mut self) -> Result<Vec<SpaceRow>> {
+        let sql = with_columns!("SELECT", "FROM spaces WHERE expires_at > 0 AND expires_at <= $1 LIMIT 1000");
+        self.spaces(query_as(sql).bind(Moment::now().0)).await
+    }
+
     /// One space that the config file puts on the environment by name.
     pub(crate) async fn space_that_names(&mut self, environment: &str) -> Result<Option<SpaceRow>> {
         let sql = with_columns!(
@@ -203,7 +248,9 @@ impl Transaction {
             let mut put = query(AssertSqlSafe(format!(
                 "{} {} ON CONFLICT (name) DO UPDATE SET team = excluded.team, environment = excluded.environment, \
                  version = excluded.version, seed = excluded.seed, addresses = excluded.addresses, \
-                 owner = excluded.owner, pin = excluded.pin, space_key = excluded.space_key, account = excluded.account",
+                 owner = excluded.owner, pin = excluded.pin, space_key = excluded.space_key, account = excluded.account, \
+                 member = excluded.member, paused_by = excluded.paused_by, created_at = excluded.created_at, \
+                 expires_at = excluded.expires_at",
                 with_columns!("INSERT INTO spaces (", ") VALUES"),
                 super::columns::tuples(rows.len(), COLUMNS)
             )));
@@ -217,6 +264,10 @@ impl Transaction {
                     .bind(to_word(row.pin))
                     .bind(row.key.text())
                     .bind(&*row.account.0);
+                put = put
+                    .bind(row.member.as_deref().unwrap_or_default())
+                    .bind(row.paused_by.as_deref().unwrap_or_default());
+                put = put.bind(Moment::or_zero(row.created_at)).bind(Moment::or_zero(row.expires_at));
             }
             put.execute(&mut *self.sql).await?;
         }
@@ -224,6 +275,7 @@ impl Transaction {
     }
 
     pub(crate) async fn delete_space(&mut self, name: &str) -> Result<()> {
+        query("DELETE FROM space_use WHERE space = $1").bind(name).execute(&mut *self.sql).await?;
         query("DELETE FROM spaces WHERE name = $1").bind(name).execute(&mut *self.sql).await?;
         Ok(())
     }
