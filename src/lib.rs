@@ -9,6 +9,7 @@ mod config;
 mod control;
 mod credentials;
 mod describe;
+mod directory;
 mod files;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]

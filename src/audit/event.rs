@@ -39,6 +39,14 @@ impl Event {
         Self { team: Some(team.clone()), environment: Some(environment.clone()), version: Some(version), ..self }
     }
 
+    pub(crate) fn in_team(self, team: &Name) -> Self {
+        Self { team: Some(team.clone()), ..self }
+    }
+
+    pub(crate) fn with_detail(self, detail: impl ToString) -> Self {
+        Self { detail: Some(detail.to_string()), ..self }
+    }
+
     pub(crate) fn with_count(self, count: usize) -> Self {
         Self { count: Some(count), ..self }
     }

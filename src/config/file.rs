@@ -125,6 +125,8 @@ pub(super) struct Upstream {
 pub(super) struct Team {
     pub(super) default_ai_profile: Option<Name>,
     pub(super) budget: Option<Budget>,
+    /// Whether members may make spaces of their own.
+    pub(super) self_service: Option<bool>,
     #[serde(default)]
     pub(super) ai_profiles: BTreeMap<Name, Profile>,
     #[serde(default)]

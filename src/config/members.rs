@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use aws_lc_rs::digest::{SHA256, digest};
 use serde::Deserialize;
 
-use crate::model::{Invalid, Name, Secret};
+use crate::model::{Invalid, Moment, Name, Secret};
 
 const SHORTEST_TOKEN: usize = 16;
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, Deserialize, utoipa::ToSchema, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Role {
     #[serde(alias = "Owner", alias = "OWNER")]
@@ -20,40 +20,64 @@ pub(crate) enum Role {
     Member,
 }
 
+impl Role {
+    pub(crate) fn word(self) -> &'static str {
+        match self {
+            Self::Owner => "owner",
+            Self::Admin => "admin",
+            Self::Member => "member",
+        }
+    }
+}
+
 #[derive(Clone, PartialEq)]
 pub(crate) struct Member {
     pub(crate) team: Name,
     pub(crate) name: Name,
     pub(crate) role: Role,
+    pub(crate) token_hash: String,
+    pub(crate) expires_at: Option<Moment>,
 }
 
 /// Members by the hash of their token, so that the time of a look-up says nothing about any token.
 /// One person may use one token in several teams.
-#[derive(Default, PartialEq)]
-pub(crate) struct Members(HashMap<Vec<u8>, Vec<Member>>);
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Members(HashMap<String, Vec<Member>>);
 
 impl Members {
-    pub(super) fn add(&mut self, member: Member, token: &Secret) -> Result<(), Invalid> {
-        if matches!(&*member.name, "config" | "operator") {
+    /// Checks and adds a member of the config file.
+    pub(super) fn declare(&mut self, team: &Name, name: &Name, role: Role, token: &Secret) -> Result<Member, Invalid> {
+        if matches!(&**name, "config" | "operator") {
             return Err(Invalid::new("`config` and `operator` stand for others in the audit log; pick another name"));
         }
         if token.expose().len() < SHORTEST_TOKEN {
             let why = format!("a token has at least {SHORTEST_TOKEN} characters; `openssl rand -hex 32` makes one");
             return Err(Invalid::at(&["token"], why));
         }
-        let holders = self.0.entry(hash(token.expose())).or_default();
-        if let Some(other) = holders.iter().find(|other| other.name != member.name) {
+        if let Some(other) = self.with_token(token.expose()).iter().find(|other| other.name != *name) {
             return Err(Invalid::at(&["token"], format!("{} of team {} has the same token", other.name, other.team)));
         }
-        holders.push(member);
-        Ok(())
+        let member = Member {
+            team: team.clone(),
+            name: name.clone(),
+            role,
+            token_hash: hash_token(token.expose()),
+            expires_at: None,
+        };
+        self.add(member.clone());
+        Ok(member)
     }
 
-    pub(crate) fn with_token(&self, token: &str) -> &[Member] {
-        self.0.get(&hash(token)).map_or(&[], Vec::as_slice)
+    pub(crate) fn add(&mut self, member: Member) {
+        self.0.entry(member.token_hash.clone()).or_default().push(member);
+    }
+
+    pub(crate) fn with_token(&self, token: &str) -> Vec<Member> {
+        let holders = self.0.get(&hash_token(token)).into_iter().flatten();
+        holders.filter(|member| !member.expires_at.is_some_and(Moment::has_passed)).cloned().collect()
     }
 }
 
-fn hash(token: &str) -> Vec<u8> {
-    digest(&SHA256, token.as_bytes()).as_ref().to_vec()
+pub(crate) fn hash_token(token: &str) -> String {
+    hex::encode(digest(&SHA256, token.as_bytes()))
 }

@@ -18,7 +18,7 @@ pub(crate) use document::Document;
 pub(crate) use file::Space;
 pub(crate) use fixed::FixedSettings;
 pub(crate) use load::Config;
-pub(crate) use members::{Member, Members, Role};
+pub(crate) use members::{Member, Members, Role, hash_token};
 pub(crate) use origin::{ConfigPaths, Origin};
 pub(crate) use schema::json_schema;
 pub(crate) use sources::Sources;

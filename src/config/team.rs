@@ -20,6 +20,8 @@ pub(crate) struct Team {
     pub(crate) environments: BTreeMap<Name, Settings>,
     /// The environment that has `default = true`.
     pub(crate) default_environment: Option<Name>,
+    pub(crate) members: Vec<Member>,
+    pub(crate) self_service: Option<bool>,
 }
 
 impl Team {
@@ -59,17 +61,25 @@ pub(super) async fn load(
         environments.insert(name, settings);
     }
 
+    let mut own_members = Vec::new();
     for (name, file::Member { role, token }) in team.members {
         sources.note(&token, folder);
         let here = ["members", &name, "token"];
         token.check_read_once().within(&here)?;
         let token = token.read_key(folder).await.map_err(|why| Invalid::at(&here, why))?;
         if let Some(token) = token {
-            let member = Member { team: team_name.clone(), name: name.clone(), role };
-            members.add(member, &token).within(&["members", &name])?;
+            own_members.push(members.declare(team_name, &name, role, &token).within(&["members", &name])?);
         }
     }
-    Ok(Team { keys, keyring, refreshers, environments, default_environment })
+    Ok(Team {
+        keys,
+        keyring,
+        refreshers,
+        environments,
+        default_environment,
+        members: own_members,
+        self_service: team.self_service,
+    })
 }
 
 fn default_of(environments: &BTreeMap<Name, Form>) -> Result<Option<Name>, Invalid> {

@@ -112,6 +112,9 @@ fn team_changes(old: &Team, new: &Team) -> Vec<String> {
     if old.keys.budget != new.keys.budget {
         changes.push("budget changed".to_owned());
     }
+    if old.self_service != new.self_service {
+        changes.push("self_service changed".to_owned());
+    }
     if old.keys.default_ai_profile != new.keys.default_ai_profile {
         changes.push("default_ai_profile changed".to_owned());
     }
