@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::Rejection;
 use crate::{
     audit::Event,
-    config::{Config, Team},
+    config::Config,
+    directory::{Directory, Team},
     model::{Name, did_you_mean},
     settings::Settings,
     store::{EnvironmentRow, Page, SpaceRow, Transaction},
@@ -17,22 +18,27 @@ pub(super) const CONFIG: &str = "config";
 pub(crate) struct Draft {
     pub(crate) store: Transaction,
     pub(crate) config: Arc<Config>,
+    pub(crate) directory: Arc<Directory>,
     pub(super) actor: String,
     pub(super) events: Vec<Event>,
     pub(super) changed: Vec<SpaceRow>,
     pub(super) rekeyed: Vec<SpaceRow>,
     pub(super) removed: Vec<Name>,
+    /// The teams that have changed since their versions were compiled.
+    pub(super) changed_teams: Vec<Name>,
     pub(super) affects_every_space: bool,
     /// Whether the draft only compiles what other gateways wrote, in which case it issues no space key.
     pub(super) is_following: bool,
 }
 
 impl Draft {
-    pub(super) fn new(store: Transaction, config: Arc<Config>, actor: &str) -> Self {
+    pub(super) fn new(store: Transaction, config: Arc<Config>, directory: Arc<Directory>, actor: &str) -> Self {
         let (events, changed, rekeyed, removed) = Default::default();
         Self {
             store,
             config,
+            directory,
+            changed_teams: Vec::new(),
             actor: actor.to_owned(),
             events,
             changed,
@@ -43,8 +49,17 @@ impl Draft {
         }
     }
 
-    pub(crate) fn team(&self, name: &str) -> Result<&Team, Rejection> {
-        self.config.teams.get(name).ok_or_else(|| Rejection::not_found(format!("there is no team `{name}`")))
+    pub(crate) fn team(&self, name: &str) -> Result<Arc<Team>, Rejection> {
+        self.directory
+            .teams
+            .get(name)
+            .cloned()
+            .ok_or_else(|| Rejection::not_found(format!("there is no team `{name}`")))
+    }
+
+    /// The spaces that the commit will compile again.
+    pub(crate) fn changed_spaces(&self) -> Vec<Name> {
+        self.changed.iter().map(|row| row.name.clone()).collect()
     }
 
     pub(crate) async fn environment_even_if_undeclared(

@@ -2,6 +2,7 @@
 
 mod draft;
 mod edit;
+mod expiry;
 mod outbox;
 mod publish;
 mod rejection;

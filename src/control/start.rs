@@ -54,7 +54,8 @@ impl Control {
         let sources = Mutex::new(config.sources.clone());
 
         let builder = SnapshotBuilder { listening, state_dir };
-        let mut draft = Draft::new(transaction, Arc::new(config), CONFIG);
+        let mut draft = Draft::new(transaction, Arc::new(config), Arc::default(), CONFIG);
+        draft.follow_teams().await?;
         let (spaces, versions) = reconcile::start(&mut draft, document).await?;
         let snapshot = builder.snapshot(&draft.config, authority, None, spaces)?;
         let ca_bundle = builder.state_dir.stage_ca_bundle(&snapshot)?;
@@ -81,6 +82,7 @@ impl Control {
             usage_sync,
             admin_token,
             config: ArcSwap::new(draft.config),
+            directory: ArcSwap::new(draft.directory),
             origin,
             builder,
             store,

@@ -25,6 +25,7 @@ use super::{
 use crate::{
     audit::Audit,
     config::{Config, Origin, Sources},
+    directory::Directory,
     metrics::Metrics,
     model::Secret,
     snapshot::Live,
@@ -40,6 +41,7 @@ pub(crate) struct Control {
     pub(super) usage_sync: Mutex<UsageSync>,
     pub(crate) admin_token: Secret,
     pub(super) config: ArcSwap<Config>,
+    pub(super) directory: ArcSwap<Directory>,
     pub(super) origin: Origin,
     pub(super) builder: SnapshotBuilder,
     pub(super) store: Store,
@@ -81,11 +83,16 @@ impl Control {
         self.config.load_full()
     }
 
+    /// The teams in force.
+    pub(crate) fn directory(&self) -> Arc<Directory> {
+        self.directory.load_full()
+    }
+
     /// A view of the store at one moment. Nothing written to it lasts.
     pub(crate) async fn read(&self) -> Result<Draft> {
         self.check_reachable()?;
         let transaction = self.store.read().await?;
-        Ok(Draft::new(transaction, self.config(), ""))
+        Ok(Draft::new(transaction, self.config(), self.directory(), ""))
     }
 
     pub(super) fn check_reachable(&self) -> Result<()> {

@@ -68,6 +68,7 @@ impl Gateway {
         workers.runtime.spawn(proxy.clone().sweep());
         tokio::spawn(control.clone().follow());
         tokio::spawn(control.clone().keep_up());
+        tokio::spawn(control.clone().keep_expiring());
         tokio::spawn(control.clone().keep_usage_in_step());
         tokio::task::spawn_blocking(Prices::prepare_table);
         let admin_router = routers.admin_port(proxy.clone());

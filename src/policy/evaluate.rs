@@ -23,10 +23,11 @@ pub(super) struct Verdict {
 }
 
 pub(super) fn evaluate(grant: &Grant, intent: &Intent) -> Result<Verdict, Halt> {
-    if matches!(intent.handling, Handling::Tunnel) && grant.inspects(&intent.endpoint) {
+    // A paused space's connections are decrypted, because clients show no reason for a refused tunnel.
+    if matches!(intent.handling, Handling::Tunnel) && (grant.is_paused || grant.inspects(&intent.endpoint)) {
         return Err(Halt::NeedsContent);
     }
-    grant.check_readable()?;
+    grant.check_in_force()?;
     let key = choose_key(grant, intent)?;
     if let Some(key) = key {
         for hazard in &intent.hazards {

@@ -27,6 +27,8 @@ pub(crate) struct Grant {
     pub(crate) team_budget: Option<Budget>,
     /// Why the version could not be read, in which case every request is refused.
     pub(crate) unreadable: Option<String>,
+    /// Paused spaces share a grant of their own, which refuses every request.
+    pub(crate) is_paused: bool,
 }
 
 impl Grant {
@@ -60,12 +62,17 @@ impl Grant {
             team_budget: team.budget,
             network: settings.network.clone(),
             unreadable: None,
+            is_paused: false,
         }
     }
 
-    pub(super) fn check_readable(&self) -> Result<(), Refusal> {
+    pub(super) fn check_in_force(&self) -> Result<(), Refusal> {
         match &self.unreadable {
             Some(why) => Err(Refusal::new(Reason::UnreadableVersion, why)),
+            None if self.is_paused => Err(Refusal::new(
+                Reason::SpacePaused,
+                "this space is paused. An admin of its team can resume it with `moatgate space resume`",
+            )),
             None => Ok(()),
         }
     }

@@ -30,7 +30,7 @@ pub(crate) fn read(
     owner: &impl PlaceholderOwner,
     view: &RequestView<'_>,
 ) -> Result<Intent, Halt> {
-    grant.check_readable()?;
+    grant.check_in_force()?;
     let (target, endpoint) = (view.target, &view.target.endpoint);
     if target.host().is(INTERNAL_HOST) {
         return Ok(Intent::new(endpoint, Handling::AnswerInternally));

@@ -30,6 +30,7 @@ pub(crate) enum Reason {
     CredentialUnavailable,
     UpstreamFailed,
     UnreadableVersion,
+    SpacePaused,
 }
 
 impl Reason {
@@ -56,6 +57,7 @@ impl Reason {
             Self::CredentialUnavailable => "credential_unavailable",
             Self::UpstreamFailed => "upstream_failed",
             Self::UnreadableVersion => "unreadable_version",
+            Self::SpacePaused => "space_paused",
         }
     }
 

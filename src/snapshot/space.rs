@@ -27,6 +27,8 @@ pub(crate) struct Space {
     pub(crate) addresses: Box<[AddressRange]>,
     /// The ID of its space key, if it has one.
     pub(crate) key_id: Option<Box<str>>,
+    /// The member whose space it is.
+    pub(crate) owner: Option<Name>,
     account: Account,
     /// A cache of its placeholders by service, because deriving one costs as much as the rest of a decision.
     placeholders: RwLock<Vec<(Author, Name, Secret)>>,
@@ -40,9 +42,10 @@ impl Space {
         version: Arc<Version>,
         addresses: &[AddressRange],
         key_id: Option<Box<str>>,
+        owner: Option<Name>,
         account: Account,
     ) -> Self {
-        Self { identity, version, addresses: addresses.into(), key_id, account, placeholders: RwLock::default() }
+        Self { identity, version, addresses: addresses.into(), key_id, owner, account, placeholders: RwLock::default() }
     }
 
     pub(crate) fn key(&self) -> Option<Secret> {
@@ -132,7 +135,7 @@ mod tests {
             keyring: Arc::default(),
         };
         let credentials = MasterKey::parse(&Secret::new("0".repeat(64))).unwrap().credentials_for("dev");
-        let space = Space::new(Identity { name, credentials }, version.into(), &[], None, Account("a".into()));
+        let space = Space::new(Identity { name, credentials }, version.into(), &[], None, None, Account("a".into()));
 
         for (key, url) in [(custom, "https://own.test/a"), (built_in, "https://api.github.com/user")] {
             let bearer = format!("Bearer {}", space.identity.credentials.placeholder(&key.service));

@@ -47,7 +47,8 @@ impl Spaces {
 
     pub(crate) fn with_key(&self, key: &str) -> Option<Arc<Space>> {
         let (name, _) = key.strip_prefix(SPACE_KEY_PREFIX)?.rsplit_once('_')?;
-        self.named(name).filter(|space| space.key().is_some_and(|own| own.matches(key)))
+        self.named(name)
+            .filter(|space| !space.version.grant.is_paused && space.key().is_some_and(|own| own.matches(key)))
     }
 
     /// The same space as it is now, unless it is gone or its name has passed to another.

@@ -125,7 +125,7 @@ impl Draft {
         if !is_default {
             return Err(Rejection::conflict(&["default"], "make another environment the default instead"));
         }
-        if let Some(marked) = &self.team(&row.team)?.default_environment {
+        if let Some(marked) = self.config.teams.get(&row.team).and_then(|team| team.default_environment.as_ref()) {
             return Err(Rejection::conflict(
                 &["default"],
                 format!("the config file makes {marked} the default; edit it there and reload"),

@@ -1,7 +1,10 @@
 //! The edits that a draft can take, and the rules that each must follow.
 
 mod environments;
+mod keys;
+mod members;
 mod setup;
 mod spaces;
+mod teams;
 
 pub(crate) use setup::{MOST_OUTPUT, Progress, Receipt, Setup, UNLESS_QUEUED};

@@ -83,7 +83,7 @@ impl Control {
             return Ok(Some(progress.receipt(&space, stored.as_ref())));
         }
 
-        let mut draft = Draft::new(self.store.write_rows().await?, self.config(), "space");
+        let mut draft = Draft::new(self.store.write_rows().await?, self.config(), self.directory(), "space");
         draft.store.lock_setup(&caller.name).await?;
         if draft.store.space(&caller.name).await?.is_none_or(|row| draft.identity_of(&row) != *caller) {
             return Ok(None);

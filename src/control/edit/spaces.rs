@@ -63,12 +63,20 @@ impl Draft {
         self.update_space("space.created", row).await
     }
 
-    /// Puts a space on an environment's newest version.
-    pub(crate) async fn move_space(&mut self, row: &mut SpaceRow, key: &str) -> Result<(), Rejection> {
+    /// Puts a space on a version of an environment, by default the newest.
+    pub(crate) async fn move_space(
+        &mut self,
+        row: &mut SpaceRow,
+        key: &str,
+        version: Option<u32>,
+    ) -> Result<(), Rejection> {
         check_not_declared(row.owner, "space", &row.name)?;
         let environment = self.environment(&row.team, key).await.map_err(|error| error.in_field(&["environment"]))?;
-        self.check_readable(&environment).await?;
-        (row.environment, row.version) = (environment.id, environment.version);
+        let number = version.unwrap_or(environment.version);
+        self.settings(&environment, number)
+            .await
+            .map_err(|error| if version.is_some() { error.in_field(&["version"]) } else { error })?;
+        (row.environment, row.version) = (environment.id, number);
         self.update_space("space.moved", row).await
     }
 
@@ -87,6 +95,26 @@ impl Draft {
     pub(crate) async fn rotate(&mut self, row: &mut SpaceRow) -> Result<(), Rejection> {
         (row.seed, row.key) = (SpaceRow::new_seed(), KeyState::Off);
         self.update_space("space.rotated", row).await
+    }
+
+    pub(crate) async fn pause(&mut self, row: &mut SpaceRow) -> Result<(), Rejection> {
+        row.paused_by = self.actor.parse().ok().or(Some(Name::built_in("operator")));
+        self.update_space("space.paused", row).await
+    }
+
+    pub(crate) async fn resume(&mut self, row: &mut SpaceRow) -> Result<(), Rejection> {
+        // The space of someone who has left becomes nobody's, or the next reload would pause it again.
+        if self.former_member(row).is_some() {
+            row.member = None;
+        }
+        row.paused_by = None;
+        self.update_space("space.resumed", row).await
+    }
+
+    /// The space's owner, if they are no longer in its team.
+    pub(crate) fn former_member(&self, row: &SpaceRow) -> Option<Name> {
+        let team = self.directory.teams.get(&row.team)?;
+        row.member.clone().filter(|member| !team.members.contains_key(member))
     }
 
     pub(crate) async fn revoke_space_key(&mut self, row: &mut SpaceRow) -> Result<(), Rejection> {

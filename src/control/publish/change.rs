@@ -19,7 +19,7 @@ impl Control {
     pub(crate) async fn change(&self, actor: &str) -> Result<Change<'_>> {
         let mut writer = self.writer.lock().await;
         self.check_reachable()?;
-        let mut draft = Draft::new(self.store.write().await?, self.config(), actor);
+        let mut draft = Draft::new(self.store.write().await?, self.config(), self.directory(), actor);
         self.catch_up(&mut draft, &mut writer).await?;
         Ok(Change { draft, control: self, writer })
     }
@@ -33,6 +33,7 @@ impl Change<'_> {
         let snapshot = control.live.snapshot();
         let mut changed: Vec<_> = draft.removed.drain(..).map(|name| (name, None)).collect();
         let mut rebuilt = None;
+        writer.versions.forget_teams(&draft.changed_teams);
         if draft.affects_every_space {
             let rows = draft.store.all_spaces().await?;
             rebuilt = Some(draft.compile_spaces(rows).await?);
@@ -46,10 +47,11 @@ impl Change<'_> {
 
         draft.save_keys().await?;
         let touched: ChangedSpaces = rebuilt.is_none().then(|| changed.iter().map(|(name, _)| name.clone()).collect());
-        let is_news = touched.as_ref().is_none_or(|names| !names.is_empty());
+        let is_news = !draft.changed_teams.is_empty() || touched.as_ref().is_none_or(|names| !names.is_empty());
         let cursor = if is_news { draft.store.log_change(touched).await? } else { draft.store.cursor().await? };
         control.outbox.commit(draft.store, &draft.events).await?;
         control.sync_state.lock().cursor = cursor;
+        control.directory.store(draft.directory);
         match rebuilt {
             Some((spaces, versions)) => {
                 writer.versions = versions;

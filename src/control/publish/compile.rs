@@ -8,16 +8,24 @@ use anyhow::Result;
 use crate::audit::Event;
 use crate::control::{Draft, Rejection};
 use crate::credentials::{Token, random_hex};
-use crate::model::Invalid;
+use crate::model::{Invalid, Name};
 use crate::policy::{Grant, KeyId, ServiceKey};
 use crate::services::{self, Kind};
 use crate::settings::Settings;
 use crate::snapshot::{Identity, Space, Spaces, Version};
 use crate::store::{EnvironmentRow, KeyState, Owner, SpaceRow};
 
-/// The compiled versions that some space runs, by environment ID and number.
+/// The compiled versions that some space runs, by environment ID, number, and whether it is for paused spaces.
 #[derive(Default)]
-pub(crate) struct Versions(HashMap<(String, u32), Weak<Version>>);
+pub(crate) struct Versions(HashMap<(String, u32, bool), Weak<Version>>);
+
+impl Versions {
+    pub(super) fn forget_teams(&mut self, teams: &[Name]) {
+        if !teams.is_empty() {
+            self.0.retain(|_, version| version.upgrade().is_some_and(|version| !teams.contains(&version.team)));
+        }
+    }
+}
 
 impl Draft {
     pub(crate) fn compile(&self, row: &EnvironmentRow, number: u32, settings: Settings) -> Result<Version, Rejection> {
@@ -60,14 +68,16 @@ impl Draft {
         row: &SpaceRow,
         versions: &mut Versions,
     ) -> Result<Option<Space>, Rejection> {
-        if row.owner == Owner::Undeclared || !self.config.teams.contains_key(&row.team) {
+        if row.owner == Owner::Undeclared || !self.directory.teams.contains_key(&row.team) {
             return Ok(None);
         }
-        let key = (row.environment.clone(), row.version);
+        let key = (row.environment.clone(), row.version, row.paused_by.is_some());
         let version = match versions.0.get(&key).and_then(Weak::upgrade) {
             Some(version) => version,
             None => {
-                let version = Arc::new(self.compile_stored(&row.environment, row.version).await?);
+                let mut version = self.compile_stored(&row.environment, row.version).await?;
+                version.grant.is_paused = row.paused_by.is_some();
+                let version = Arc::new(version);
                 if versions.0.len() == versions.0.capacity() {
                     versions.0.retain(|_, version| version.strong_count() > 0);
                 }
@@ -77,7 +87,14 @@ impl Draft {
         };
         if version.grant.unreadable.is_some() {
             // The stored key is left alone, for the gateways that can read the version.
-            return Ok(Some(Space::new(self.identity_of(row), version, &row.addresses, None, row.account.clone())));
+            return Ok(Some(Space::new(
+                self.identity_of(row),
+                version,
+                &row.addresses,
+                None,
+                row.member.clone(),
+                row.account.clone(),
+            )));
         }
         // Every move of a space ends here, so this is where its key is issued and withdrawn.
         let key = match (&row.key, version.settings.space_key_scopes()) {
@@ -89,7 +106,14 @@ impl Draft {
             self.rekeyed.push(SpaceRow { key: key.clone(), ..row.clone() });
         }
         let key_id = if let KeyState::Issued(id) = key { Some(id) } else { None };
-        Ok(Some(Space::new(self.identity_of(row), version, &row.addresses, key_id, row.account.clone())))
+        Ok(Some(Space::new(
+            self.identity_of(row),
+            version,
+            &row.addresses,
+            key_id,
+            row.member.clone(),
+            row.account.clone(),
+        )))
     }
 
     pub(crate) fn identity_of(&self, row: &SpaceRow) -> Identity {

@@ -62,7 +62,7 @@ impl Control {
         if newest != self.sync_state.lock().cursor {
             let catching_up = async {
                 let mut writer = self.writer.lock().await;
-                let mut draft = Draft::new(self.store.read().await?, self.config(), "");
+                let mut draft = Draft::new(self.store.read().await?, self.config(), self.directory(), "");
                 self.catch_up(&mut draft, &mut writer).await
             };
             timeout(CATCH_UP_TIMEOUT, catching_up).await.map_err(timed_out)??;
@@ -81,6 +81,8 @@ impl Control {
             return Ok(());
         }
         draft.is_following = true;
+        draft.follow_teams().await?;
+        writer.versions.forget_teams(&std::mem::take(&mut draft.changed_teams));
         let applying = async {
             let Some(names) = draft.store.touched_since(&known).await? else {
                 let rows = draft.store.all_spaces().await?;
@@ -100,6 +102,7 @@ impl Control {
         };
         applying.await.map_err(Rejection::into_error)?;
         draft.is_following = false;
+        self.directory.store(draft.directory.clone());
         self.sync_state.lock().cursor = newest;
         Ok(())
     }

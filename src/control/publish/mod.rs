@@ -4,6 +4,7 @@ mod builder;
 mod change;
 mod compile;
 mod follow;
+mod teams;
 
 pub(crate) use builder::{ListenAddresses, SnapshotBuilder};
 pub(crate) use change::Change;

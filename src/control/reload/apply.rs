@@ -61,14 +61,16 @@ impl Control {
         let authority = Authority::load(&config.ca_dir)?;
         self.audit.send_to(audit::open(config.audit_file.as_deref())?);
         let mut writer = self.writer.lock().await;
-        let mut draft = Draft::new(self.store.read().await?, config.clone(), CONFIG);
+        let mut draft = Draft::new(self.store.read().await?, config.clone(), Arc::default(), CONFIG);
         draft.is_following = true;
+        draft.follow_teams().await?;
         let (cursor, rows) = (draft.store.cursor().await?, draft.store.all_spaces().await?);
         let (spaces, versions) = draft.compile_spaces(rows).await.map_err(Rejection::into_error)?;
         let snapshot = self.builder.snapshot(&config, authority, Some(&self.live.snapshot()), spaces)?;
         self.sync_state.lock().cursor = cursor;
         *writer = WriterState { versions, refreshing: refresh::start(&config, &self.audit) };
         self.config.store(config);
+        self.directory.store(draft.directory);
         self.live.publish(snapshot);
         Ok(())
     }
@@ -98,7 +100,14 @@ impl Control {
     ) -> Result<Report> {
         let mut writer = self.writer.lock().await;
         let old = self.live.snapshot();
-        let mut draft = Draft::new(self.store.write().await.map_err(StoreUnreachable)?, config.clone(), CONFIG);
+        // What other gateways wrote is caught up with first, or it would be recorded as this reload's doing.
+        let mut before =
+            Draft::new(self.store.write().await.map_err(StoreUnreachable)?, self.config(), self.directory(), CONFIG);
+        before.follow_teams().await.map_err(StoreUnreachable)?;
+        let mut draft = Draft::new(before.store, config.clone(), Arc::default(), CONFIG);
+        draft.follow_teams().await.map_err(StoreUnreachable)?;
+        draft.check_one_writer_each().map_err(|why| document.locate(&why))?;
+        draft.record_team_changes(&before.directory);
         let (spaces, versions, mut report) = reconcile::apply(&mut draft, document).await?;
         let snapshot = self.builder.snapshot(&config, authority, Some(&old), spaces)?;
         let ca_bundle = self.builder.state_dir.stage_ca_bundle(&snapshot)?;
@@ -115,6 +124,7 @@ impl Control {
         self.sync_state.lock().cursor = cursor;
         *writer = WriterState { versions, refreshing: refresh::start(&config, &self.audit) };
         self.config.store(config);
+        self.directory.store(draft.directory);
         self.audit.send_to(destination);
         report.streams_ended = self.live.publish(snapshot);
         Ok(report)

@@ -26,7 +26,9 @@ pub(crate) async fn dry_run(document: &Document, config: Arc<Config>) -> Result<
     let store = StateDir::borrow_store(&config.fixed).await?;
     let applying = async {
         let (transaction, was_empty) = store.upgrade().await?;
-        let mut draft = Draft::new(transaction, config, CONFIG);
+        let mut draft = Draft::new(transaction, config, Arc::default(), CONFIG);
+        draft.follow_teams().await?;
+        draft.check_one_writer_each().map_err(|why| document.locate(&why))?;
         let (_, _, report) = reconcile::apply(&mut draft, document).await?;
         let mut versions = Vec::new();
         for row in draft.store.declared_environments().await? {
@@ -34,7 +36,7 @@ pub(crate) async fn dry_run(document: &Document, config: Arc<Config>) -> Result<
             versions.extend(draft.compile(&row, row.version, settings).ok());
         }
         let mut unpriced_models = BTreeSet::new();
-        for team in draft.config.teams.keys() {
+        for team in draft.directory.teams.keys() {
             unpriced_models.extend(draft.store.unpriced_models(team, today() - time::Duration::days(30)).await?);
         }
         // A name in brackets stands for several models.

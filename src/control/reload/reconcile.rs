@@ -22,7 +22,8 @@ pub(crate) async fn apply(draft: &mut Draft, document: &Document) -> anyhow::Res
         let mut report = Report::default();
         draft.store.preload_environments().await?;
         draft.declare_environments(&mut report).await?;
-        let rows = draft.declare_spaces().await?;
+        let mut rows = draft.declare_spaces().await?;
+        draft.pause_spaces_of_former_members(&mut rows, &mut report).await?;
         report.add_spaces_behind(&draft.store.declared_environments().await?, &rows);
         let (spaces, versions) = draft.compile_spaces(rows).await?;
         draft.save_keys().await?;
@@ -141,6 +142,20 @@ impl Draft {
         Ok(())
     }
 
+    async fn pause_spaces_of_former_members(
+        &mut self,
+        rows: &mut [SpaceRow],
+        report: &mut Report,
+    ) -> Result<(), Rejection> {
+        for row in rows.iter_mut().filter(|row| row.paused_by.is_none()) {
+            if let Some(member) = self.former_member(row) {
+                report.changes.push(format!("space {}: paused, because {member} is no longer a member", row.name));
+                self.pause(row).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Returns every space in the store.
     async fn declare_spaces(&mut self) -> Result<Vec<SpaceRow>, Rejection> {
         let config = self.config.clone();
@@ -204,7 +219,8 @@ impl Draft {
         row.addresses.clone_from(&space.addresses);
         match old {
             Some(old) if old.team == row.team => {
-                (row.seed, row.key, row.account) = (old.seed.clone(), old.key.clone(), old.account.clone())
+                (row.seed, row.key, row.account) = (old.seed.clone(), old.key.clone(), old.account.clone());
+                (row.paused_by, row.created_at) = (old.paused_by.clone(), old.created_at);
             }
             // A space that changes team counts as a new space, and the new team must not read the old set-up's output.
             Some(_) => self.store.delete_setup(name).await?,

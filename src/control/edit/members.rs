@@ -1,0 +1,80 @@
+//! What can be done to a team's members.
+
+use super::teams::declared_in_file;
+use crate::{
+    config::{Role, hash_token},
+    control::{Draft, Rejection},
+    credentials::random_hex,
+    directory::{StoredMember, TeamRecord},
+    model::{Invalid, Moment, Name, Secret, did_you_mean},
+};
+
+const MOST_MEMBERS: usize = 1000;
+/// The actors in the audit log that are no people.
+const RESERVED_NAMES: [&str; 6] = ["config", "operator", "gateway", "space", "signal", "watch"];
+
+impl Draft {
+    /// Returns the member's token, of which only a hash is kept.
+    pub(crate) async fn add_member(
+        &mut self,
+        team: &Name,
+        name: &Name,
+        role: Role,
+        expires_at: Option<Moment>,
+    ) -> Result<Secret, Rejection> {
+        let mut record = self.team_record(team)?;
+        if RESERVED_NAMES.contains(&&**name) {
+            return Err(Invalid::at(
+                &["name"],
+                format!("`{name}` stands for something else in the audit log; pick another name"),
+            )
+            .into());
+        }
+        if self.team(team)?.members.contains_key(name) {
+            return Err(Rejection::conflict(&["name"], format!("{name} is a member already")));
+        }
+        if record.members.len() >= MOST_MEMBERS {
+            return Err(Invalid::new(format!("a team has at most {MOST_MEMBERS} members")).into());
+        }
+        let token = Secret::new(format!("mgt_{}", random_hex::<24>()));
+        record.members.insert(name.clone(), StoredMember { role, token_hash: hash_token(token.expose()), expires_at });
+        self.put_team(team, record).await.map(|()| token)
+    }
+
+    pub(crate) async fn edit_member(
+        &mut self,
+        team: &Name,
+        name: &Name,
+        edit: impl FnOnce(&mut StoredMember),
+    ) -> Result<(), Rejection> {
+        let mut record = self.record_with_member(team, name)?;
+        record.members.entry(name.clone()).and_modify(edit);
+        self.put_team(team, record).await
+    }
+
+    /// Pauses the member's spaces too, and returns their names.
+    pub(crate) async fn remove_member(&mut self, team: &Name, name: &Name) -> Result<Vec<Name>, Rejection> {
+        let mut record = self.record_with_member(team, name)?;
+        record.members.remove(name);
+        self.put_team(team, record).await?;
+        let mut rows = self.store.spaces_of_member(team, name).await?;
+        // The config file may have a member of the same name.
+        rows.retain(|row| self.former_member(row).is_some());
+        for row in &mut rows {
+            self.pause(row).await?;
+        }
+        Ok(rows.into_iter().map(|row| row.name).collect())
+    }
+
+    fn record_with_member(&self, team: &Name, name: &Name) -> Result<TeamRecord, Rejection> {
+        let (record, members) = (self.team_record(team)?, &self.team(team)?.members);
+        match members.get(name) {
+            _ if record.members.contains_key(name) => Ok(record),
+            Some(_) => Err(declared_in_file(format!("the member {name}"))),
+            None => Err(Rejection::not_found(format!(
+                "{team} has no member `{name}`{}",
+                did_you_mean(name, members.keys().map(|name| &**name))
+            ))),
+        }
+    }
+}
