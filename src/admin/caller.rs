@@ -40,7 +40,11 @@ pub(super) enum Permission {
     /// The caller may learn that the thing exists, and no more.
     Know,
     Read,
+    /// A member may connect to a space of their own, rotate it, pause it and delete it.
+    Use,
     Write,
+    /// An owner manages the team's people.
+    Manage,
     Operate,
 }
 
@@ -94,7 +98,7 @@ impl Principal {
         if control.admin_token.matches(token) {
             return Some(Self::Operator);
         }
-        let memberships = control.config().members.with_token(token).to_vec();
+        let memberships = control.directory().members.with_token(token);
         (!memberships.is_empty()).then_some(Self::Person(memberships))
     }
 }
@@ -136,7 +140,11 @@ impl Caller {
             Principal::Space(own) => (*own.version.team == *team).then_some(Permission::Know),
             Principal::Person(memberships) => {
                 let member = memberships.iter().find(|member| *member.team == *team)?;
-                Some(if member.role == Role::Member { Permission::Read } else { Permission::Write })
+                Some(match member.role {
+                    Role::Member => Permission::Read,
+                    Role::Admin => Permission::Write,
+                    Role::Owner => Permission::Manage,
+                })
             }
         }
     }
@@ -148,6 +156,22 @@ impl Caller {
         (own.identity.name == *space).then_some(if may_read { Permission::Read } else { Permission::Know })
     }
 
+    /// Like [`Self::permission_over`], with what a member gains over a space of their own.
+    fn permission_as_owner(&self, team: &str, space: &Name, owner: Option<&Name>) -> Option<Permission> {
+        let held = self.permission_over(team, space)?;
+        let is_own = owner.is_some() && owner == self.member_name() && self.has_self_service(team);
+        Some(if is_own && held < Permission::Use { Permission::Use } else { held })
+    }
+
+    pub(super) fn has_self_service(&self, team: &str) -> bool {
+        self.control.directory().teams.get(team).is_some_and(|team| team.self_service)
+    }
+
+    /// `None` for the operator and for a space.
+    pub(super) fn member_name(&self) -> Option<&Name> {
+        if let Principal::Person(memberships) = &self.principal { Some(&memberships[0].name) } else { None }
+    }
+
     pub(super) fn check_is_operator(&self) -> Result<(), Problem> {
         match self.principal {
             Principal::Operator => Ok(()),
@@ -156,8 +180,8 @@ impl Caller {
     }
 
     pub(super) fn team(&self, name: &str, needed: Permission) -> Result<Name, Problem> {
-        let config = self.control.config();
-        let teams = &config.teams;
+        let directory = self.control.directory();
+        let teams = &directory.teams;
         let Some(((name, _), held)) = teams.get_key_value(name).zip(self.permission_in(name)) else {
             let hint =
                 did_you_mean(name, teams.keys().map(|name| &**name).filter(|name| self.permission_in(name).is_some()));
@@ -201,17 +225,16 @@ impl Caller {
         name: &str,
         needed: Permission,
     ) -> Result<Arc<Space>, Problem> {
-        let found = snapshot
-            .spaces
-            .named(name)
-            .and_then(|space| self.permission_over(&space.version.team, &space.identity.name).zip(Some(space)));
+        let found = snapshot.spaces.named(name).and_then(|space| {
+            self.permission_as_owner(&space.version.team, &space.identity.name, space.owner.as_ref()).zip(Some(space))
+        });
         let (held, space) = found.ok_or_else(|| self.no_space(name))?;
         check(held, needed).map(|()| space)
     }
 
     pub(super) async fn space(&self, draft: &mut Draft, name: &str, needed: Permission) -> Result<SpaceRow, Problem> {
         let row = self.space_even_if_undeclared(draft, name, needed).await?;
-        let is_declared = row.owner != Owner::Undeclared && draft.config.teams.contains_key(&row.team);
+        let is_declared = row.owner != Owner::Undeclared && draft.directory.teams.contains_key(&row.team);
         if is_declared { Ok(row) } else { Err(self.no_space(name)) }
     }
 
@@ -222,8 +245,11 @@ impl Caller {
         needed: Permission,
     ) -> Result<SpaceRow, Problem> {
         let parsed: Name = name.parse().map_err(|_| self.no_space(name))?;
-        let found =
-            draft.store.space(&parsed).await?.and_then(|row| self.permission_over(&row.team, &row.name).zip(Some(row)));
+        let found = draft
+            .store
+            .space(&parsed)
+            .await?
+            .and_then(|row| self.permission_as_owner(&row.team, &row.name, row.member.as_ref()).zip(Some(row)));
         let (held, row) = found.ok_or_else(|| self.no_space(name))?;
         check(held, needed).map(|()| row)
     }
@@ -248,6 +274,11 @@ fn check(held: Permission, needed: Permission) -> Result<(), Problem> {
         _ if held >= needed => Ok(()),
         _ if held == Permission::Know => Err(only_own_space()),
         Permission::Operate => Err(Problem::new(StatusCode::FORBIDDEN, "only the gateway's operator can do this")),
+        Permission::Manage => Err(Problem::new(StatusCode::FORBIDDEN, "only the team's owners can do this")),
+        Permission::Use => Err(Problem::new(
+            StatusCode::FORBIDDEN,
+            "only the team's owners and admins can do this, or with self_service the space's owner",
+        )),
         _ => Err(Problem::new(StatusCode::FORBIDDEN, "only the team's owners and admins can do this")),
     }
 }

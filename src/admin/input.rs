@@ -132,3 +132,10 @@ pub(super) fn from_json<T: DeserializeOwned>(value: Value) -> Result<T, Invalid>
     serde_path_to_error::deserialize(value)
         .map_err(|error| Invalid::from_serde(error.path(), &error.inner().to_string()))
 }
+
+/// For `deserialize_with`: tells a key that is null from one that is absent.
+pub(super) fn even_if_null<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(
+    input: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(input).map(Some)
+}

@@ -6,12 +6,13 @@ mod connections;
 mod for_spaces;
 mod health;
 mod input;
+pub(crate) mod key_views;
 mod listener;
 mod problem;
 mod routers;
 pub(crate) mod views;
 
-pub(crate) use api::{keys, usage};
+pub(crate) use api::{keys, members, team_keys, usage};
 pub(crate) use listener::AdminPort;
 pub(crate) use problem::Problem;
 pub(crate) use routers::Routers;

@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
+    config::Config,
     control::Draft,
-    model::{AddressRange, Name},
-    settings::{Difference, Form, Settings},
+    directory,
+    model::{AddressRange, Moment, Name},
+    settings::{Budget, Difference, Form, Settings},
     store::{EnvironmentDetails, EnvironmentRow, Owner, Page, SpaceRow, VersionRow},
 };
 
@@ -67,6 +69,16 @@ pub(crate) struct Space {
     pub(crate) addresses: Vec<AddressRange>,
     /// The config file declares it, so the API cannot edit it.
     pub(crate) declared: bool,
+    /// The member whose space it is.
+    pub(crate) owner: Option<Name>,
+    pub(crate) paused: bool,
+    pub(crate) paused_by: Option<Name>,
+    /// Null for a space that is older than this field.
+    pub(crate) created_at: Option<Moment>,
+    /// Up to a minute behind.
+    pub(crate) last_used_at: Option<Moment>,
+    /// When it is deleted.
+    pub(crate) expires_at: Option<Moment>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -85,6 +97,19 @@ pub(crate) struct Upgraded {
 #[derive(Serialize, Deserialize, ToSchema)]
 pub(crate) struct Team {
     pub(crate) name: Name,
+    /// The config file declares it.
+    pub(crate) declared: bool,
+    pub(crate) budget: Option<Budget>,
+    pub(crate) self_service: bool,
+}
+
+pub(super) fn team(config: &Config, name: &Name, team: &directory::Team) -> Team {
+    Team {
+        name: name.clone(),
+        declared: config.teams.contains_key(name),
+        budget: team.keys.budget,
+        self_service: team.self_service,
+    }
 }
 
 macro_rules! page {
@@ -178,26 +203,37 @@ pub(super) async fn spaces_on(draft: &mut Draft, row: &EnvironmentRow, page: Pag
     })
 }
 
+/// The rows are one team's, in order of name.
 pub(super) async fn spaces(draft: &mut Draft, rows: Vec<SpaceRow>) -> Result<Vec<Space>> {
+    let (Some(first), Some(last)) = (rows.first(), rows.last()) else { return Ok(Vec::new()) };
+    let last_use = draft.store.space_use(&first.team, &first.name, &last.name).await?;
     let (mut names, mut views) = (HashMap::<String, Name>::new(), Vec::new());
     for row in rows {
-        let environment = match names.entry(row.environment.clone()) {
+        let environment = match names.entry(row.environment) {
             Entry::Occupied(known) => known.get().clone(),
-            Entry::Vacant(new) => new.insert(draft.store.environment_by_id(&row.environment).await?.name).clone(),
+            Entry::Vacant(new) => {
+                let name = draft.store.environment_by_id(new.key()).await?.name;
+                new.insert(name).clone()
+            }
         };
-        views.push(Space::of(row, environment));
+        views.push(Space {
+            last_used_at: last_use.get(&*row.name).copied(),
+            name: row.name,
+            team: row.team,
+            environment,
+            version: row.version,
+            addresses: row.addresses,
+            declared: row.owner == Owner::Config,
+            owner: row.member,
+            paused: row.paused_by.is_some(),
+            paused_by: row.paused_by,
+            created_at: row.created_at,
+            expires_at: row.expires_at,
+        });
     }
     Ok(views)
 }
 
 pub(super) async fn space(draft: &mut Draft, row: SpaceRow) -> Result<Space> {
-    let environment = draft.store.environment_by_id(&row.environment).await?;
-    Ok(Space::of(row, environment.name))
-}
-
-impl Space {
-    fn of(row: SpaceRow, environment: Name) -> Self {
-        let SpaceRow { name, team, version, addresses, owner, .. } = row;
-        Self { name, team, environment, version, addresses, declared: owner == Owner::Config }
-    }
+    spaces(draft, vec![row]).await?.pop().context("a space has no view")
 }

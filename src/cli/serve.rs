@@ -148,9 +148,9 @@ fn welcome(gateway: &Gateway, config: Option<&Path>) -> String {
             }
         }
         None => {
-            let next =
-                if gateway.control.config().teams.is_empty() { "add a team to the config" } else { "make a space" };
-            let command = if gateway.control.config().teams.is_empty() { "reload" } else { "space create dev" };
+            let has_team = !gateway.control.directory().teams.is_empty();
+            let (next, command) =
+                if has_team { ("make a space", "space create dev") } else { ("make a team", "team create acme") };
             lines.push(format!("\nNext, {next}:\n  {}\n", shell::command(command, config)));
         }
     }

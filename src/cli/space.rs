@@ -182,7 +182,7 @@ pub(super) async fn execute(Args { output, command }: Args, client: &Client) -> 
 
 fn describe(spaces: &[Space]) -> String {
     let row = |space: &Space| {
-        let Space { name, team, environment, version, addresses, declared } = space;
+        let Space { name, team, environment, version, addresses, declared, .. } = space;
         let writer = if *declared { "config file" } else { "API" };
         [
             name.to_string(),

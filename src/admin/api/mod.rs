@@ -3,10 +3,13 @@
 mod environments;
 pub(super) mod gateway;
 pub(crate) mod keys;
+pub(crate) mod members;
 mod openapi;
 mod router;
 mod setup;
 pub(super) mod spaces;
+pub(crate) mod team_keys;
+pub(super) mod teams;
 pub(crate) mod usage;
 mod versions;
 

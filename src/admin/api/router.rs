@@ -7,15 +7,18 @@ use http::StatusCode;
 use utoipa::openapi::OpenApi;
 
 use super::{
-    environments, gateway, keys,
+    environments, gateway, keys, members,
     openapi::{self, Api},
-    setup, spaces, usage, versions,
+    setup, spaces, team_keys, teams, usage, versions,
 };
 use crate::{admin::problem::Problem, control::Control};
 
 /// The routes, and the document that describes them.
 pub(in crate::admin) fn router() -> (Router<Arc<Control>>, OpenApi) {
     let routes = gateway::routes()
+        .merge(teams::routes())
+        .merge(members::routes())
+        .merge(team_keys::routes())
         .merge(environments::routes())
         .merge(versions::routes())
         .merge(spaces::routes())

@@ -28,10 +28,10 @@ struct Extent {
     full: Option<bool>,
 }
 
-/// Read how a space's set-up went. Its output can hold secrets, so members cannot.
+/// Read how a space's set-up went. Its output can hold secrets, so a member can read only their own.
 #[utoipa::path(get, path = "/spaces/{space}/setup", params(Extent), responses((status = OK, body = Setup)))]
 async fn get_setup(caller: Caller, Path(name): Path<String>, Query(extent): Query<Extent>) -> Reply<Setup> {
-    let space = caller.live_space(&caller.control.live.snapshot(), &name, Permission::Write)?;
+    let space = caller.live_space(&caller.control.live.snapshot(), &name, Permission::Use)?;
     let length = if extent.full == Some(true) { MOST_OUTPUT } else { USUAL_OUTPUT };
     Ok(Json(caller.control.read().await?.setup(&space, length).await?))
 }

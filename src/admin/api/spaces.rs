@@ -14,12 +14,15 @@ use crate::admin::{
     views::{self, Space, Spaces},
 };
 use crate::{
-    control::Change,
-    model::{AddressRange, Invalid, Name},
+    audit::Event,
+    control::{Change, Draft},
+    model::{AddressRange, Invalid, Lifetime, Name, did_you_mean},
     proxy::{self, Explanation, Question},
     snapshot::Manifest,
     store::{Owner, SpaceRow},
 };
+
+const MOST_SPACES_OF_MEMBER: usize = 10;
 
 pub(super) fn routes() -> Api {
     Api::new()
@@ -28,6 +31,8 @@ pub(super) fn routes() -> Api {
         .routes(routes!(get_space_environment, move_space))
         .routes(routes!(get_manifest))
         .routes(routes!(rotate))
+        .routes(routes!(pause))
+        .routes(routes!(resume))
         .routes(routes!(explain))
 }
 
@@ -53,6 +58,10 @@ struct NewSpace {
     addresses: Option<Vec<AddressRange>>,
     /// A space whose environment and version it takes, and whose budget it shares.
     fork_of: Option<Name>,
+    /// A member of the team; the caller by default.
+    owner: Option<Name>,
+    /// A duration such as `8h`, after which the space is deleted.
+    expires_in: Option<Lifetime>,
 }
 
 /// Make a space.
@@ -62,8 +71,14 @@ async fn create_space(
     Path(team): Path<String>,
     body: Body,
 ) -> Result<(StatusCode, Json<Space>), Problem> {
-    let team = caller.team(&team, Permission::Write)?;
-    let NewSpace { name, environment, addresses, fork_of } = body.parse()?;
+    let least = if caller.has_self_service(&team) { Permission::Read } else { Permission::Write };
+    let team = caller.team(&team, least)?;
+    let NewSpace { name, environment, addresses, fork_of, owner, expires_in } = body.parse()?;
+    let owner = owner.or(caller.member_name().cloned());
+    // A fork would let a member pick a version.
+    if fork_of.is_some() || owner.as_ref() != caller.member_name() {
+        caller.team(&team, Permission::Write)?;
+    }
     let addresses = addresses.unwrap_or_default();
     if !addresses.is_empty() {
         caller.check_is_operator()?;
@@ -72,16 +87,40 @@ async fn create_space(
         return Err(Invalid::at(&["environment"], "a fork keeps its parent's environment").into());
     }
     let mut change = caller.change().await?;
+    if let Some(owner) = &owner {
+        check_may_own_another(&caller, &mut change.draft, &team, owner).await?;
+    }
     let (environment, parents_account) = match fork_of {
         Some(parent) => {
             change.draft.environment_for_fork(&team, &parent).await.map(|(row, account)| (row, Some(account)))?
         }
         None => (change.draft.environment_for_new_space(&team, environment.as_deref()).await?, None),
     };
-    let mut row = SpaceRow { addresses, ..SpaceRow::new(&name, &environment, Owner::Api) };
+    let mut row = SpaceRow {
+        addresses,
+        member: owner,
+        expires_at: expires_in.map(Lifetime::ahead),
+        ..SpaceRow::new(&name, &environment, Owner::Api)
+    };
     row.account = parents_account.unwrap_or(row.account);
     change.draft.create_space(&row, &environment).await?;
     Ok((StatusCode::CREATED, Json(commit(change, row).await?)))
+}
+
+async fn check_may_own_another(caller: &Caller, draft: &mut Draft, name: &Name, owner: &Name) -> Result<(), Problem> {
+    let team = draft.team(name)?;
+    if !team.members.contains_key(owner) {
+        let hint = did_you_mean(owner, team.members.keys().map(|name| &**name));
+        return Err(Invalid::at(&["owner"], format!("{name} has no member `{owner}`{hint}")).into());
+    }
+    match caller.team(name, Permission::Write) {
+        Err(refusal) if !team.self_service => Err(refusal),
+        Err(_) if draft.store.spaces_of_member(name, owner).await?.len() >= MOST_SPACES_OF_MEMBER => Err(Invalid::new(
+            format!("a member can make at most {MOST_SPACES_OF_MEMBER} spaces; delete one, or ask an admin"),
+        )
+        .into()),
+        _ => Ok(()),
+    }
 }
 
 /// Read a space.
@@ -113,9 +152,9 @@ async fn edit_space(caller: Caller, Path(name): Path<String>, body: Body) -> Rep
 /// Delete a space. Its credentials never work again.
 #[utoipa::path(delete, path = "/spaces/{space}", responses((status = NO_CONTENT)))]
 async fn delete_space(caller: Caller, Path(name): Path<String>) -> Result<StatusCode, Problem> {
-    caller.check_space(&name, Permission::Write).await?;
+    caller.check_space(&name, Permission::Use).await?;
     let mut change = caller.change().await?;
-    let row = caller.space_even_if_undeclared(&mut change.draft, &name, Permission::Write).await?;
+    let row = caller.space_even_if_undeclared(&mut change.draft, &name, Permission::Use).await?;
     change.draft.delete_space(row).await?;
     change.commit().await?;
     Ok(StatusCode::NO_CONTENT)
@@ -139,35 +178,75 @@ pub(in crate::admin) async fn get_space_environment(caller: Caller, name: Path<S
 struct Move {
     /// A name or ID.
     environment: String,
+    /// The newest by default.
+    version: Option<u32>,
 }
 
-/// Put a space on an environment's newest version.
+/// Put a space on a version of an environment.
 #[utoipa::path(put, path = "/spaces/{space}/environment", request_body = Move, responses((status = OK, body = Placement)))]
 async fn move_space(caller: Caller, Path(name): Path<String>, body: Body) -> Reply<Placement> {
     caller.check_space(&name, Permission::Write).await?;
-    let Move { environment } = body.parse()?;
+    let Move { environment, version } = body.parse()?;
     let mut change = caller.change().await?;
     let mut row = caller.space(&mut change.draft, &name, Permission::Write).await?;
-    change.draft.move_space(&mut row, &environment).await?;
+    change.draft.move_space(&mut row, &environment, version).await?;
     let Space { environment, version, .. } = commit(change, row).await?;
     Ok(Json(Placement { environment, version }))
 }
 
-/// Read what goes into a space. It holds credentials and hidden values, so members cannot.
+/// Read what goes into a space. It holds credentials and hidden values, so each reading is an audit event.
 #[utoipa::path(get, path = "/spaces/{space}/manifest", responses((status = OK, body = Manifest)))]
 async fn get_manifest(caller: Caller, Path(name): Path<String>) -> Reply<Manifest> {
     let snapshot = caller.control.live.snapshot();
-    let space = caller.live_space(&snapshot, &name, Permission::Write)?;
-    snapshot.manifest(&space, &snapshot.advertise).map(Json).map_err(|why| Problem::new(StatusCode::CONFLICT, why))
+    let space = caller.live_space(&snapshot, &name, Permission::Use)?;
+    let manifest =
+        snapshot.manifest(&space, &snapshot.advertise).map_err(|why| Problem::new(StatusCode::CONFLICT, why))?;
+    let version = &space.version;
+    let mut event = Event::new("space.credentials_read", caller.name()).in_environment(
+        &version.team,
+        &version.environment,
+        version.number,
+    );
+    caller.control.audit.record(event.of_space(&space.identity.name));
+    Ok(Json(manifest))
 }
 
 /// Give a space new proxy credentials, base URLs and placeholders. The old ones stop.
 #[utoipa::path(post, path = "/spaces/{space}/rotate", responses((status = OK, body = Space)))]
 async fn rotate(caller: Caller, Path(name): Path<String>) -> Reply<Space> {
-    caller.check_space(&name, Permission::Write).await?;
+    caller.check_space(&name, Permission::Use).await?;
     let mut change = caller.change().await?;
-    let mut row = caller.space(&mut change.draft, &name, Permission::Write).await?;
+    let mut row = caller.space(&mut change.draft, &name, Permission::Use).await?;
     change.draft.rotate(&mut row).await?;
+    commit(change, row).await.map(Json)
+}
+
+/// End a space's streams, and refuse its requests until it is resumed.
+#[utoipa::path(post, path = "/spaces/{space}/pause", responses((status = OK, body = Space)))]
+async fn pause(caller: Caller, Path(name): Path<String>) -> Reply<Space> {
+    caller.check_space(&name, Permission::Use).await?;
+    let mut change = caller.change().await?;
+    let mut row = caller.space(&mut change.draft, &name, Permission::Use).await?;
+    // An admin's pause takes the place of the owner's own, so that the owner cannot undo it.
+    let is_admin = caller.team(&row.team, Permission::Write).is_ok();
+    if row.paused_by.is_none() || is_admin && row.paused_by == row.member {
+        change.draft.pause(&mut row).await?;
+    }
+    commit(change, row).await.map(Json)
+}
+
+/// Let a paused space go on. A member can undo only their own pause.
+#[utoipa::path(post, path = "/spaces/{space}/resume", responses((status = OK, body = Space)))]
+async fn resume(caller: Caller, Path(name): Path<String>) -> Reply<Space> {
+    caller.check_space(&name, Permission::Use).await?;
+    let mut change = caller.change().await?;
+    let mut row = caller.space(&mut change.draft, &name, Permission::Use).await?;
+    if row.paused_by.is_some() {
+        if row.paused_by.as_ref() != caller.member_name() {
+            caller.team(&row.team, Permission::Write)?;
+        }
+        change.draft.resume(&mut row).await?;
+    }
     commit(change, row).await.map(Json)
 }
 

@@ -88,8 +88,8 @@ async fn summarize(caller: Caller, Path((team, key)): Named, Query(asked): Query
     let (mut draft, row) = caller.read_environment(&team, &key).await?;
     let number = asked.version.unwrap_or(row.version);
     let settings = draft.settings(&row, number).await.map_err(|error| error.in_field(&["version"]))?;
-    let profiles = &draft.team(&team)?.keys.ai_profiles;
-    Ok(Json(draft.compile(&row, number, settings)?.summary(|name| profiles.contains_key(name))))
+    let team = draft.team(&team)?;
+    Ok(Json(draft.compile(&row, number, settings)?.summary(|name| team.keys.ai_profiles.contains_key(name))))
 }
 
 #[derive(Deserialize, IntoParams)]

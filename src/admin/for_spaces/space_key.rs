@@ -10,7 +10,7 @@ use http::Uri;
 
 use crate::{
     admin::{
-        api::{gateway, keys, no_such_route, spaces, usage},
+        api::{gateway, keys, no_such_route, spaces, teams, usage},
         caller::{Caller, Permission, only_own_space},
         problem::Problem,
     },
@@ -23,7 +23,7 @@ pub(in crate::admin) fn routes() -> Router<Arc<Control>> {
         .route("/spaces/{space}/environment", get(spaces::get_space_environment))
         .route("/spaces/{space}/explain", get(spaces::explain))
         .route("/spaces/{space}/usage", get(usage::space_usage))
-        .route("/teams", get(gateway::list_teams))
+        .route("/teams", get(teams::list_teams))
         .route("/keys/introspect", post(keys::introspect))
         .route("/openapi.json", get(gateway::describe))
         .fallback(refuse)

@@ -1,0 +1,146 @@
+//! The routes about a team's people.
+
+use axum::Json;
+use http::StatusCode;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::openapi::Api;
+use crate::{
+    admin::{
+        caller::{Caller, Permission},
+        input::{Body, Paging, Path, Query, even_if_null},
+        problem::{Problem, Reply},
+        views,
+    },
+    config::{self, Role},
+    control::{Change, Rejection},
+    directory::Team,
+    model::{Lifetime, Moment, Name},
+};
+
+pub(super) fn routes() -> Api {
+    Api::new().routes(routes!(list_members, add_member)).routes(routes!(edit_member, remove_member))
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct Member {
+    pub(crate) name: Name,
+    pub(crate) role: Role,
+    /// When they are removed.
+    pub(crate) expires_at: Option<Moment>,
+    /// The config file declares them, so the API cannot edit them.
+    pub(crate) declared: bool,
+    /// Only in the reply that adds the member.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) token: Option<String>,
+}
+
+impl Member {
+    fn of(team: &Team, member: &config::Member) -> Self {
+        let declared = team.is_declared_member(&member.name);
+        Self { name: member.name.clone(), role: member.role, expires_at: member.expires_at, declared, token: None }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+struct Members {
+    members: Vec<Member>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next: Option<String>,
+}
+
+/// List a team's members.
+#[utoipa::path(get, path = "/teams/{team}/members", params(Paging), responses((status = OK, body = Members)))]
+async fn list_members(caller: Caller, Path(team): Path<String>, Query(paging): Query<Paging>) -> Reply<Members> {
+    let name = caller.team(&team, Permission::Read)?;
+    let (team, page) = (caller.control.read().await?.team(&name)?, paging.page()?);
+    let mut members = team
+        .members
+        .values()
+        .filter(|member| *member.name > *page.after)
+        .map(|member| Member::of(&team, member))
+        .collect();
+    let next = views::cut(&mut members, page.limit, |member| member.name.to_string());
+    Ok(Json(Members { members, next }))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewMember {
+    name: Name,
+    role: Role,
+    /// A duration such as `90d`, after which they are removed.
+    expires_in: Option<Lifetime>,
+}
+
+/// Add a member. The reply has their token, which is never shown again.
+#[utoipa::path(post, path = "/teams/{team}/members", request_body = NewMember, responses((status = CREATED, body = Member)))]
+async fn add_member(
+    caller: Caller,
+    Path(team): Path<String>,
+    body: Body,
+) -> Result<(StatusCode, Json<Member>), Problem> {
+    let team = caller.team(&team, Permission::Manage)?;
+    let NewMember { name, role, expires_in } = body.parse()?;
+    let (mut change, expires_at) = (caller.change().await?, expires_in.map(Lifetime::ahead));
+    let token = change.draft.add_member(&team, &name, role, expires_at).await?;
+    change.commit().await?;
+    Ok((
+        StatusCode::CREATED,
+        Json(Member { name, role, expires_at, declared: false, token: Some(token.expose().to_owned()) }),
+    ))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct MemberEdit {
+    role: Option<Role>,
+    /// From now. With null they stay until they are removed.
+    #[serde(default, deserialize_with = "even_if_null")]
+    #[schema(value_type = Option<String>)]
+    expires_in: Option<Option<Lifetime>>,
+}
+
+/// Change a member's role or expiry.
+#[utoipa::path(patch, path = "/teams/{team}/members/{member}", request_body = MemberEdit, responses((status = OK, body = Member)))]
+async fn edit_member(caller: Caller, Path((team, name)): Path<(String, Name)>, body: Body) -> Reply<Member> {
+    let team = caller.team(&team, Permission::Manage)?;
+    let MemberEdit { role, expires_in } = body.parse()?;
+    let mut change = caller.change().await?;
+    let editing = change.draft.edit_member(&team, &name, |member| {
+        member.role = role.unwrap_or(member.role);
+        member.expires_at = expires_in.map_or(member.expires_at, |lifetime| lifetime.map(Lifetime::ahead));
+    });
+    editing.await?;
+    let edited = change.draft.team(&team)?;
+    let view = edited.members.get(&name).map(|member| Member::of(&edited, member));
+    commit(&caller, change, &team).await?;
+    Ok(Json(view.ok_or_else(|| Rejection::not_found("the member is gone"))?))
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct Removal {
+    /// The member's spaces, which are now paused.
+    pub(crate) paused: Vec<Name>,
+}
+
+/// Remove a member. Their token stops at once, and their spaces are paused.
+#[utoipa::path(delete, path = "/teams/{team}/members/{member}", responses((status = OK, body = Removal)))]
+async fn remove_member(caller: Caller, Path((team, name)): Path<(String, Name)>) -> Reply<Removal> {
+    let team = caller.team(&team, Permission::Manage)?;
+    let mut change = caller.change().await?;
+    let paused = change.draft.remove_member(&team, &name).await?;
+    commit(&caller, change, &team).await?;
+    Ok(Json(Removal { paused }))
+}
+
+/// Only the operator can leave a team without an owner, because only the operator could give it one again.
+async fn commit(caller: &Caller, change: Change<'_>, team: &Name) -> Result<(), Problem> {
+    let has_owner = change.draft.team(team)?.members.values().any(|member| member.role == Role::Owner);
+    if !has_owner && caller.member_name().is_some() {
+        return Err(Problem::new(StatusCode::CONFLICT, "the team would have no owner; make another member one first"));
+    }
+    Ok(change.commit().await?)
+}
