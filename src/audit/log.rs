@@ -17,7 +17,7 @@ use anyhow::{Context, Result};
 use parking_lot::{Condvar, Mutex};
 use serde::Serialize;
 
-use super::Line;
+use super::{Line, intake::Intake};
 use crate::{files, model::printable_json};
 
 /// Lines are collected for this long before a write, so that a busy gateway makes few writes.
@@ -51,6 +51,7 @@ pub(crate) struct Audit(Arc<Shared>);
 struct Shared {
     queue: Mutex<Queue>,
     changed: Condvar,
+    for_history: Intake,
 }
 
 #[derive(Default)]
@@ -77,16 +78,22 @@ impl Audit {
         self.0.queue.lock().next_destination = Some(destination);
     }
 
+    pub(crate) fn for_history(&self) -> &Intake {
+        &self.0.for_history
+    }
+
     pub(crate) fn record(&self, event: &impl Serialize) {
-        self.enqueue(|text| serde_json::to_writer(text, event));
+        self.0.for_history.add_change(self.enqueue(|text| serde_json::to_writer(text, event)));
     }
 
     pub(crate) fn record_traffic(&self, line: &Line<'_>) {
-        self.enqueue(|text| line.write(text));
+        let (team, space, text) =
+            (line.team.unwrap_or_default(), line.space.unwrap_or_default(), self.enqueue(|text| line.write(text)));
+        self.0.for_history.add_traffic(team, space, line.reason.is_some(), text);
     }
 
-    /// Never blocks: if the destination has stalled and the queue is full, the line is counted as lost.
-    fn enqueue(&self, write: impl FnOnce(&mut Vec<u8>) -> serde_json::Result<()>) {
+    /// Returns the line. Never blocks: if the destination has stalled and the queue is full, the line is counted as lost.
+    fn enqueue(&self, write: impl FnOnce(&mut Vec<u8>) -> serde_json::Result<()>) -> Vec<u8> {
         let mut text = Vec::with_capacity(512);
         let is_whole = write(&mut text).is_ok();
         if let Ok(Cow::Owned(escaped)) = str::from_utf8(&text).map(printable_json) {
@@ -101,12 +108,13 @@ impl Audit {
             if lost.is_power_of_two() {
                 tracing::error!(lost, "the audit destination is not keeping up; lines are being lost");
             }
-            return;
+            return text;
         }
         if queue.lines.is_empty() {
             self.0.changed.notify_all();
         }
         queue.lines.extend_from_slice(&text);
+        text
     }
 
     pub(crate) fn lines_lost(&self) -> u64 {

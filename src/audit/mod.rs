@@ -1,9 +1,11 @@
 //! The audit log: one JSON line for each request, tunnel or change.
 
 mod event;
+mod intake;
 mod log;
 mod record;
 
 pub(crate) use event::Event;
+pub(crate) use intake::{LINES_PER_SECOND, Taken};
 pub(crate) use log::{Audit, Destination, open};
 pub(crate) use record::{Decision, Line};
