@@ -65,3 +65,7 @@ pub(crate) fn read(path: &Path) -> Result<String> {
     ensure!(!is_malformed, "cannot read {}: it is neither UTF-8, nor UTF-16 with a byte-order mark", path.display());
     Ok(text.into_owned())
 }
+
+pub(crate) fn free_bytes(folder: &Path) -> u64 {
+    rustix::fs::statvfs(folder).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+}

@@ -32,7 +32,7 @@ pub(crate) use range::AddressRange;
 pub(crate) use repository::{Checkout, Repository};
 pub(crate) use rule::{METHODS, NameKind, PathGlob, RefChange, Rule, Selector, is_ref_name};
 pub(crate) use secret::Secret;
-pub(crate) use size::Size;
+pub(crate) use size::{DiskSize, Size};
 pub(crate) use span::Span;
 pub(crate) use text_or_table::{only_table, text_or_table};
 pub(crate) use visible::{is_visible, printable, printable_json};

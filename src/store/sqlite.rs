@@ -53,7 +53,7 @@ pub(crate) async fn back_up(store: &Path, copy: &Path) -> Result<()> {
     copying.await.with_context(|| format!("cannot write {}", copy.display()))
 }
 
-fn url(path: &Path) -> String {
+pub(super) fn url(path: &Path) -> String {
     format!("sqlite://{}", percent_encode(path.as_os_str().as_bytes(), NON_ALPHANUMERIC))
 }
 

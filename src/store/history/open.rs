@@ -1,0 +1,102 @@
+//! Where history is: in a file beside the SQLite store, or in PostgreSQL. It has connections of its own, so that it
+//! never holds up a change.
+
+use std::{
+    fs::File,
+    os::unix::fs::OpenOptionsExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use sqlx::{AnyPool, AssertSqlSafe, any::AnyPoolOptions, raw_sql};
+use tokio::sync::OnceCell;
+
+use crate::{
+    files,
+    model::Secret,
+    store::{Store, sqlite, transaction::without_cause_chain},
+};
+
+const SCHEMA: &str = include_str!("schema.sql");
+/// The audit log is the durable record, so a commit here does not wait for the disk.
+const PRAGMAS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 16777216; PRAGMA wal_autocheckpoint = 4000";
+const TIME_LIMITS: &str = "SET statement_timeout = '30s'; SET idle_in_transaction_session_timeout = '10s'";
+const READERS: u32 = 3;
+
+/// The text columns that a search can name, each with an index. The likeliest to be rare comes first.
+pub(super) const FILTERS: [&str; 8] =
+    ["request_id", "event", "reason", "space", "host", "service", "environment", "decision"];
+
+pub(crate) struct History {
+    /// `None` in PostgreSQL.
+    pub(super) file: Option<PathBuf>,
+    url: Secret,
+    /// They are opened on first use, so that a history that cannot be opened stops nothing else.
+    pools: OnceCell<Pools>,
+}
+
+pub(super) struct Pools {
+    pub(super) writer: AnyPool,
+    pub(super) readers: AnyPool,
+}
+
+impl History {
+    pub(crate) fn beside(store: &Store, state_dir: &Path) -> Self {
+        let file = state_dir.join("history.db");
+        let url = store.postgres_url.clone().unwrap_or_else(|| Secret::new(sqlite::url(&file)));
+        Self { file: (!store.is_shared()).then_some(file), url, pools: OnceCell::new() }
+    }
+
+    pub(super) async fn pools(&self) -> Result<&Pools> {
+        let place = || self.file.as_ref().map_or("PostgreSQL".to_owned(), |file| file.display().to_string());
+        self.pools
+            .get_or_try_init(|| self.open())
+            .await
+            .map_err(|error| anyhow::anyhow!("cannot open the history in {}: {error:#}", place()))
+    }
+
+    async fn open(&self) -> Result<Pools> {
+        let (setup, schema) = match &self.file {
+            Some(file) => {
+                File::options()
+                    .create(true)
+                    .append(true)
+                    .mode(files::PRIVATE)
+                    .open(file)
+                    .context("cannot make the file")?;
+                // SQLite ends each index with the row's ID by itself.
+                ("PRAGMA cache_size = -4096", format!("{PRAGMAS}; {}", SCHEMA.replace(", id)", ")")))
+            }
+            None => (
+                TIME_LIMITS,
+                format!(
+                    "SELECT pg_advisory_xact_lock(hashtext('moatgate history')); {}",
+                    SCHEMA.replace("INTEGER", "BIGINT")
+                ),
+            ),
+        };
+        let pool = |size| {
+            let options = AnyPoolOptions::new().max_connections(size).acquire_timeout(Duration::from_secs(10));
+            let options = options.after_connect(move |connection, _| {
+                Box::pin(async move { raw_sql(setup).execute(connection).await.map(drop) })
+            });
+            // The one writer of a file keeps its connection, and with it the pragmas.
+            let options =
+                if self.file.is_some() && size == 1 { options.idle_timeout(None).max_lifetime(None) } else { options };
+            options.connect_lazy(self.url.expose())
+        };
+        let pools = Pools { writer: pool(1)?, readers: pool(READERS)? };
+        // Making an index that exists would still lock the table against the other gateways' writes.
+        if self.file.is_some() || raw_sql("SELECT 1 FROM history_gaps LIMIT 1").execute(&pools.writer).await.is_err() {
+            raw_sql(AssertSqlSafe(schema)).execute(&pools.writer).await.map_err(without_cause_chain)?;
+        }
+        Ok(pools)
+    }
+
+    pub(crate) async fn close(&self) {
+        if let Some(pools) = self.pools.get() {
+            tokio::join!(pools.readers.close(), pools.writer.close());
+        }
+    }
+}
