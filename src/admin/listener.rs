@@ -12,16 +12,19 @@ use hyper::{Request, body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use socket2::SockRef;
 use tokio::{
+    io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
     sync::Notify,
     time::timeout,
 };
+use tokio_rustls::TlsAcceptor;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tower::ServiceExt;
 
 use super::connections::{Connection, Connections};
 use crate::{
-    snapshot::{Limits, Live},
+    control::Control,
+    snapshot::Limits,
     sockets::{self, ACCEPT_BACKOFF},
 };
 
@@ -36,9 +39,9 @@ pub(crate) struct AdminPort {
 }
 
 impl AdminPort {
-    pub(crate) fn start(listener: TcpListener, router: Router, live: Arc<Live>) -> Self {
+    pub(crate) fn start(listener: TcpListener, router: Router, control: Arc<Control>) -> Self {
         let port = Self::default();
-        port.tasks.spawn(accept(port.clone(), listener, router, live));
+        port.tasks.spawn(accept(port.clone(), listener, router, control));
         port
     }
 
@@ -53,26 +56,30 @@ impl AdminPort {
     }
 }
 
-async fn accept(port: AdminPort, listener: TcpListener, router: Router, live: Arc<Live>) {
+async fn accept(port: AdminPort, listener: TcpListener, router: Router, control: Arc<Control>) {
     let connections = Connections::default();
     while let Some(accepted) = port.closing.run_until_cancelled(listener.accept()).await {
         let Ok((stream, peer)) = accepted else {
             tokio::time::sleep(ACCEPT_BACKOFF).await;
             continue;
         };
-        let limits = live.current().limits;
+        let (limits, tls) =
+            (control.live.current().limits, control.config().admin_tls.as_ref().map(|tls| tls.config.clone().into()));
         let (closer, closed) = AbortHandle::new_pair();
         if let Some(connection) = connections.admit(peer.ip(), closer, limits.admin_connections.get() as usize) {
-            port.tasks
-                .spawn(Abortable::new(serve(stream, connection, router.clone(), limits, port.closing.clone()), closed));
+            port.tasks.spawn(Abortable::new(
+                shake_hands(stream, tls, connection, router.clone(), limits, port.closing.clone()),
+                closed,
+            ));
         }
         // A burst of arrivals must not push out a connection before its token has been read.
         tokio::task::yield_now().await;
     }
 }
 
-async fn serve(
+async fn shake_hands(
     stream: TcpStream,
+    tls: Option<TlsAcceptor>,
     connection: Arc<Connection>,
     router: Router,
     limits: Limits,
@@ -80,6 +87,19 @@ async fn serve(
 ) {
     sockets::tune(&stream);
     let _ = SockRef::from(&stream).set_tcp_user_timeout(Some(WRITE_TIMEOUT));
+    let Some(tls) = tls else { return serve(stream, connection, router, limits, closing).await };
+    if let Ok(Ok(stream)) = timeout(limits.handshake_timeout.0, tls.accept(stream)).await {
+        serve(stream, connection, router, limits, closing).await;
+    }
+}
+
+async fn serve(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    connection: Arc<Connection>,
+    router: Router,
+    limits: Limits,
+    closing: CancellationToken,
+) {
     let first_request = Notify::new();
     let service = service_fn(|mut request: Request<Incoming>| {
         first_request.notify_one();

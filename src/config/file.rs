@@ -10,7 +10,7 @@ use http::Uri;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::Role;
+use super::{Retention, Role};
 use crate::model::{AddressRange, Endpoint, Name, Span, Target, serde_as_text};
 use crate::secret_source::SecretSource;
 use crate::services::{CustomApi, OwnService};
@@ -35,6 +35,8 @@ pub(super) struct File {
     pub(super) ca: Ca,
     #[serde(default)]
     pub(super) audit: Audit,
+    #[serde(default)]
+    pub(super) history: Retention,
     #[serde(default)]
     pub(super) upstream: Upstream,
     #[serde(default)]
@@ -76,15 +78,31 @@ impl Default for Proxy {
 }
 
 #[derive(Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(deny_unknown_fields)]
 pub(super) struct Admin {
     pub(super) advertise: Option<ApiUrl>,
+    #[serde(default = "usual_admin_address")]
+    #[schema(default = "127.0.0.1:3130")]
     pub(super) listen: Listen,
+    pub(super) tls: Option<AdminTls>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct AdminTls {
+    /// A PEM file with the certificate, and then its chain.
+    #[schema(value_type = String)]
+    pub(super) cert: PathBuf,
+    pub(super) key: SecretSource,
+}
+
+fn usual_admin_address() -> Listen {
+    Listen::loopback(3130)
 }
 
 impl Default for Admin {
     fn default() -> Self {
-        Self { listen: Listen::loopback(3130), advertise: None }
+        Self { listen: usual_admin_address(), advertise: None, tls: None }
     }
 }
 

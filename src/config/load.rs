@@ -2,12 +2,13 @@
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
-use super::{Document, FixedSettings, Members, Sources, Space, Team, file, team, upstream};
+use super::{Document, FixedSettings, Members, Retention, Sources, Space, Team, file, team, upstream};
 use crate::{
     credentials::MasterKey,
     model::{AddressRange, Invalid, Name, Target, Within, did_you_mean},
     services::OwnServices,
     snapshot::Limits,
+    tls::ServerIdentity,
     usage::Prices,
 };
 
@@ -15,6 +16,7 @@ pub(crate) struct Config {
     pub(crate) fixed: FixedSettings,
     pub(crate) advertise: Option<Target>,
     pub(crate) admin_url: Option<String>,
+    pub(crate) admin_tls: Option<ServerIdentity>,
     /// The peers that send a PROXY header.
     pub(crate) load_balancers: Vec<AddressRange>,
     /// How long keys are still added while a shared store is out of reach.
@@ -22,6 +24,7 @@ pub(crate) struct Config {
     pub(crate) drain_timeout: Duration,
     pub(crate) ca_dir: PathBuf,
     pub(crate) audit_file: Option<PathBuf>,
+    pub(crate) history: Retention,
     pub(crate) upstream: crate::upstream::Settings,
     pub(crate) limits: Limits,
     pub(crate) services: OwnServices,
@@ -69,6 +72,7 @@ impl Config {
         if file.store_grace.is_some_and(|span| span.0 < Duration::from_secs(1)) {
             return Err(Invalid::at(&["store_grace"], "expected at least 1s"));
         }
+        let admin_tls = admin_tls(file.admin.tls, document, sources).await.within(&["admin", "tls"])?;
         let upstream = upstream::load(file.upstream, document, sources).await.within(&["upstream"])?;
         let mut services = OwnServices::default();
         for (name, described) in &file.services {
@@ -101,6 +105,8 @@ impl Config {
             drain_timeout: file.proxy.drain_timeout.0,
             ca_dir: document.ca_dir(file.ca.dir),
             audit_file: file.audit.file.map(|path| document.path(&path)),
+            history: file.history,
+            admin_tls,
             upstream,
             limits: file.limits,
             services,
@@ -111,6 +117,20 @@ impl Config {
             sources: sources.clone(),
         })
     }
+}
+
+async fn admin_tls(
+    tls: Option<file::AdminTls>,
+    document: &Document,
+    sources: &mut Sources,
+) -> Result<Option<ServerIdentity>, Invalid> {
+    let Some(file::AdminTls { cert, key }) = tls else { return Ok(None) };
+    let path = document.path(&cert);
+    sources.files.insert(path.clone());
+    let key = sources.read_once(Some(&key), &document.folder).await.within(&["key"])?;
+    let key = key.ok_or_else(|| Invalid::at(&["key"], "this cannot be optional"))?;
+    let chain = crate::files::read(&path).map_err(|error| Invalid::at(&["cert"], format!("{error:#}")))?;
+    ServerIdentity::new(&chain, &key).map(Some)
 }
 
 /// Checks a declared space. Only the store can say whether its environment exists, since the API may have made it.

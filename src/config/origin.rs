@@ -33,6 +33,10 @@ impl Origin {
         Ok(users_folder("XDG_CONFIG_HOME", ".config")?.join("moatgate.toml"))
     }
 
+    pub(crate) fn users_cache() -> Result<PathBuf> {
+        users_folder("XDG_CACHE_HOME", ".cache")
+    }
+
     pub(crate) fn read(&self) -> Result<Document> {
         Ok(match self {
             Self::File(path) => Document::read(path)?,

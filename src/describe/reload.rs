@@ -80,6 +80,8 @@ fn config_changes(old: &Config, new: &Config) -> Vec<String> {
         ("proxy.load_balancers", old.load_balancers != new.load_balancers),
         ("upstream.proxy", was.parent != is.parent),
         ("admin.advertise", old.admin_url != new.admin_url),
+        ("admin.tls", old.admin_tls.as_ref().map(|tls| &tls.leaf) != new.admin_tls.as_ref().map(|tls| &tls.leaf)),
+        ("history", old.history != new.history),
         ("store_grace", old.store_grace != new.store_grace),
         ("services", old.services != new.services),
         ("prices", old.prices != new.prices),

@@ -40,6 +40,15 @@ impl Roots {
     }
 
     pub(crate) fn client_config(&self) -> ClientConfig {
+        self.config(false)
+    }
+
+    /// For a server that must show one of these very certificates.
+    pub(crate) fn pinning_config(&self) -> ClientConfig {
+        self.config(true)
+    }
+
+    fn config(&self, is_pinned: bool) -> ClientConfig {
         let mut store = RootCertStore::empty();
         store.add_parsable_certificates(self.0.iter().cloned());
         let store = Arc::new(store);
@@ -50,7 +59,7 @@ impl Roots {
             .with_no_client_auth();
         // With no roots there is no verifier to build, and the default one refuses every server.
         if let Ok(usual) = WebPkiServerVerifier::builder_with_provider(store, super::provider()).build() {
-            config.dangerous().set_certificate_verifier(Arc::new(Verifier { usual, roots: self.0.clone() }));
+            config.dangerous().set_certificate_verifier(Arc::new(Verifier { usual, roots: self.0.clone(), is_pinned }));
         }
         config
     }

@@ -19,6 +19,8 @@ use rustls::{
 pub(super) struct Verifier {
     pub(super) usual: Arc<WebPkiServerVerifier>,
     pub(super) roots: Vec<CertificateDer<'static>>,
+    /// The server must show one of the roots itself, and its names and dates do not matter.
+    pub(super) is_pinned: bool,
 }
 
 impl ServerCertVerifier for Verifier {
@@ -30,6 +32,13 @@ impl ServerCertVerifier for Verifier {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
+        if self.is_pinned {
+            return self
+                .roots
+                .contains(certificate)
+                .then(ServerCertVerified::assertion)
+                .ok_or(CertificateError::UnknownIssuer.into());
+        }
         let usual = self.usual.verify_server_cert(certificate, intermediates, name, ocsp, now);
         if usual.is_ok() || !self.roots.contains(certificate) {
             return usual;
@@ -85,7 +94,7 @@ mod tests {
         let mut store = rustls::RootCertStore::empty();
         store.add_parsable_certificates(roots.clone());
         let usual = WebPkiServerVerifier::builder_with_provider(store.into(), crate::tls::provider()).build().unwrap();
-        let verifier = Verifier { usual, roots };
+        let verifier = Verifier { is_pinned: false, usual, roots };
         let passes = |certificate, name: &'static str| {
             verifier.verify_server_cert(certificate, &[], &name.try_into().unwrap(), &[], UnixTime::now()).is_ok()
         };
