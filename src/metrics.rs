@@ -46,6 +46,7 @@ pub(crate) struct RequestLabels {
 pub(crate) struct Gauges {
     pub(crate) open_connections: usize,
     pub(crate) spaces: usize,
+    pub(crate) rejected_keys: usize,
     pub(crate) store_generation: i64,
     pub(crate) is_store_up: bool,
     pub(crate) ca_expiry: i64,
@@ -103,6 +104,7 @@ impl Metrics {
         registry.register("ai_cost_usd", "Of metered calls that have ended and have a price", costs);
         for (name, help, value) in [
             ("open_connections", "From spaces", gauges.open_connections as i64),
+            ("keys_rejected", "Keys that their vendors keep rejecting", gauges.rejected_keys as i64),
             ("spaces", "That can call", gauges.spaces as i64),
             (
                 "config_generation",

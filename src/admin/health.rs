@@ -26,6 +26,7 @@ async fn metrics(State((control, proxy)): Parts) -> impl IntoResponse {
     let gauges = Gauges {
         open_connections: proxy.open_connections(),
         spaces: snapshot.spaces.count(),
+        rejected_keys: control.rejected_keys(),
         store_generation: control.store_generation(),
         is_store_up: control.is_store_up(),
         ca_expiry: snapshot.leaves.authority().expires().unix_timestamp(),

@@ -26,9 +26,17 @@ pub(super) async fn execute(origin: &Origin) -> Result<()> {
     } else {
         "will be made at first start".to_owned()
     };
-    print(format!("{} is valid\n  CA: {ca}\n  spaces: {}", document.label, config.spaces.len()))?;
-    for version in outcome.declared {
-        print(format!("  environment {}/{}: {}", version.team, version.environment, services(&version.grant)))?;
+    print(format!("{} is valid\n  CA: {ca}\n  spaces: {}", document.label, outcome.spaces))?;
+    for (name, team) in &outcome.directory.teams {
+        let record = &team.stored.record;
+        if record.is_made_by_api || !record.members.is_empty() || !record.keys.is_empty() {
+            let (members, keys) = (listed(record.members.keys()), listed(record.keys.iter().map(|key| key.name.id())));
+            print(format!("  team {name}, in the store: members {members}; keys {keys}"))?;
+        }
+    }
+    for (version, is_declared) in outcome.environments {
+        let origin = if is_declared { "" } else { " (in the store)" };
+        print(format!("  environment {}/{}: {}{origin}", version.team, version.environment, services(&version.grant)))?;
     }
     if !outcome.unpriced_models.is_empty() {
         print(format!(

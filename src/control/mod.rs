@@ -3,6 +3,8 @@
 mod draft;
 mod edit;
 mod expiry;
+mod history;
+mod last_use;
 mod outbox;
 mod publish;
 mod rejection;

@@ -19,6 +19,7 @@ use crate::{
     audit::{self, Audit},
     config::{Config, Document, Origin},
     snapshot::Live,
+    store::History,
     tls::Authority,
     usage::Ledger,
 };
@@ -69,13 +70,21 @@ impl Control {
         for file in ca_bundle {
             file.put_in_place()?;
         }
-        if let Err(error) = builder.state_dir.announce(listening.admin) {
+        if let Err(error) = builder.state_dir.announce(listening.admin, draft.config.admin_tls.as_ref()) {
             tracing::error!("traffic is served, but commands will not find this gateway: {error:#}");
+        }
+        if draft.config.admin_tls.is_none() && !listening.admin.ip().to_canonical().is_loopback() {
+            tracing::warn!(
+                "the admin port is plain HTTP and not on loopback, so tokens and keys cross the network in the clear; set admin.tls"
+            );
         }
         builder.state_dir.keep_reserve_if_there_is_room();
         let writer = Mutex::new(WriterState { versions, refreshing: refresh::start(&draft.config, &audit) });
         Ok(Self {
             live: Arc::new(Live::new(snapshot)),
+            history: History::beside(&store, builder.state_dir.path()),
+            unsaved_history: Mutex::default(),
+            spaces_used: Default::default(),
             audit,
             metrics: Arc::default(),
             ledger,

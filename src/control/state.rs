@@ -1,6 +1,7 @@
 //! What control keeps while the gateway runs.
 
 use std::{
+    collections::BTreeSet,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -23,13 +24,13 @@ use super::{
     usage_sync::UsageSync,
 };
 use crate::{
-    audit::Audit,
+    audit::{Audit, Taken},
     config::{Config, Origin, Sources},
     directory::Directory,
     metrics::Metrics,
-    model::Secret,
+    model::{Name, Secret},
     snapshot::Live,
-    store::{Cursor, Store},
+    store::{Cursor, History, Store},
     usage::Ledger,
 };
 
@@ -39,6 +40,11 @@ pub(crate) struct Control {
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) ledger: Arc<Ledger>,
     pub(super) usage_sync: Mutex<UsageSync>,
+    pub(crate) history: History,
+    /// The lines that history has yet to take, which are tried again until it does.
+    pub(super) unsaved_history: Mutex<Option<Taken>>,
+    /// The spaces that have had a line since their use was last looked at.
+    pub(super) spaces_used: parking_lot::Mutex<BTreeSet<Name>>,
     pub(crate) admin_token: Secret,
     pub(super) config: ArcSwap<Config>,
     pub(super) directory: ArcSwap<Directory>,

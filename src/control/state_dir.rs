@@ -14,10 +14,11 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use crate::{
     config::FixedSettings,
     credentials::{MasterKey, random_hex},
-    files::{self, StagedFile},
-    model::Secret,
+    files::{self, StagedFile, free_bytes},
+    model::{Moment, Secret},
     snapshot::Snapshot,
     store::Store,
+    tls::ServerIdentity,
 };
 
 const LOCK: &str = "lock";
@@ -30,6 +31,8 @@ const RESERVE: &str = "reserve";
 const RESERVE_BYTES: u64 = 2 << 20;
 const ADMIN_TOKEN: &str = "admin.token";
 const ADMIN_ADDRESS: &str = "admin.address";
+/// It is there while the admin port serves TLS, so that commands know the gateway whatever names it has.
+const ADMIN_CERTIFICATE: &str = "admin.certificate";
 
 pub(crate) struct StateDir {
     path: PathBuf,
@@ -116,6 +119,38 @@ impl StateDir {
         copied
     }
 
+    /// Puts a backup in the store's place, and returns where the old store is kept, if there was one.
+    pub(crate) async fn restore_store(fixed: &FixedSettings, backup: &Path) -> Result<Option<PathBuf>> {
+        ensure!(fixed.store.is_none(), "the store is in PostgreSQL; restore it with pg_restore");
+        let _stopped = Self::open(&fixed.state_dir, None).context("stop the gateway first")?;
+        let (staging, store) = (tempfile::tempdir_in(&fixed.state_dir)?, Self::store_in(&fixed.state_dir));
+        let copy = Self::store_in(staging.path());
+        files::write(&copy, "", files::PRIVATE)?;
+        std::io::copy(
+            &mut File::open(backup).with_context(|| format!("cannot read {}", backup.display()))?,
+            &mut File::create(&copy)?,
+        )?;
+        let checking = async {
+            let restored = Store::in_file(&copy, master_key(fixed)?).await?;
+            let was_empty = restored.upgrade().await.map(|(_, was_empty)| was_empty);
+            restored.close().await;
+            ensure!(!was_empty?, "it is not a store of moatgate's");
+            Ok(File::open(&copy)?.sync_all()?)
+        };
+        checking
+            .await
+            .map_err(|error: anyhow::Error| anyhow!("cannot restore {}: {}", backup.display(), error.root_cause()))?;
+        let kept = store.exists().then(|| fixed.state_dir.join(format!("store.before-{}.db", Moment::now().0)));
+        for (kept, ending) in kept.iter().flat_map(|kept| ["", "-wal", "-shm"].map(|ending| (kept, ending))) {
+            let [from, to] = [&store, kept].map(|path| path.with_extension(format!("db{ending}")));
+            if from.exists() {
+                fs::rename(from, to)?;
+            }
+        }
+        fs::rename(copy, store)?;
+        Ok(kept)
+    }
+
     /// The store of a gateway that may be running, or an empty one if there is none yet.
     pub(super) async fn borrow_store(fixed: &FixedSettings) -> Result<Store> {
         match (&fixed.store, Self::store_in(&fixed.state_dir)) {
@@ -156,8 +191,22 @@ impl StateDir {
     }
 
     /// Lets commands find the gateway even if the config now names another port, or port 0.
-    pub(super) fn announce(&self, admin: SocketAddr) -> Result<()> {
+    pub(super) fn announce(&self, admin: SocketAddr, tls: Option<&ServerIdentity>) -> Result<()> {
+        self.announce_certificate(tls)?;
         files::write(&self.path.join(ADMIN_ADDRESS), &format!("{admin}\n"), files::PRIVATE)
+    }
+
+    pub(super) fn announce_certificate(&self, tls: Option<&ServerIdentity>) -> Result<()> {
+        match (tls, self.path.join(ADMIN_CERTIFICATE)) {
+            (Some(tls), path) => files::write(&path, &tls.leaf, files::PRIVATE),
+            (None, path) if path.exists() => Ok(fs::remove_file(path)?),
+            (None, _) => Ok(()),
+        }
+    }
+
+    /// The file with the admin port's certificate, if that serves TLS.
+    pub(crate) fn admin_certificate(path: &Path) -> Option<PathBuf> {
+        Some(path.join(ADMIN_CERTIFICATE)).filter(|file| file.exists())
     }
 
     pub(super) fn withdraw(&self) {
@@ -178,10 +227,6 @@ impl StateDir {
             files::read(&address)?.trim().parse().with_context(|| format!("cannot read {}", address.display()))?;
         Ok((parsed, read_secret(&path.join(ADMIN_TOKEN))?))
     }
-}
-
-fn free_bytes(folder: &Path) -> u64 {
-    rustix::fs::statvfs(folder).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
 fn master_key(fixed: &FixedSettings) -> Result<Arc<MasterKey>> {

@@ -9,6 +9,7 @@ const REJECTIONS_IN_A_ROW: u32 = 3;
 
 #[derive(Default)]
 pub(crate) struct KeyHealth {
+    first_used: AtomicI64,
     last_used: AtomicI64,
     last_accepted: AtomicI64,
     rejections: AtomicU32,
@@ -19,7 +20,9 @@ impl KeyHealth {
     /// `is_accepted` is `None` for a reply that says nothing about the key.
     pub(crate) fn note_reply(&self, is_accepted: Option<bool>) {
         let now = Moment::now().0;
-        self.last_used.store(now, Relaxed);
+        if self.last_used.swap(now, Relaxed) == 0 {
+            self.first_used.store(now, Relaxed);
+        }
         match is_accepted {
             Some(true) => {
                 self.last_accepted.store(now, Relaxed);
@@ -31,8 +34,13 @@ impl KeyHealth {
     }
 
     pub(super) fn forget(&self) {
+        self.last_used.store(0, Relaxed);
         self.last_accepted.store(0, Relaxed);
         self.rejections.store(0, Relaxed);
+    }
+
+    pub(crate) fn first_used(&self) -> Option<Moment> {
+        Moment::unless_zero(self.first_used.load(Relaxed))
     }
 
     pub(crate) fn last_used(&self) -> Option<Moment> {

@@ -69,10 +69,12 @@ impl Gateway {
         tokio::spawn(control.clone().follow());
         tokio::spawn(control.clone().keep_up());
         tokio::spawn(control.clone().keep_expiring());
+        tokio::spawn(control.clone().keep_history());
+        tokio::spawn(control.clone().keep_last_use());
         tokio::spawn(control.clone().keep_usage_in_step());
         tokio::task::spawn_blocking(Prices::prepare_table);
         let admin_router = routers.admin_port(proxy.clone());
-        let admin_port = AdminPort::start(TcpListener::from_std(listeners.admin)?, admin_router, control.live.clone());
+        let admin_port = AdminPort::start(TcpListener::from_std(listeners.admin)?, admin_router, control.clone());
         if let Some(predecessor) = predecessor {
             predecessor.dismiss().await;
         }
@@ -127,7 +129,7 @@ impl Gateway {
         }
         self.workers.stop().await;
         self.proxy.report_suppressed_lines();
-        self.control.save_last_usage().await;
+        tokio::join!(self.control.save_last_usage(), self.control.save_last_history());
         self.control.stop().await;
     }
 }

@@ -59,7 +59,18 @@ impl Draft {
         row: &mut EnvironmentRow,
         edit: impl FnOnce(&Settings) -> Result<Settings, Invalid>,
     ) -> Result<(), Rejection> {
+        let (_, new) = self.edited(row, edit).await?;
         claim(row)?;
+        self.add_version(row, new).await
+    }
+
+    /// The newest settings, and what `edit` makes of them, checked as for a save.
+    pub(crate) async fn edited(
+        &mut self,
+        row: &EnvironmentRow,
+        edit: impl FnOnce(&Settings) -> Result<Settings, Invalid>,
+    ) -> Result<(Settings, Settings), Rejection> {
+        check_not_declared(row.owner, "environment", &row.name)?;
         let old = self.settings(row, row.version).await?;
         let new = edit(&old)?;
         check_services(&new, &old, &self.config.services, &self.team(&row.team)?.keys)?;
@@ -71,7 +82,7 @@ impl Draft {
             self.team(&row.team)?.keys.check_profile(name).within(&["ai_profile"])?;
         }
         self.check_grant(row, &new)?;
-        self.add_version(row, new).await
+        Ok((old, new))
     }
 
     pub(crate) async fn restore(&mut self, row: &mut EnvironmentRow, number: u32) -> Result<(), Rejection> {

@@ -115,6 +115,9 @@ impl Control {
 
         let cursor = draft.store.cursor().await?;
         self.outbox.commit(draft.store, &draft.events).await?;
+        if let Err(error) = self.builder.state_dir.announce_certificate(config.admin_tls.as_ref()) {
+            report.notes.push(format!("{error:#}; reload again"));
+        }
         for file in ca_bundle {
             // The reload is committed, so it can no longer be rejected.
             if let Err(error) = file.put_in_place() {

@@ -9,14 +9,20 @@ use crate::{
     config::{Config, Document},
     control::{Draft, StateDir, draft::CONFIG},
     describe::Report,
+    directory::Directory,
+    settings::Settings,
     snapshot::Version,
+    store::{Owner, Page},
     usage::today,
 };
 
 pub(crate) struct DryRun {
     /// `None` if there is no store yet.
     pub(crate) report: Option<Report>,
-    pub(crate) declared: Vec<Version>,
+    /// The newest version of each environment, and whether the config file declares it.
+    pub(crate) environments: Vec<(Version, bool)>,
+    pub(crate) spaces: usize,
+    pub(crate) directory: Arc<Directory>,
     /// The models that were used in the last 30 days, and that this config would not price either.
     pub(crate) unpriced_models: BTreeSet<String>,
 }
@@ -29,11 +35,19 @@ pub(crate) async fn dry_run(document: &Document, config: Arc<Config>) -> Result<
         let mut draft = Draft::new(transaction, config, Arc::default(), CONFIG);
         draft.follow_teams().await?;
         draft.check_one_writer_each().map_err(|why| document.locate(&why))?;
-        let (_, _, report) = reconcile::apply(&mut draft, document).await?;
+        let (spaces, _, report) = reconcile::apply(&mut draft, document).await?;
         let mut versions = Vec::new();
-        for row in draft.store.declared_environments().await? {
-            let settings = draft.store.settings(&row, row.version).await??;
-            versions.extend(draft.compile(&row, row.version, settings).ok());
+        for team in draft.directory.clone().teams.keys() {
+            for row in draft.store.active_environments(team, Page { after: "", limit: u32::MAX }).await? {
+                let settings =
+                    draft.store.settings(&row, row.version).await?.unwrap_or_else(|_| Settings::granting_nothing());
+                versions.extend(
+                    draft
+                        .compile(&row, row.version, settings)
+                        .ok()
+                        .map(|version| (version, row.owner == Owner::Config)),
+                );
+            }
         }
         let mut unpriced_models = BTreeSet::new();
         for team in draft.directory.teams.keys() {
@@ -41,7 +55,13 @@ pub(crate) async fn dry_run(document: &Document, config: Arc<Config>) -> Result<
         }
         // A name in brackets stands for several models.
         unpriced_models.retain(|model| !model.starts_with('(') && !draft.config.prices.knows(model));
-        Ok(DryRun { report: (!was_empty).then_some(report), declared: versions, unpriced_models })
+        Ok(DryRun {
+            report: (!was_empty).then_some(report),
+            environments: versions,
+            spaces: spaces.count(),
+            directory: draft.directory,
+            unpriced_models,
+        })
     };
     let outcome = applying.await;
     store.close().await;
