@@ -12,7 +12,7 @@ use crate::admin::{
     caller::{Caller, Permission},
     input::{Body, Paging, Path, Query, from_json},
     problem::{Problem, Reply},
-    views::{self, Environment, Environments},
+    views::{self, Diff, Environment, Environments},
 };
 use crate::{
     control::{Change, Draft},
@@ -24,7 +24,7 @@ use crate::{
 pub(super) type Tagged = ([(HeaderName, String); 1], Json<Environment>);
 
 pub(super) fn routes() -> Api {
-    Api::new().routes(routes!(list_environments, create_environment)).routes(routes!(
+    Api::new().routes(routes!(list_environments, create_environment)).routes(routes!(preview)).routes(routes!(
         get_environment,
         save_environment,
         edit_environment,
@@ -97,6 +97,24 @@ async fn save_environment(
     let notes = change.draft.compile(&row, row.version, settings)?.access_notes();
     let (tag, Json(view)) = commit(change, &row).await?;
     Ok((tag, Json(Environment { notes, ..view })))
+}
+
+#[derive(serde::Serialize, Deserialize, ToSchema)]
+pub(crate) struct Preview {
+    #[serde(flatten)]
+    pub(crate) diff: Diff,
+    /// Where its access rules do less, or more, than they seem to.
+    pub(crate) notes: Vec<String>,
+}
+
+/// Check a save and say what it would change. Nothing is saved.
+#[utoipa::path(post, path = "/teams/{team}/environments/{environment}/preview", request_body = Form, responses((status = OK, body = Preview)))]
+async fn preview(caller: Caller, Path((team, key)): Path<(String, String)>, body: Body) -> Reply<Preview> {
+    caller.team(&team, Permission::Write)?;
+    let ((mut draft, row), edits) = (caller.read_environment(&team, &key).await?, body.parse()?);
+    let (old, new) = draft.edited(&row, |stored| overlay(stored, edits)).await?;
+    let diff = Diff { from: row.version, to: row.version + 1, changes: old.differences(&new, &[]) };
+    Ok(Json(Preview { diff, notes: draft.compile(&row, row.version, new)?.access_notes() }))
 }
 
 fn overlay(stored: &Settings, edits: Map<String, Value>) -> Result<Settings, Invalid> {

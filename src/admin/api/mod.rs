@@ -1,7 +1,8 @@
 //! The API under `/api/v1`, by resource.
 
-mod environments;
+pub(super) mod environments;
 pub(super) mod gateway;
+pub(crate) mod history;
 pub(crate) mod keys;
 pub(crate) mod members;
 mod openapi;

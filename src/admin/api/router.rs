@@ -7,7 +7,7 @@ use http::StatusCode;
 use utoipa::openapi::OpenApi;
 
 use super::{
-    environments, gateway, keys, members,
+    environments, gateway, history, keys, members,
     openapi::{self, Api},
     setup, spaces, team_keys, teams, usage, versions,
 };
@@ -24,7 +24,8 @@ pub(in crate::admin) fn router() -> (Router<Arc<Control>>, OpenApi) {
         .merge(spaces::routes())
         .merge(setup::routes())
         .merge(keys::routes())
-        .merge(usage::routes());
+        .merge(usage::routes())
+        .merge(history::routes());
     let (router, described) = Api::new().nest("/api/v1", routes).split_for_parts();
     let wrong_method = async || Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes other methods");
     (router.fallback(async || no_such_route()).method_not_allowed_fallback(wrong_method), openapi::completed(described))
