@@ -1,37 +1,31 @@
 //! The commands' client for the admin API. It dials directly, whatever the proxy variables say.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
 
-use anyhow::{Context, Error, Result, anyhow, bail};
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use http::{
-    HeaderValue, Method,
+    HeaderValue, Method, StatusCode,
     header::{CONTENT_TYPE, ETAG, IF_MATCH},
 };
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{
-    admin::{Problem, views::Team},
-    config::Origin,
-    control::StateDir,
-    http_client,
-    model::Secret,
-};
+use super::location::Location;
+use crate::{admin::Problem, config::Origin, http_client, model::Secret};
 
 pub(super) struct Client {
-    address: SocketAddr,
+    url: String,
     token: Secret,
     http: reqwest::Client,
 }
 
 impl Client {
     pub(super) fn find(origin: &Origin) -> Result<Self> {
-        let (mut address, token) = StateDir::find_gateway(&origin.paths()?.state_dir)?;
-        if address.ip().is_unspecified() {
-            address.set_ip(Ipv4Addr::LOCALHOST.into());
-        }
-        Ok(Self { address, token, http: http_client::builder(false).build()? })
+        let Location { url, token, tls } = Location::find(origin)?;
+        // The longest call is a reload, which the gateway gives ten minutes.
+        let builder = http_client::builder(false).tls_backend_preconfigured(tls).timeout(Duration::from_secs(660));
+        Ok(Self { url, token, http: builder.build()? })
     }
 
     pub(super) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
@@ -54,14 +48,20 @@ impl Client {
     }
 
     pub(super) async fn teams(&self) -> Result<Vec<String>> {
-        Ok(self.list::<Team>("/teams", "teams").await?.iter().map(|team| team.name.to_string()).collect())
+        Ok(self
+            .list::<Value>("/teams", "teams")
+            .await?
+            .iter()
+            .filter_map(|team| team["name"].as_str())
+            .map(str::to_owned)
+            .collect())
     }
 
     /// The path of the team that was named, or else of the only one.
     pub(super) async fn team_path(&self, named: Option<String>) -> Result<String> {
         match &if let Some(team) = named { vec![team] } else { self.teams().await? }[..] {
             [team] => Ok(format!("/teams/{}", escape(team))),
-            [] => bail!("the config declares no team"),
+            [] => bail!("there is no team yet; make one with `moatgate team create NAME`"),
             several => bail!("name a team with --team: {}", several.join(", ")),
         }
     }
@@ -74,8 +74,8 @@ impl Client {
         body: &Value,
         if_match: Option<HeaderValue>,
     ) -> Result<(T, Option<HeaderValue>)> {
-        let address = self.address;
-        let mut request = self.http.request(method, format!("http://{address}/api/v1{path}"));
+        let address = &self.url;
+        let mut request = self.http.request(method, format!("{address}/api/v1{path}"));
         request = request.bearer_auth(self.token.expose());
         if !body.is_null() {
             request = request.header(CONTENT_TYPE, "application/json").body(body.to_string());
@@ -85,7 +85,9 @@ impl Client {
         }
         let failed = |error: reqwest::Error| {
             let cause = Error::from(error.without_url());
-            if cause.downcast_ref().is_some_and(reqwest::Error::is_connect) {
+            if cause.root_cause().to_string().contains("certificate") {
+                anyhow!("cannot trust {address}; MOATGATE_CA can name its CA: {}", cause.root_cause())
+            } else if cause.downcast_ref().is_some_and(reqwest::Error::is_connect) {
                 anyhow!("no gateway answers at {address}; start one with `moatgate serve`: {}", cause.root_cause())
             } else {
                 anyhow!("the gateway at {address} did not answer: {}", cause.root_cause())
@@ -95,6 +97,10 @@ impl Client {
         let (status, tag) = (response.status(), response.headers().get(ETAG).cloned());
         let body = response.bytes().await.map_err(failed)?;
         let unexpected = || format!("the reply from {address} ({status}) is not the gateway's");
+        ensure!(
+            status != StatusCode::UNAUTHORIZED,
+            "{address} does not know the token; it may have expired or been removed"
+        );
         if !status.is_success() {
             bail!("{}", serde_json::from_slice::<Problem>(&body).ok().with_context(unexpected)?.detail);
         }

@@ -9,7 +9,7 @@ use anyhow::Result;
 use comfy_table::{Table, presets};
 use serde::Serialize;
 
-use crate::model::{printable, printable_json};
+use crate::model::{Moment, printable, printable_json};
 
 #[derive(Clone, Copy, clap::Args)]
 pub(super) struct Output {
@@ -68,4 +68,9 @@ fn print_exactly(text: &str) -> Result<()> {
 /// Writes to the person, on standard error.
 pub(super) fn tell(text: impl Display) {
     let _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
+}
+
+/// For a table: to the minute, in UTC.
+pub(super) fn when(moment: Option<Moment>) -> String {
+    moment.map(|moment| moment.to_string()[..16].replace('T', " ")).unwrap_or_default()
 }

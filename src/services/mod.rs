@@ -16,7 +16,7 @@ mod wildcards;
 
 pub(crate) use catalogue::{catalogue, find, of_kind};
 pub(crate) use conventions::{Api, Conventions, Mount, Reviews};
-pub(crate) use custom::CustomApi;
+pub(crate) use custom::{CustomApi, UsageFormat};
 pub(crate) use error_shape::ErrorShape;
 pub(crate) use key_place::{KeyFields, KeyPlace, KeySlot, decode_basic, split_body};
 pub(crate) use minting::{MintingCall, Route};

@@ -4,12 +4,17 @@ use std::{collections::BTreeMap, env};
 
 use tokio::process::Command;
 
-use crate::{cli::output::tell, config::Config, services::catalogue};
+use crate::{
+    cli::{location::TOKEN_VARIABLE, output::tell},
+    config::Config,
+    services::catalogue,
+};
 
 /// Removes real keys and other proxies, sets the space's variables, and names the credentials that it knows nothing of.
 pub(super) fn replace_inherited(command: &mut Command, config: &Config, of_space: &BTreeMap<String, String>) {
     let usual = catalogue().iter().flat_map(|service| service.key_variables.iter().chain(&service.other_key_variables));
-    let known: Vec<&str> = config.sources.variables.iter().chain(usual).map(|name| &**name).collect();
+    let known: Vec<&str> =
+        config.sources.variables.iter().chain(usual).map(|name| &**name).chain([TOKEN_VARIABLE]).collect();
     let (mut removed, mut kept) = (Vec::new(), Vec::new());
     for (inherited, value) in env::vars_os() {
         let (name, value) = (inherited.to_string_lossy().into_owned(), value.to_string_lossy());

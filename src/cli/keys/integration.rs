@@ -1,0 +1,62 @@
+//! `moatgate integration`.
+
+use anyhow::Result;
+use http::Method;
+use serde_json::Value;
+
+use super::{describe, input};
+use crate::{
+    admin::team_keys::Integrations,
+    cli::{
+        client::{Client, escape},
+        in_team::InTeam,
+    },
+};
+
+/// Connect, rotate and disconnect the keys of GitHub, Stripe and other services
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    #[command(flatten)]
+    common: InTeam,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// List the services, and the state of their keys
+    List,
+    /// Connect a service, or replace its key; the key comes from a hidden prompt or standard input
+    ///
+    /// For a key of several parts, such as AWS's, give a JSON object with the keys of the config's entry.
+    #[command(visible_alias = "rotate")]
+    Connect {
+        /// The service
+        name: String,
+    },
+    /// Remove a service's key; the streams that use it end
+    Disconnect {
+        /// The service
+        name: String,
+    },
+}
+
+pub(in crate::cli) async fn execute(
+    Args { common: InTeam { team, output }, command }: Args,
+    client: &Client,
+) -> Result<()> {
+    let all = format!("{}/integrations", client.team_path(team).await?);
+    match command {
+        Command::List => output.show(&client.get(&all).await?, |all: &Integrations| {
+            describe::keys(all.integrations.iter().map(|key| (key.name.to_string(), key)))
+        }),
+        Command::Connect { name } => output.show(
+            &client.send(Method::PUT, &format!("{all}/{}", escape(&name)), input::entry(&name)?).await?,
+            describe::connected,
+        ),
+        Command::Disconnect { name } => {
+            client.send::<()>(Method::DELETE, &format!("{all}/{}", escape(&name)), Value::Null).await?;
+            output.done(format!("disconnected {name}"))
+        }
+    }
+}
