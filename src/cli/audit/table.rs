@@ -1,0 +1,54 @@
+//! Audit lines as the rows of a table, or as JSON.
+
+use std::io::{self, Write};
+
+use serde_json::Value;
+
+use crate::model::{printable, printable_json};
+
+/// Writes rows as they come, so its columns have fixed widths.
+#[derive(Clone, Copy)]
+pub(super) struct Table {
+    pub(super) is_json: bool,
+}
+
+impl Table {
+    pub(super) fn begin(self) -> io::Result<()> {
+        if self.is_json {
+            Ok(())
+        } else {
+            writeln!(io::stdout(), "{}", columns(["TIME (UTC)", "SPACE", "DECISION", "STATUS", "REQUEST"]))
+        }
+    }
+
+    pub(super) fn add(self, entry: &Value) -> io::Result<()> {
+        writeln!(
+            io::stdout(),
+            "{}",
+            if self.is_json { printable_json(&entry.to_string()).into_owned() } else { row(entry) }
+        )
+    }
+}
+
+fn row(entry: &Value) -> String {
+    let field = |name: &str| match &entry[name] {
+        Value::Null => String::new(),
+        other => other.as_str().map_or_else(|| other.to_string(), str::to_owned),
+    };
+    let words = if entry["event"].is_null() {
+        let id = if entry["reason"].is_null() { String::new() } else { format!("(why {})", field("request_id")) };
+        vec![field("method"), field("host") + &field("path"), field("reason"), id]
+    } else {
+        vec![field("event"), field("environment"), field("detail"), format!("by {}", field("actor"))]
+    };
+    let what = words.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
+    let time = field("time").replace('T', " ");
+    printable(
+        &columns([time.get(..19).unwrap_or(&time), &field("space"), &field("decision"), &field("status"), &what])
+            .replace('\n', " "),
+    )
+}
+
+fn columns([time, space, decision, status, what]: [&str; 5]) -> String {
+    format!("{time:19}  {space:16}  {decision:9}  {status:6}  {what}")
+}
