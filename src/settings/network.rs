@@ -19,7 +19,7 @@ pub(crate) struct Network {
 }
 
 /// Whether a space may send a service a key that is not its placeholder.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum OwnKeys {
     #[serde(alias = "Allow", alias = "ALLOW")]

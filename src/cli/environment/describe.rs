@@ -4,7 +4,10 @@ use serde_json::Value;
 use similar::TextDiff;
 
 use crate::{
-    admin::views::{Diff, Environment, Version},
+    admin::{
+        Preview,
+        views::{Diff, Environment, Version},
+    },
     cli::output::{listed, table},
     describe::Summary,
     model::Checkout,
@@ -145,6 +148,11 @@ pub(super) fn saved(environment: &Environment, diff: &Diff) -> String {
     };
     let notes: String = environment.notes.iter().map(|note| format!("\nNote: {note}")).collect();
     format!("saved {name} as version {version}{}{notes}{advice}", changes(diff))
+}
+
+pub(super) fn preview(Preview { diff, notes }: &Preview) -> String {
+    let notes: String = notes.iter().map(|note| format!("\nNote: {note}")).collect();
+    format!("would save version {}{}{notes}\nNothing was saved.", diff.to, changes(diff))
 }
 
 fn changes(diff: &Diff) -> String {

@@ -18,25 +18,28 @@ type Sections = Map<String, Value>;
 #[derive(clap::Args)]
 #[group(required = true, multiple = true)]
 pub(super) struct Edits {
-    /// Settings in JSON, or in TOML if the name ends in .toml; each key replaces its section
+    /// Replace sections from a JSON or .toml file
     #[arg(long, value_name = "FILE")]
     file: Option<PathBuf>,
-    /// List a repository, or change its branch
-    #[arg(long, value_name = "OWNER/NAME[@BRANCH]")]
+    /// List OWNER/NAME or OWNER/NAME@BRANCH
+    #[arg(long, value_name = "REPO")]
     repository: Vec<String>,
-    #[arg(long, value_name = "OWNER/NAME")]
+    /// Unlist a repository
+    #[arg(long, value_name = "REPO")]
     remove_repository: Vec<Repository>,
-    /// Set a variable that members can read; `import` sets hidden ones
+    /// Set one that members can read; `import` sets hidden ones
     #[arg(long, value_name = "NAME=VALUE")]
     variable: Vec<String>,
+    /// Remove a variable
     #[arg(long, value_name = "NAME")]
     remove_variable: Vec<String>,
-    /// Give spaces a local file's contents, at a path below their workspace
+    /// Put a local FILE at PATH in the workspace
     #[arg(long, value_name = "PATH=FILE")]
     secret_file: Vec<String>,
+    /// Remove a secret file
     #[arg(long, value_name = "PATH")]
     remove_secret_file: Vec<String>,
-    /// The bash script that each space runs once; an empty file removes it
+    /// Bash that each space runs once; empty for none
     #[arg(long, value_name = "FILE")]
     setup_script: Option<PathBuf>,
     /// `default`, `none` or a profile's name
@@ -45,15 +48,17 @@ pub(super) struct Edits {
     /// `all`, `none`, or names separated by commas
     #[arg(long, value_name = "LIST")]
     integrations: Option<String>,
-    #[arg(long, value_name = "BOOL")]
-    space_key: Option<bool>,
-    #[arg(long, value_name = "BOOL")]
-    safe_for_third_parties: Option<bool>,
-    /// What each space may spend on AI: `20usd/day`, `5000000tokens/month`, `50usd/total` or `none`
-    #[arg(long, value_name = "AMOUNT/PERIOD", value_parser = budget)]
+    /// For AI, in each space: 20usd/day, 900000tokens/month, none
+    #[arg(long, value_name = "AMOUNT/PERIOD", value_parser = crate::cli::budget::parse)]
     budget: Option<Value>,
+    /// Give each space a key for the API
+    #[arg(long, value_name = "BOOL", hide_possible_values = true)]
+    space_key: Option<bool>,
+    /// Turn off integrations and private repositories
+    #[arg(long, value_name = "BOOL", hide_possible_values = true)]
+    safe_for_third_parties: Option<bool>,
     /// Move every space on each save
-    #[arg(long, value_name = "BOOL")]
+    #[arg(long, value_name = "BOOL", hide_possible_values = true)]
     auto_upgrade: Option<bool>,
 }
 
@@ -168,21 +173,6 @@ impl Save<'_> {
         list.splice(position.map_or(list.len()..list.len(), |index| index..index + 1), entry);
         Ok(position.is_some())
     }
-}
-
-/// A budget as the API takes it, from the way that people write one.
-pub(in crate::cli) fn budget(text: &str) -> Result<Value, &'static str> {
-    const EXPECTED: &str = "expected an amount and a period, such as 20usd/day or 5000000tokens/month, or none";
-    let text = text.to_ascii_lowercase().replace([' ', '_'], "");
-    if text == "none" {
-        return Ok(Value::Null);
-    }
-    let (amount, per) = text.split_once('/').ok_or(EXPECTED)?;
-    Ok(match (amount.strip_suffix("tokens"), amount.strip_suffix("usd").or(amount.strip_prefix('$'))) {
-        (Some(tokens), _) => json!({"tokens": tokens.parse::<u64>().map_err(|_| EXPECTED)?, "per": per}),
-        (_, Some(usd)) => json!({"usd": usd.parse::<f64>().map_err(|_| EXPECTED)?, "per": per}),
-        _ => return Err(EXPECTED),
-    })
 }
 
 fn read(path: &Path) -> Result<String> {

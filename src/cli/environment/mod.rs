@@ -2,28 +2,40 @@
 
 mod access;
 mod describe;
+mod editor;
 mod edits;
+mod network;
+mod save;
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use http::Method;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::{
     client::{Client, escape},
-    output::{Output, listed},
+    in_team::InTeam,
+    output::listed,
 };
-use crate::admin::views::{Environment, Upgraded, Version};
+use crate::{
+    admin::{
+        history::Hosts,
+        views::{Environment, Upgraded, Version},
+    },
+    model::Moment,
+};
+use {
+    editor::Edited,
+    network::NetworkEdit,
+    save::{Opened, SaveFlags, report_saved},
+};
 
 /// Make and edit environments, compare their versions, and upgrade their spaces
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The team [default: the only one]
-    #[arg(long, global = true, env = "MOATGATE_TEAM", display_order = 98)]
-    team: Option<String>,
     #[command(flatten)]
-    output: Output,
+    common: InTeam,
     #[command(subcommand)]
     command: Command,
 }
@@ -34,6 +46,7 @@ enum Command {
     List,
     /// Make an environment
     Create {
+        /// The environment
         name: String,
         /// Start from this environment's settings, hidden values included
         #[arg(long, value_name = "NAME")]
@@ -41,15 +54,17 @@ enum Command {
     },
     /// Show a version's settings, without their secrets
     Show {
+        /// The environment
         name: String,
-        /// [default: the newest]
+        /// The version [default: the newest]
         #[arg(long, value_name = "N")]
         version: Option<u32>,
     },
     /// Sum up what a new space gets
     Summary {
+        /// The environment
         name: String,
-        /// [default: the newest]
+        /// The version [default: the newest]
         #[arg(long, value_name = "N")]
         version: Option<u32>,
     },
@@ -58,22 +73,23 @@ enum Command {
 Examples:
   moatgate environment save web --repository acme/app@main --integrations github,stripe
   moatgate environment save web --variable MODE=test --secret-file app/.env=./test.env --upgrade")]
+    #[command(override_usage = "moatgate environment save <NAME> <OPTIONS>")]
     Save {
+        /// The environment
         name: String,
         #[command(flatten)]
         edits: Box<edits::Edits>,
-        /// Then move the environment's spaces to the new version
-        #[arg(long)]
-        upgrade: bool,
+        #[command(flatten)]
+        flags: SaveFlags,
     },
     /// Save the next version with a .env file's variables added, hidden; `$NAME` is never expanded
     Import {
+        /// The environment
         name: String,
         #[command(flatten)]
         import: edits::Import,
-        /// Then move the environment's spaces to the new version
-        #[arg(long)]
-        upgrade: bool,
+        #[command(flatten)]
+        flags: SaveFlags,
     },
     /// Save the next version with one service's or host's access rules changed
     #[command(after_help = "\
@@ -86,38 +102,88 @@ Examples:
         name: String,
         #[command(flatten)]
         edit: access::AccessEdit,
-        /// Then move the environment's spaces to the new version
+        #[command(flatten)]
+        flags: SaveFlags,
+    },
+    /// Save the next version with its allowlist or other network rules changed
+    Network {
+        /// The environment
+        name: String,
+        #[command(flatten)]
+        edit: NetworkEdit,
+        #[command(flatten)]
+        flags: SaveFlags,
+    },
+    /// Change the settings in $EDITOR, and save them as the next version
+    Edit {
+        /// The environment
+        name: String,
+        #[command(flatten)]
+        flags: SaveFlags,
+    },
+    /// List the hosts that its spaces went to, or tried to
+    Hosts {
+        /// The environment
+        name: String,
+        /// From this time on: an age such as 2h, a date, or RFC 3339
+        #[arg(long, value_name = "TIME")]
+        since: Option<Moment>,
+        /// Save the next version with them in its allowlist. Read the list first: the spaces chose it
         #[arg(long)]
-        upgrade: bool,
+        allow: bool,
+        #[command(flatten)]
+        flags: SaveFlags,
     },
     /// List the versions, with who saved them and how many spaces run them
-    Versions { name: String },
+    Versions {
+        /// The environment
+        name: String,
+    },
     /// Compare two versions
     Diff {
+        /// The environment
         name: String,
-        /// [default: the one before --to]
+        /// The older version [default: the one before --to]
         #[arg(long, value_name = "N")]
         from: Option<u32>,
-        /// [default: the newest]
+        /// The version [default: the newest]
         #[arg(long, value_name = "N")]
         to: Option<u32>,
     },
     /// Move spaces to the newest version
     Upgrade {
+        /// The environment
         name: String,
-        /// [default: all of them]
+        /// The spaces to move [default: all of them]
         spaces: Vec<String>,
     },
     /// Save an older version's settings as the next version
-    Restore { name: String, version: u32 },
+    Restore {
+        /// The environment
+        name: String,
+        /// The version to bring back
+        version: u32,
+    },
     /// Rename an environment
-    Rename { name: String, new_name: String },
+    Rename {
+        /// The environment
+        name: String,
+        /// Its new name
+        new_name: String,
+    },
     /// Make it the environment that new spaces start on
-    Default { name: String },
+    Default {
+        /// The environment
+        name: String,
+    },
     /// Hide it from new spaces for good; its spaces keep their versions
-    Delete { name: String },
+    Delete {
+        /// The environment
+        name: String,
+    },
     /// Revoke a legacy key in every version and copy, for good
     RevokeLegacy {
+        /// The environment
         name: String,
         /// The provider or custom API
         key: String,
@@ -127,12 +193,13 @@ Examples:
     },
 }
 
-pub(super) async fn execute(Args { team, output, command }: Args, client: &Client) -> Result<()> {
+pub(super) async fn execute(Args { common: InTeam { team, output }, command }: Args, client: &Client) -> Result<()> {
     let all = format!("{}/environments", client.team_path(team).await?);
     let at = |name: &str, rest: &str| format!("{all}/{}{rest}", escape(name));
     let number = |given: Option<u32>| given.map(|number| number.to_string()).unwrap_or_default();
     let show =
         |environment: Environment| output.show(&environment, |one| describe::environments(std::slice::from_ref(one)));
+    let open = |name: &str| Opened::at(client, output, at(name, ""));
     match command {
         Command::List => {
             let environments: Vec<Environment> = client.list(&all, "environments").await?;
@@ -147,17 +214,44 @@ pub(super) async fn execute(Args { team, output, command }: Args, client: &Clien
         }
         Command::Summary { name, version } => output
             .show(&client.get(&at(&name, &format!("/summary?version={}", number(version)))).await?, describe::summary),
-        Command::Save { name, edits, upgrade } => {
-            let saved = save(client, &at(&name, ""), |settings| edits.apply(settings)).await?;
-            report_saved(client, output, &at(&name, ""), saved, upgrade).await
+        Command::Save { name, edits, flags } => {
+            let opened = open(&name).await?;
+            opened.save(edits.apply(&opened.settings)?, flags).await
         }
-        Command::Import { name, import, upgrade } => {
-            let saved = save(client, &at(&name, ""), |settings| import.apply(settings)).await?;
-            report_saved(client, output, &at(&name, ""), saved, upgrade).await
+        Command::Import { name, import, flags } => {
+            let opened = open(&name).await?;
+            opened.save(import.apply(&opened.settings)?, flags).await
         }
-        Command::Access { name, edit, upgrade } => {
-            let saved = save(client, &at(&name, ""), |settings| edit.apply(settings)).await?;
-            report_saved(client, output, &at(&name, ""), saved, upgrade).await
+        Command::Access { name, edit, flags } => {
+            let opened = open(&name).await?;
+            opened.save(edit.apply(&opened.settings)?, flags).await
+        }
+        Command::Network { name, edit, flags } => {
+            let opened = open(&name).await?;
+            opened.save(edit.apply(&opened.settings)?, flags).await
+        }
+        Command::Edit { name, flags } => {
+            let opened = open(&name).await?;
+            let Some(edited) = Edited::from(&opened.settings)? else {
+                return output.done("nothing was changed".to_owned());
+            };
+            let saved = async { opened.save(edited.sections(&opened.settings)?, flags).await }.await;
+            saved.map_err(|error| {
+                anyhow!(
+                    "{error:#}\nYour text is kept. Correct it, then: moatgate environment save {name} --file {}",
+                    edited.path.display()
+                )
+            })?;
+            Ok(std::fs::remove_file(&edited.path)?)
+        }
+        Command::Hosts { name, since, allow, flags } => {
+            let (opened, since) = (open(&name).await?, since.map(|since| since.to_string()).unwrap_or_default());
+            let hosts: Hosts = client.get(&at(&name, &format!("/hosts?since={since}"))).await?;
+            match NetworkEdit::allowing(&hosts.hosts, &opened.settings) {
+                _ if !allow => output.show(&hosts, network::describe),
+                edit if edit.adds_hosts() => opened.save(edit.apply(&opened.settings)?, flags).await,
+                _ => output.done("no host needs a new entry, so nothing was saved".to_owned()),
+            }
         }
         Command::Versions { name } => {
             let versions: Vec<Version> = client.list(&at(&name, "/versions"), "versions").await?;
@@ -174,7 +268,7 @@ pub(super) async fn execute(Args { team, output, command }: Args, client: &Clien
         }
         Command::Restore { name, version } => {
             let saved = client.send(Method::POST, &at(&name, "/restore"), json!({"version": version})).await?;
-            report_saved(client, output, &at(&name, ""), saved, false).await
+            report_saved(client, output, &at(&name, ""), saved, SaveFlags::default()).await
         }
         Command::Rename { name, new_name } => {
             show(client.send(Method::PATCH, &at(&name, ""), json!({"name": new_name})).await?)
@@ -191,29 +285,4 @@ pub(super) async fn execute(Args { team, output, command }: Args, client: &Clien
             output.done(format!("revoked {key}'s legacy key in every version and copy"))
         }
     }
-}
-
-/// Fails rather than overwrite a save that came in between.
-async fn save(
-    client: &Client,
-    path: &str,
-    edit: impl FnOnce(&Value) -> Result<Map<String, Value>>,
-) -> Result<Environment> {
-    let (current, tag): (Value, _) = client.exchange(Method::GET, path, &Value::Null, None).await?;
-    Ok(client.exchange(Method::PUT, path, &edit(&current["settings"])?.into(), tag).await?.0)
-}
-
-async fn report_saved(
-    client: &Client,
-    output: Output,
-    path: &str,
-    mut saved: Environment,
-    upgrade: bool,
-) -> Result<()> {
-    let diff = client.get(&format!("{path}/diff?to={}", saved.version)).await?;
-    if upgrade {
-        client.send::<Upgraded>(Method::POST, &format!("{path}/upgrade"), json!({})).await?;
-        saved = Environment { notes: saved.notes, ..client.get(path).await? };
-    }
-    output.show(&saved, |saved| describe::saved(saved, &diff))
 }

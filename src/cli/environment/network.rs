@@ -1,0 +1,106 @@
+//! `moatgate environment network` and `hosts`: the `network` setting, changed by flags or from history.
+
+use anyhow::{Result, ensure};
+use serde_json::{Map, Value, json};
+
+use crate::{
+    admin::history::{Hosts, VisitedHost},
+    cli::output::{table, when},
+    model::HostRule,
+    settings::{Network, OwnKeys},
+};
+
+#[derive(Default, clap::Args)]
+#[group(required = true, multiple = true)]
+pub(super) struct NetworkEdit {
+    /// Add hosts, such as pypi.org or *.example.com, to the allowlist; the first one turns it on
+    #[arg(long, value_name = "HOSTS", value_delimiter = ',')]
+    allow: Vec<HostRule>,
+    /// Add hosts that are never decrypted
+    #[arg(long, value_name = "HOSTS", value_delimiter = ',')]
+    passthrough: Vec<HostRule>,
+    /// Take hosts out of both lists
+    #[arg(long, value_name = "HOSTS", value_delimiter = ',')]
+    remove: Vec<HostRule>,
+    /// Drop the allowlist, so that every public host may be reached
+    #[arg(long, conflicts_with_all = ["allow", "allow_none"])]
+    allow_all: bool,
+    /// Start from an empty allowlist
+    #[arg(long)]
+    allow_none: bool,
+    /// With false, what the allowlist would refuse is only logged
+    #[arg(long, value_name = "BOOL")]
+    enforce: Option<bool>,
+    /// Whether a space may send a service a key of its own
+    #[arg(long, value_name = "WHAT", ignore_case = true)]
+    own_keys: Option<OwnKeys>,
+}
+
+impl NetworkEdit {
+    /// Adds the hosts that need an entry, and that the allowlist lacks.
+    pub(super) fn allowing(hosts: &[VisitedHost], current: &Value) -> Self {
+        let has_list = current["network"]["allow"].is_array();
+        // A space chose these names, so none may stand for more than one host.
+        let wanted =
+            hosts.iter().filter(|one| one.needs_entry && !(has_list && one.allowed) && !one.host.contains('*'));
+        Self { allow: wanted.filter_map(|one| one.host.parse().ok()).collect(), ..Self::default() }
+    }
+
+    pub(super) fn adds_hosts(&self) -> bool {
+        !self.allow.is_empty()
+    }
+
+    pub(super) fn apply(self, current: &Value) -> Result<Map<String, Value>> {
+        let mut network: Network = serde_json::from_value(current["network"].clone())?;
+        for host in &self.remove {
+            let lists = network.allow.iter_mut().chain([&mut network.passthrough]);
+            ensure!(
+                lists.map(|list| list.extract_if(.., |own| own == host).count()).sum::<usize>() > 0,
+                "neither list has {host}"
+            );
+        }
+        if self.allow_all || self.allow_none {
+            network.allow = self.allow_none.then(Vec::new);
+        }
+        for host in self.allow {
+            add_once(network.allow.get_or_insert_default(), host);
+        }
+        for host in self.passthrough {
+            add_once(&mut network.passthrough, host);
+        }
+        network.enforce = self.enforce.unwrap_or(network.enforce);
+        network.own_keys = self.own_keys.unwrap_or(network.own_keys);
+        Ok(Map::from_iter([("network".to_owned(), json!(network))]))
+    }
+}
+
+fn add_once(list: &mut Vec<HostRule>, host: HostRule) {
+    if !list.contains(&host) {
+        list.push(host);
+    }
+}
+
+pub(super) fn describe(Hosts { hosts, missing }: &Hosts) -> String {
+    let row = |one: &VisitedHost| {
+        let allowed = match (one.allowed, one.needs_entry) {
+            (false, _) => "no",
+            (true, true) => "yes",
+            (true, false) => "yes, needs no entry",
+        };
+        [
+            one.host.clone(),
+            one.requests.to_string(),
+            one.refused.to_string(),
+            one.spaces.to_string(),
+            when(Some(one.last_seen)),
+            allowed.to_owned(),
+        ]
+    };
+    let text =
+        table(Some(["HOST", "REQUESTS", "REFUSED", "SPACES", "LAST SEEN (UTC)", "ALLOWED"]), hosts.iter().map(row));
+    if *missing > 0 {
+        format!("{text}\nHistory lacks {missing} of the team's lines, so hosts may be missing.")
+    } else {
+        text
+    }
+}
