@@ -23,6 +23,7 @@ pub(super) struct Args {
     /// The gateway's proxy URL, with the space's credentials unless it is known by its address
     #[arg(long, env = "HTTPS_PROXY", hide_env_values = true, value_name = "URL")]
     proxy: String,
+    /// The folder for repositories and secret files
     #[arg(long, default_value = "/workspace", value_name = "DIR")]
     workspace: PathBuf,
     /// Stay, and apply each upgrade

@@ -3,15 +3,19 @@
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use http::Method;
 
 use super::{
-    apply, audit, ca, check,
+    apply,
+    audit::{self, why},
+    ca, check,
     client::Client,
-    environment, explain, init,
+    environment, examples, explain, init,
+    keys::{ai, integration},
+    member,
     output::{print, tell},
-    run, serve, space, store, usage,
+    run, serve, space, store, team, usage,
 };
 use crate::{config::Origin, describe::Report};
 
@@ -24,11 +28,13 @@ use crate::{config::Origin, describe::Report};
     after_help = "\
 Start here:
   moatgate run -- claude     Run one command with placeholders in place of the keys in your environment
-  moatgate init              Write a config, then `moatgate serve` and `moatgate space env dev`"
+  moatgate init              Write a config, then `moatgate serve` and `moatgate space env dev`
+
+With no config file, a built-in one connects the well-known keys in the environment for one space, `dev`.
+For a gateway elsewhere, set MOATGATE_URL and MOATGATE_TOKEN, and MOATGATE_CA if its CA is private."
 )]
 struct Cli {
-    /// The config file [default: ~/.config/moatgate/moatgate.toml, else a built-in config that
-    /// connects the well-known keys in the environment for one space, `dev`]
+    /// The config file [default: ~/.config/moatgate/moatgate.toml]
     #[arg(short, long, global = true, env = "MOATGATE_CONFIG", value_name = "FILE", display_order = 100)]
     config: Option<PathBuf>,
     #[command(subcommand)]
@@ -52,11 +58,19 @@ enum Command {
     Environment(environment::Args),
     #[command(alias = "spaces")]
     Space(space::Args),
-    /// Back up the store, or move it to PostgreSQL
+    #[command(alias = "teams")]
+    Team(team::Args),
+    #[command(alias = "members")]
+    Member(member::Args),
+    #[command(alias = "integrations")]
+    Integration(integration::Args),
+    Ai(ai::Args),
+    /// Back up or restore the store, or move it to PostgreSQL
     #[command(subcommand)]
     Store(store::Command),
     Explain(explain::Args),
     Audit(audit::Args),
+    Why(why::Args),
     Usage(usage::Args),
     /// Replace the CA without breaking running spaces
     #[command(subcommand)]
@@ -65,12 +79,14 @@ enum Command {
     Schema,
     /// Print a shell's completions
     Completions {
+        /// The shell
         shell: clap_complete::Shell,
     },
 }
 
 pub(crate) fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::from_arg_matches(&examples::added_to(Cli::command(), "moatgate").get_matches())
+        .unwrap_or_else(|error| error.exit());
     let outcome =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(|runtime| {
             let outcome = runtime.block_on(execute(cli));
@@ -107,6 +123,11 @@ async fn execute(cli: Cli) -> Result<ExitCode> {
         Command::Environment(args) => environment::execute(args, &Client::find(&origin)?).await?,
         Command::Store(command) => store::execute(command, &origin).await?,
         Command::Space(command) => space::execute(command, &Client::find(&origin)?).await?,
+        Command::Team(args) => team::execute(args, &Client::find(&origin)?).await?,
+        Command::Member(args) => member::execute(args, &Client::find(&origin)?).await?,
+        Command::Integration(args) => integration::execute(args, &Client::find(&origin)?).await?,
+        Command::Ai(args) => ai::execute(args, &Client::find(&origin)?).await?,
+        Command::Why(args) => why::execute(args, &Client::find(&origin)?).await?,
         Command::Usage(args) => usage::execute(args, &Client::find(&origin)?).await?,
         Command::Explain(args) => explain::execute(args, &Client::find(&origin)?).await?,
     }
@@ -115,8 +136,31 @@ async fn execute(cli: Cli) -> Result<ExitCode> {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    fn check(command: &clap::Command, name: &str) {
+        for argument in command.get_arguments() {
+            assert!(argument.get_help().is_some(), "{name}: {} has no help", argument.get_id());
+        }
+        let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        assert!(examples.contains(name), "{name} has no example");
+        for inner in command.get_subcommands() {
+            check(inner, &format!("{name} {}", inner.get_name()));
+        }
+    }
+
     #[test]
-    fn the_commands_and_their_flags_are_consistent() {
-        <super::Cli as clap::CommandFactory>::command().debug_assert();
+    fn every_flag_has_help_and_every_command_an_example() {
+        Cli::command().debug_assert();
+        check(&examples::added_to(Cli::command(), "moatgate"), "moatgate");
+    }
+
+    #[test]
+    fn every_listed_example_is_a_command_that_parses() {
+        for example in examples::ALL.lines() {
+            let start = example.find("moatgate ").unwrap();
+            let words = example[start..].split_whitespace().take_while(|word| !["<", ">"].contains(word));
+            assert!(Cli::try_parse_from(words).is_ok(), "{example}");
+        }
     }
 }

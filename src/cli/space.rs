@@ -1,15 +1,17 @@
 //! `moatgate space`: manages spaces, and prints what goes into one.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use aws_lc_rs::digest::{SHA256, digest};
 use http::Method;
 use serde_json::{Value, json};
 
 use super::{
     client::{Client, escape},
     dotenv,
-    output::{Output, listed, table},
+    location::Location,
+    output::{Output, listed, table, when},
     output::{print_for_program, print_json, tell},
 };
 use crate::shell::Assignments;
@@ -18,7 +20,10 @@ use crate::{
         keys::Key,
         views::{Space, Upgraded},
     },
+    config::Origin,
     control::Setup,
+    files,
+    model::Lifetime,
     services::repoint_ca_variables,
     snapshot::Manifest,
 };
@@ -42,6 +47,7 @@ enum Command {
     },
     /// Make a space
     Create {
+        /// The space
         name: String,
         /// The team [default: the only one]
         #[arg(long, env = "MOATGATE_TEAM")]
@@ -55,13 +61,24 @@ enum Command {
         /// An address or range that the space calls from; repeat it for more
         #[arg(long)]
         address: Vec<String>,
+        /// The member whose space it is [default: you]
+        #[arg(long, value_name = "MEMBER")]
+        owner: Option<String>,
+        /// Delete it after this long, such as `8h`
+        #[arg(long, value_name = "DURATION")]
+        expires_in: Option<Lifetime>,
     },
     /// Show one space
-    Show { name: String },
+    Show {
+        /// The space
+        name: String,
+    },
     /// Print a space's variables: its environment's, proxy settings, CA bundle, placeholders and base URLs
     #[command(after_help = "Example:\n  eval \"$(moatgate space env dev)\"")]
     Env {
+        /// The space
         name: String,
+        /// How to print them
         #[arg(long, value_enum, default_value_t = Format::Shell)]
         format: Format,
         /// Where the space will find its copy of the CA bundle [default: the gateway's own copy]
@@ -69,17 +86,55 @@ enum Command {
         ca_bundle: Option<String>,
     },
     /// Print everything that goes into a space as JSON, secret files included
-    Manifest { name: String },
+    Manifest {
+        /// The space
+        name: String,
+    },
     /// Move a space to its environment's newest version
-    Upgrade { name: String },
+    Upgrade {
+        /// The space
+        name: String,
+    },
+    /// Put a space back a version
+    Rollback {
+        /// The space
+        name: String,
+        /// The version [default: the one before its own]
+        #[arg(long, value_name = "N")]
+        version: Option<u32>,
+    },
+    /// End a space's streams, and refuse its requests until it is resumed
+    Pause {
+        /// The space
+        name: String,
+    },
+    /// Let a paused space go on
+    Resume {
+        /// The space
+        name: String,
+    },
     /// Put a space on another environment's newest version
-    Move { name: String, environment: String },
+    Move {
+        /// The space
+        name: String,
+        /// The environment
+        environment: String,
+    },
     /// Set the addresses that a space calls from; none clears them
-    Addresses { name: String, addresses: Vec<String> },
+    Addresses {
+        /// The space
+        name: String,
+        /// Addresses, or ranges such as 10.1.0.0/24
+        addresses: Vec<String>,
+    },
     /// Give a space new proxy credentials, base URLs and placeholders; the old ones stop
-    Rotate { name: String },
+    Rotate {
+        /// The space
+        name: String,
+    },
     /// Show how a space's set-up went, and the end of its output
     Setup {
+        /// The space
         name: String,
         /// Show all of the stored output
         #[arg(long)]
@@ -95,9 +150,15 @@ enum Command {
         team: Option<String>,
     },
     /// Revoke a space's key; `rotate` issues a new one
-    RevokeKey { name: String },
+    RevokeKey {
+        /// The space
+        name: String,
+    },
     /// Delete a space for good
-    Delete { name: String },
+    Delete {
+        /// The space
+        name: String,
+    },
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -123,14 +184,20 @@ pub(super) async fn execute(Args { output, command }: Args, client: &Client) -> 
             }
             output.show(&BTreeMap::from([("spaces", &spaces)]), |_| describe(&spaces))
         }
-        Command::Create { name, team, environment, fork_of, address } => {
-            let body = json!({"name": name, "environment": environment, "fork_of": fork_of, "addresses": address});
+        Command::Create { name, team, environment, fork_of, address, owner, expires_in } => {
+            let body = json!({"name": name, "environment": environment, "fork_of": fork_of, "addresses": address, "owner": owner, "expires_in": expires_in});
             show(client.send(Method::POST, &format!("{}/spaces", client.team_path(team).await?), body).await?)
         }
         Command::Show { name } => show(client.get(&at(&name, "")).await?),
         Command::Env { name, format, ca_bundle } => {
-            let mut variables = client.get::<Manifest>(&at(&name, "/manifest")).await?.variables;
-            if let Some(path) = ca_bundle {
+            let Manifest { mut variables, ca_bundle: text, .. } = client.get(&at(&name, "/manifest")).await?;
+            let is_elsewhere = Location::is_remote()
+                && !variables
+                    .get("SSL_CERT_FILE")
+                    .is_some_and(|path| files::read(Path::new(path)).is_ok_and(|own| own == text));
+            if let Some(path) =
+                if ca_bundle.is_none() && is_elsewhere { Some(keep_ca_bundle(&text)?) } else { ca_bundle }
+            {
                 repoint_ca_variables(&mut variables, &path);
             }
             print_variables(&variables, if output.json { Format::Json } else { format })
@@ -142,6 +209,15 @@ pub(super) async fn execute(Args { output, command }: Args, client: &Client) -> 
             client.send::<Upgraded>(Method::POST, &path, json!({"spaces": [name]})).await?;
             show(client.get(&at(&name, "")).await?)
         }
+        Command::Rollback { name, version } => {
+            let space: Space = client.get(&at(&name, "")).await?;
+            ensure!(version.is_some() || space.version > 1, "{name} runs the first version of {}", space.environment);
+            let body = json!({"environment": space.environment, "version": version.unwrap_or(space.version - 1)});
+            client.send::<Value>(Method::PUT, &at(&name, "/environment"), body).await?;
+            show(client.get(&at(&name, "")).await?)
+        }
+        Command::Pause { name } => show(client.send(Method::POST, &at(&name, "/pause"), Value::Null).await?),
+        Command::Resume { name } => show(client.send(Method::POST, &at(&name, "/resume"), Value::Null).await?),
         Command::Move { name, environment } => {
             client.send::<Value>(Method::PUT, &at(&name, "/environment"), json!({"environment": environment})).await?;
             show(client.get(&at(&name, "")).await?)
@@ -180,6 +256,15 @@ pub(super) async fn execute(Args { output, command }: Args, client: &Client) -> 
     }
 }
 
+/// A remote gateway's own copy of the bundle is not on this machine. Returns the path of one that is.
+fn keep_ca_bundle(text: &str) -> Result<String> {
+    let folder = Origin::users_cache()?;
+    files::create_private_folder(&folder)?;
+    let path = folder.join(format!("ca-bundle-{}.pem", hex::encode(&digest(&SHA256, text.as_bytes()).as_ref()[..8])));
+    files::write(&path, text, files::PUBLIC)?;
+    Ok(path.display().to_string())
+}
+
 fn describe(spaces: &[Space]) -> String {
     let row = |space: &Space| {
         let Space { name, team, environment, version, addresses, declared, .. } = space;
@@ -191,9 +276,20 @@ fn describe(spaces: &[Space]) -> String {
             version.to_string(),
             listed(addresses),
             writer.into(),
+            space.owner.as_deref().unwrap_or_default().to_owned(),
+            when(space.last_used_at),
+            space
+                .paused_by
+                .as_ref()
+                .map(|by| format!("paused by {by}"))
+                .or(space.expires_at.map(|at| format!("expires {}", when(Some(at)))))
+                .unwrap_or_default(),
         ]
     };
-    table(Some(["NAME", "TEAM", "ENVIRONMENT", "VERSION", "ADDRESSES", "EDITED BY"]), spaces.iter().map(row))
+    table(
+        Some(["NAME", "TEAM", "ENVIRONMENT", "VERSION", "ADDRESSES", "EDITED BY", "OWNER", "LAST USED (UTC)", ""]),
+        spaces.iter().map(row),
+    )
 }
 
 fn describe_setup(Setup { state, exit_code, output }: &Setup) -> String {
