@@ -245,11 +245,9 @@ impl Caller {
         needed: Permission,
     ) -> Result<SpaceRow, Problem> {
         let parsed: Name = name.parse().map_err(|_| self.no_space(name))?;
-        let found = draft
-            .store
-            .space(&parsed)
-            .await?
-            .and_then(|row| self.permission_as_owner(&row.team, &row.name, row.member.as_ref()).zip(Some(row)));
+        let found = draft.store.space(&parsed).await?.and_then(|row| {
+            self.permission_as_owner(&row.team, &row.name, row.member_in_charge().as_ref()).zip(Some(row))
+        });
         let (held, row) = found.ok_or_else(|| self.no_space(name))?;
         check(held, needed).map(|()| row)
     }
@@ -277,7 +275,7 @@ fn check(held: Permission, needed: Permission) -> Result<(), Problem> {
         Permission::Manage => Err(Problem::new(StatusCode::FORBIDDEN, "only the team's owners can do this")),
         Permission::Use => Err(Problem::new(
             StatusCode::FORBIDDEN,
-            "only the team's owners and admins can do this, or with self_service the space's owner",
+            "only the team's owners and admins can do this, or with self_service the space's owner unless another has paused it",
         )),
         _ => Err(Problem::new(StatusCode::FORBIDDEN, "only the team's owners and admins can do this")),
     }

@@ -27,7 +27,7 @@ pub(crate) struct Space {
     pub(crate) addresses: Box<[AddressRange]>,
     /// The ID of its space key, if it has one.
     pub(crate) key_id: Option<Box<str>>,
-    /// The member whose space it is.
+    /// The member who may use it.
     pub(crate) owner: Option<Name>,
     account: Account,
     /// A cache of its placeholders by service, because deriving one costs as much as the rest of a decision.

@@ -135,6 +135,11 @@ impl SpaceRow {
         }
     }
 
+    /// The member who may use it. While someone else has it paused, there is none.
+    pub(crate) fn member_in_charge(&self) -> Option<Name> {
+        self.member.clone().filter(|_| self.paused_by.is_none() || self.paused_by == self.member)
+    }
+
     pub(crate) fn new_seed() -> String {
         random_hex::<16>()
     }

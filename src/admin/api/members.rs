@@ -138,8 +138,11 @@ async fn remove_member(caller: Caller, Path((team, name)): Path<(String, Name)>)
 
 /// Only the operator can leave a team without an owner, because only the operator could give it one again.
 async fn commit(caller: &Caller, change: Change<'_>, team: &Name) -> Result<(), Problem> {
-    let has_owner = change.draft.team(team)?.members.values().any(|member| member.role == Role::Owner);
-    if !has_owner && caller.member_name().is_some() {
+    let has_owner = |team: &Team, for_good: bool| {
+        team.members.values().any(|member| member.role == Role::Owner && !(for_good && member.expires_at.is_some()))
+    };
+    let had_one_for_good = caller.control.directory().teams.get(team).is_some_and(|team| has_owner(team, true));
+    if !has_owner(&*change.draft.team(team)?, had_one_for_good) && caller.member_name().is_some() {
         return Err(Problem::new(StatusCode::CONFLICT, "the team would have no owner; make another member one first"));
     }
     Ok(change.commit().await?)

@@ -7,6 +7,7 @@ use crate::{
     credentials::random_hex,
     directory::{StoredMember, TeamRecord},
     model::{Invalid, Moment, Name, Secret, did_you_mean},
+    store::SpaceRow,
 };
 
 const MOST_MEMBERS: usize = 1000;
@@ -35,6 +36,10 @@ impl Draft {
         }
         if record.members.len() >= MOST_MEMBERS {
             return Err(Invalid::new(format!("a team has at most {MOST_MEMBERS} members")).into());
+        }
+        // The spaces of an earlier member of this name are not the new one's.
+        for row in self.store.spaces_of_member(team, name).await? {
+            self.put_space(SpaceRow { member: None, ..row }).await?;
         }
         let token = Secret::new(format!("mgt_{}", random_hex::<24>()));
         record.members.insert(name.clone(), StoredMember { role, token_hash: hash_token(token.expose()), expires_at });

@@ -92,7 +92,7 @@ impl Draft {
                 version,
                 &row.addresses,
                 None,
-                row.member.clone(),
+                row.member_in_charge(),
                 row.account.clone(),
             )));
         }
@@ -111,7 +111,7 @@ impl Draft {
             version,
             &row.addresses,
             key_id,
-            row.member.clone(),
+            row.member_in_charge(),
             row.account.clone(),
         )))
     }
