@@ -85,7 +85,7 @@ pub(super) fn describe(Hosts { hosts, missing }: &Hosts) -> String {
         let allowed = match (one.allowed, one.needs_entry) {
             (false, _) => "no",
             (true, true) => "yes",
-            (true, false) => "yes, needs no entry",
+            (true, false) => "yes, and --allow leaves it out",
         };
         [
             one.host.clone(),

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use http::Method;
 use serde_json::{Value, json};
 
-use super::{describe, input};
+use super::{describe, input::KeyInput};
 use crate::{
     admin::{key_views::Profile, team_keys::Profiles},
     cli::{
@@ -34,6 +34,8 @@ enum Command {
         /// anthropic, openai, gemini or openrouter
         provider: String,
         #[command(flatten)]
+        input: KeyInput,
+        #[command(flatten)]
         profile: InProfile,
     },
     /// Connect an API of your own; the key comes from a hidden prompt or standard input
@@ -42,6 +44,8 @@ enum Command {
         name: String,
         #[command(flatten)]
         api: Box<CustomApi>,
+        #[command(flatten)]
+        input: KeyInput,
         #[command(flatten)]
         profile: InProfile,
     },
@@ -117,12 +121,12 @@ pub(in crate::cli) async fn execute(
     };
     match command {
         Command::List => output.show(&profiles, describe_profiles),
-        Command::Connect { provider, profile } => {
-            connect(profile, format!("keys/{}", escape(&provider)), input::entry(&provider)?).await
+        Command::Connect { provider, input, profile } => {
+            connect(profile, format!("keys/{}", escape(&provider)), input.entry(&provider)?).await
         }
-        Command::CustomApi { name, api, profile } => {
+        Command::CustomApi { name, api, input, profile } => {
             let mut body = json!(api);
-            body["key"] = input::key(&name)?.into();
+            body["key"] = input.key(&name)?.into();
             connect(profile, format!("custom-apis/{}", escape(&name)), body).await
         }
         Command::Disconnect { name, profile } => {

@@ -7,27 +7,38 @@ use serde_json::{Map, Value, json};
 
 const MOST_BYTES: u64 = 64 << 10;
 
-/// The body that connects a service: `{ key }`, or the JSON object that was given for a key of several parts.
-pub(super) fn entry(service: &str) -> Result<Value> {
-    let text = key(service)?;
-    if !text.starts_with('{') {
-        return Ok(json!({"key": text}));
-    }
-    Ok(serde_json::from_str::<Map<String, Value>>(&text)
-        .ok()
-        .context("the input begins with `{`, but is not a JSON object")?
-        .into())
+#[derive(clap::Args)]
+#[group(skip)]
+pub(super) struct KeyInput {
+    /// Catches a key that was typed as an argument, which an error about an unexpected one would repeat
+    #[arg(hide = true)]
+    stray: Vec<String>,
 }
 
-/// From a hidden prompt, or else from standard input.
-pub(super) fn key(service: &str) -> Result<String> {
-    let text = if io::stdin().is_terminal() {
-        rpassword::prompt_password(format!("Key for {service} (hidden): "))?
-    } else {
-        io::read_to_string(io::stdin().take(MOST_BYTES + 1)).context("cannot read the key from standard input")?
-    };
-    ensure!(text.len() as u64 <= MOST_BYTES, "the input is over 64 KiB; give only the key");
-    let text = text.trim_start_matches('\u{feff}').trim();
-    ensure!(!text.is_empty(), "no key was given; type it at the prompt, or pipe it in");
-    Ok(text.to_owned())
+impl KeyInput {
+    /// The body that connects a service: `{ key }`, or the JSON object that was given for a key of several parts.
+    pub(super) fn entry(&self, service: &str) -> Result<Value> {
+        let text = self.key(service)?;
+        if !text.starts_with('{') {
+            return Ok(json!({"key": text}));
+        }
+        Ok(serde_json::from_str::<Map<String, Value>>(&text)
+            .ok()
+            .context("the input begins with `{`, but is not a JSON object")?
+            .into())
+    }
+
+    /// From a hidden prompt, or else from standard input.
+    pub(super) fn key(&self, service: &str) -> Result<String> {
+        ensure!(self.stray.is_empty(), "a key is never an argument; type it at the prompt, or pipe it in");
+        let text = if io::stdin().is_terminal() {
+            rpassword::prompt_password(format!("Key for {service} (hidden): "))?
+        } else {
+            io::read_to_string(io::stdin().take(MOST_BYTES + 1)).context("cannot read the key from standard input")?
+        };
+        ensure!(text.len() as u64 <= MOST_BYTES, "the input is over 64 KiB; give only the key");
+        let text = text.trim_start_matches('\u{feff}').trim();
+        ensure!(!text.is_empty(), "no key was given; type it at the prompt, or pipe it in");
+        Ok(text.to_owned())
+    }
 }

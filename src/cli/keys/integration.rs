@@ -4,7 +4,7 @@ use anyhow::Result;
 use http::Method;
 use serde_json::Value;
 
-use super::{describe, input};
+use super::{describe, input::KeyInput};
 use crate::{
     admin::team_keys::Integrations,
     cli::{
@@ -33,6 +33,8 @@ enum Command {
     Connect {
         /// The service
         name: String,
+        #[command(flatten)]
+        input: KeyInput,
     },
     /// Remove a service's key; the streams that use it end
     Disconnect {
@@ -50,8 +52,8 @@ pub(in crate::cli) async fn execute(
         Command::List => output.show(&client.get(&all).await?, |all: &Integrations| {
             describe::keys(all.integrations.iter().map(|key| (key.name.to_string(), key)))
         }),
-        Command::Connect { name } => output.show(
-            &client.send(Method::PUT, &format!("{all}/{}", escape(&name)), input::entry(&name)?).await?,
+        Command::Connect { name, input } => output.show(
+            &client.send(Method::PUT, &format!("{all}/{}", escape(&name)), input.entry(&name)?).await?,
             describe::connected,
         ),
         Command::Disconnect { name } => {
