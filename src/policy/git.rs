@@ -18,7 +18,7 @@ const LARGEST_LFS_BATCH: usize = 1 << 20;
 pub(crate) struct GitRequest {
     /// The repository's path on its host, without `.git`.
     pub(super) path: String,
-    /// Set on GitHub, whose repositories a version can list.
+    /// Set on the built-in git host, whose repositories a version can list.
     pub(super) repository: Option<Repository>,
     /// What follows the repository in the URL, such as `info/refs`.
     pub(super) endpoint: String,
@@ -38,7 +38,7 @@ pub(super) fn read<'a>(services: &[&'a Arc<Service>], view: &RequestView<'_>) ->
         return Ok(None);
     };
     let lenient = path::lenient(view.path);
-    let split = if service.is_built_in() { split_on_github } else { split_on_own_host };
+    let split = if service.is_built_in() { split_on_built_in_host } else { split_on_own_host };
     let Some((path, endpoint)) = split(view.path) else {
         return match lenient.as_deref().and_then(split) {
             Some(_) => Err(Refusal::ambiguous_path().into()),
@@ -98,7 +98,7 @@ pub(super) fn takes_token(view: &RequestView<'_>) -> bool {
 const ENDPOINTS: [&str; 4] = ["info/refs", "git-upload-pack", "git-receive-pack", "git-upload-archive"];
 
 /// The repository's path as written, and git's endpoint below it.
-fn split_on_github(path: &str) -> Option<(&str, &str)> {
+fn split_on_built_in_host(path: &str) -> Option<(&str, &str)> {
     let (owner, rest) = path.strip_prefix('/')?.split_once('/')?;
     let (name, endpoint) = rest.split_once('/')?;
     let is_git = ENDPOINTS.contains(&endpoint) || endpoint.starts_with("info/lfs/");

@@ -168,7 +168,7 @@ impl Permit {
         self.intent.git.is_some()
     }
 
-    /// The GitHub repository that a git request is for.
+    /// The repository on the built-in git host that a request is for.
     pub(crate) fn repository(&self) -> Option<&Repository> {
         self.intent.git.as_ref()?.repository.as_ref()
     }

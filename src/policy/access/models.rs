@@ -65,7 +65,7 @@ impl Models {
             }
         }
         for (key, value) in form::pairs(view.query.unwrap_or_default().as_bytes()) {
-            // Google's front end can take a body from a parameter that begins with `$`.
+            // Some front ends can take a body from a parameter that begins with `$`.
             models.is_open |= key.starts_with('$') && key != "$alt";
             if key.contains("model") {
                 models.add(&value);

@@ -27,7 +27,7 @@ pub(super) struct RefusedCall {
 }
 
 impl RefusedCall {
-    /// The event that OpenAI's clients take for an HTTP error.
+    /// The event that the API's clients take for an HTTP error.
     pub(super) fn event(&self, message: &str) -> String {
         let reason = self.refusal.reason;
         let (kind, code) = if reason.is_about_budget() {
