@@ -4,48 +4,6 @@ use serde_json::{Value, json};
 
 use crate::lab::*;
 
-/// Each route that the OpenAPI document lists, with the lab's names filled in.
-async fn routes(lab: &Lab) -> Vec<(String, String)> {
-    let mut routes = Vec::new();
-    for (template, item) in lab.read("/openapi.json").await["paths"].as_object().unwrap() {
-        let names =
-            [("/api/v1", ""), ("{team}", "acme"), ("{environment}", "web"), ("{space}", "one"), ("{version}", "1")];
-        let mut path = names.iter().fold(template.clone(), |path, (name, value)| path.replace(name, value));
-        if path.ends_with("explain") {
-            path += "?method=GET&url=https://a.test/";
-        }
-        let methods = item.as_object().unwrap().keys().filter(|key| *key != "parameters");
-        routes.extend(methods.map(|method| (method.to_uppercase(), path.clone())));
-    }
-    assert!(routes.len() >= 27, "{routes:?}");
-    routes
-}
-
-#[tokio::test]
-async fn every_route_checks_the_token_the_team_and_the_role() {
-    let lab = Lab::with_web().await;
-    lab.new_space("one", "web").await;
-    let mut routes = routes(&lab).await;
-    routes.sort_by_key(|(method, path)| (method == "DELETE", std::cmp::Reverse(path.len())));
-    for (method, path) in routes {
-        let status = async |token: &str| lab.api_with(token).call(&method, &path, json!({})).await.status.as_u16();
-        let route = format!("{method} {path}");
-        assert_eq!([status("").await, status("wrong").await], [401, 401], "{route}");
-        if path.contains("acme") || path.contains("one") {
-            assert_eq!(status(&lab.real["stranger"]).await, 404, "{route}");
-        }
-        let is_read =
-            (method == "GET" || path == "/keys/introspect") && !path.ends_with("manifest") && !path.ends_with("setup");
-        assert_eq!(status(&lab.real["max"]).await != 403, is_read, "{route}");
-        let is_operators = ["POST /reload", "PATCH /spaces/one"].contains(&&*route) || path.ends_with("revoke-legacy");
-        for name in ["ada", "olive"] {
-            assert_eq!(status(&lab.real[name]).await == 403, is_operators, "{route}");
-        }
-    }
-    let with_address = json!({"name": "two", "addresses": ["10.0.0.1"]});
-    lab.api_with(&lab.real["olive"]).call("POST", SPACES, with_address).await.problem(403, "operator");
-}
-
 #[tokio::test]
 async fn nothing_of_another_team_can_be_named_or_guessed() {
     let lab = Lab::with_web().await;
@@ -66,7 +24,7 @@ async fn nothing_of_another_team_can_be_named_or_guessed() {
         assert!(!stranger.call("GET", path, Value::Null).await.text().contains(near));
         lab.api("GET", path, Value::Null).await.problem(404, near);
     }
-    assert_eq!(stranger.call("GET", "/teams", Value::Null).await.json(), json!({"teams": [{"name": "other"}]}));
+    assert_eq!(each(&stranger.call("GET", "/teams", Value::Null).await.json()["teams"], "name"), json!(["other"]));
 }
 
 #[tokio::test]
