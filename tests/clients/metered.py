@@ -38,7 +38,11 @@ def generate(is_streamed):
     from google import genai
 
     client, call = genai.Client(), {"model": "m", "contents": "hello"}
-    reply = list(client.models.generate_content_stream(**call))[-1] if is_streamed else client.models.generate_content(**call)
+    reply = (
+        list(client.models.generate_content_stream(**call))[-1]
+        if is_streamed
+        else client.models.generate_content(**call)
+    )
     usage = reply.usage_metadata
     return usage.prompt_token_count, usage.candidates_token_count + usage.thoughts_token_count
 
@@ -46,7 +50,10 @@ def generate(is_streamed):
 def converse(is_streamed):
     import boto3
 
-    client, call = boto3.client("bedrock-runtime"), {"modelId": "m", "messages": [{"role": "user", "content": [{"text": "hello"}]}]}
+    client, call = (
+        boto3.client("bedrock-runtime"),
+        {"modelId": "m", "messages": [{"role": "user", "content": [{"text": "hello"}]}]},
+    )
     reply = list(client.converse_stream(**call)["stream"])[-1]["metadata"] if is_streamed else client.converse(**call)
     usage = reply["usage"]
     return usage["inputTokens"] + usage["cacheReadInputTokens"], usage["outputTokens"]

@@ -12,7 +12,7 @@ async fn a_line_says_who_used_what_and_holds_no_query_or_token() {
     let dev = lab.space("dev").await;
     let url = format!("{}/files?user=private", dev["OPENAI_BASE_URL"]);
     Connection::plain(&dev.proxy).await.call(post(&url, "12345").bearer(&dev["OPENAI_API_KEY"])).await.ok();
-    let mut line = lab.audited(json!({"space": "dev"})).await;
+    let mut line = lab.audited(json!({"space": "dev", "method": "POST"})).await;
     let fields = line.as_object_mut().unwrap();
     humantime::parse_rfc3339(fields.remove("time").unwrap().as_str().unwrap()).unwrap();
     assert!(fields.remove("request_id").unwrap().is_string() && fields.remove("duration_ms").unwrap().is_u64());

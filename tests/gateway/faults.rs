@@ -22,6 +22,9 @@ async fn descriptors_return_to_their_baseline_after_garbage_and_abandoned_client
     .await;
     let dev = lab.space("dev").await;
     dev.call(get(STRIPE)).await.ok();
+    // History opens its file with its first line.
+    let is_kept = async || lab.read("/teams/acme/history?decision=passed").await["lines"] != json!([]);
+    eventually("the line is in history", is_kept).await;
     let baseline = lab.descriptors();
     let mut never_closed = Vec::new();
     for _ in 0..25 {

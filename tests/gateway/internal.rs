@@ -141,8 +141,16 @@ async fn of_all_the_apis_routes_a_space_key_opens_only_the_listed_few() {
     let one = lab.new_space("one", "web").await;
     let (document, mut opened) = (lab.read("/openapi.json").await, Vec::new());
     for (template, item) in document["paths"].as_object().unwrap() {
-        let values =
-            [("{space}", "one"), ("{team}", "acme"), ("{environment}", "web"), ("{version}", "1"), ("{id}", "a")];
+        let values = [
+            ("{space}", "one"),
+            ("{team}", "acme"),
+            ("{environment}", "web"),
+            ("{version}", "1"),
+            ("{id}", "a"),
+            ("{member}", "a"),
+            ("{profile}", "a"),
+            ("{name}", "a"),
+        ];
         let path = values.iter().fold(template.clone(), |path, (name, value)| path.replace(name, value));
         for method in item.as_object().unwrap().keys().filter(|key| *key != "parameters") {
             let method = method.to_uppercase();

@@ -46,9 +46,15 @@ async fn the_audit_table_filters_and_follows_a_rotated_file() {
     let (dev, ci) = (lab.space("dev").await, lab.space("ci").await);
     dev.call_stripe().await.ok();
     ci.call(get(STRIPE).bearer(&dev["STRIPE_API_KEY"])).await;
-    lab.audited(json!({"space": "ci"})).await;
+    let id = lab.audited(json!({"space": "ci", "decision": "refused"})).await["request_id"].clone();
     let table = lab.cli(&["audit", "--no-follow", "--decision", "Refused"]).await.success();
-    assert_has(&table, &["ci                refused    403     GET api.stripe.com/v1/charges wrong_placeholder\n"]);
+    assert_has(
+        &table,
+        &[&format!(
+            "ci                refused    403     GET api.stripe.com/v1/charges wrong_placeholder (why {})\n",
+            id.as_str().unwrap()
+        )],
+    );
     assert_eq!(table.lines().count(), 2);
 
     let mut command = lab.moatgate();

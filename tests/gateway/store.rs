@@ -138,6 +138,17 @@ mod sqlite {
         assert_opens_whole(include_str!("../fixtures/store-3.sql"), include_str!("../fixtures/store-3.json")).await;
     }
 
+    /// A release may add keys to a reply, and to the items of a list.
+    fn drop_added_keys(now: &mut Value, then: &Value) {
+        match (now, then) {
+            (Value::Object(now), Value::Object(then)) => now.retain(|key, _| then.contains_key(key)),
+            (Value::Array(now), Value::Array(then)) => {
+                now.iter_mut().zip(then).for_each(|(now, then)| drop_added_keys(now, then))
+            }
+            _ => {}
+        }
+    }
+
     /// `replies` holds what the release that wrote the store answered, by route and JSON pointer.
     async fn assert_opens_whole(store: &str, replies: &str) {
         let mut lab = Lab::prepare().await;
@@ -154,10 +165,7 @@ mod sqlite {
             let reply = lab.read(path).await;
             for (pointer, value) in fields.as_object().unwrap() {
                 let mut now = reply.pointer(pointer).cloned().unwrap();
-                // A release may add keys.
-                if let (Some(now), Some(then)) = (now.as_object_mut(), value.as_object()) {
-                    now.retain(|key, _| then.contains_key(key));
-                }
+                drop_added_keys(&mut now, value);
                 assert_eq!(now, *value, "{path} {pointer}");
             }
         }

@@ -303,7 +303,10 @@ impl Lab {
 
     /// Waits for an audit line that has these fields.
     pub(crate) async fn audited(&self, fields: Value) -> Value {
-        let matches = |line: &Value| fields.as_object().unwrap().iter().all(|(key, value)| line[key] == *value);
+        // The lab itself reads each space's credentials, so that line counts only when it is asked for.
+        let is_meant = |line: &Value| line["event"] != "space.credentials_read" || fields.get("event").is_some();
+        let matches =
+            |line: &Value| is_meant(line) && fields.as_object().unwrap().iter().all(|(key, value)| line[key] == *value);
         eventually(&format!("an audit line with {fields}"), async || self.whole_audit().iter().any(matches)).await;
         self.whole_audit().into_iter().find(matches).unwrap()
     }
