@@ -43,7 +43,7 @@ def slack():
 
 async def mcp_client():
     import httpx2
-    from mcp import Client
+    from mcp import Client, MCPError
     from mcp.client.streamable_http import streamable_http_client
 
     http = httpx2.AsyncClient(headers={"Authorization": "Bearer " + os.environ["TRACKER_API_KEY"]}, timeout=60)
@@ -52,7 +52,7 @@ async def mcp_client():
         for name in ("get_issue", "delete_issue"):
             try:
                 print((await client.call_tool(name, {"number": 7})).content[0].text)
-            except Exception as error:
+            except MCPError as error:
                 print(error)
 
 
