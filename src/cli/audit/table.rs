@@ -30,11 +30,16 @@ impl Table {
     }
 }
 
-fn row(entry: &Value) -> String {
-    let field = |name: &str| match &entry[name] {
+/// A field as text, which is empty if the line has none.
+pub(super) fn field(line: &Value, name: &str) -> String {
+    match &line[name] {
         Value::Null => String::new(),
         other => other.as_str().map_or_else(|| other.to_string(), str::to_owned),
-    };
+    }
+}
+
+fn row(entry: &Value) -> String {
+    let field = |name| field(entry, name);
     let words = if entry["event"].is_null() {
         let id = if entry["reason"].is_null() { String::new() } else { format!("(why {})", field("request_id")) };
         vec![field("method"), field("host") + &field("path"), field("reason"), id]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
-use super::history::Source;
+use super::{history::Source, table::field};
 use crate::{
     cli::{
         client::{Client, escape},
@@ -45,13 +45,6 @@ pub(in crate::cli) async fn execute(
         tokio::time::sleep(Duration::from_millis(500)).await;
     }
     bail!("history has no request with this ID. It may still be open, be too old, or be another team's")
-}
-
-fn field(line: &Value, name: &str) -> String {
-    match &line[name] {
-        Value::Null => String::new(),
-        other => other.as_str().map_or_else(|| other.to_string(), str::to_owned),
-    }
 }
 
 fn describe(line: &Value, cause: &str, remedy: &str) -> String {
