@@ -28,6 +28,15 @@ impl SegmentSet {
         };
         Self(segments.map(bits).fold(0, |all, one: u128| all | one))
     }
+
+    /// False only if some segment of `other` is certainly missing.
+    pub(crate) fn may_hold(self, other: Self) -> bool {
+        other.0 & !self.0 == 0
+    }
+
+    pub(crate) fn union(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
 }
 
 impl Glob {
@@ -70,7 +79,12 @@ impl Glob {
 
     /// False only if no text with these segments can match.
     pub(crate) fn could_match(&self, segments: SegmentSet) -> bool {
-        self.literals.0 & !segments.0 == 0
+        segments.may_hold(self.literals)
+    }
+
+    /// The segments that a text needs to match either pattern.
+    pub(crate) fn literals_shared_with(&self, other: &Self) -> SegmentSet {
+        SegmentSet(self.literals.0 & other.literals.0)
     }
 
     /// Here a last `**` also matches nothing.

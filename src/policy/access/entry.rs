@@ -8,7 +8,7 @@ use super::{
     paths::{CertainPath, CertainSegments, PossiblePaths, PossibleSegments},
 };
 use crate::{
-    model::{Endpoint, Glob, HostRule, NameKind, RefChange, Rule, Selector, fits_part},
+    model::{Endpoint, Glob, HostRule, NameKind, RefChange, Rule, SegmentSet, Selector, fits_part},
     services::{Reviews, Service},
     settings::{Access, AccessEntry, Governed, Level, Repositories},
 };
@@ -36,6 +36,8 @@ pub(crate) struct Entry {
 pub(super) struct Compiled {
     pub(super) words: Arc<str>,
     selector: Selector,
+    /// The segments that a path must have. Most rules are passed over on this alone.
+    needs: SegmentSet,
     reviews: Option<Reviews>,
 }
 
@@ -142,7 +144,8 @@ impl Entry {
         };
         let (method, path) = inner.as_ref().map_or((context.method, context.certain), |(method, path)| (method, path));
         let target = Certain::of(&operation.subject, context);
-        self.allow.iter().chain(asked).find(|rule| {
+        let candidates = self.allow.iter().filter(|rule| path.segments().may_hold(rule.needs));
+        candidates.chain(asked).find(|rule| {
             (path.is_with(method, &rule.selector, context.space) || target.is(&rule.selector, context.space))
                 && (rule.reviews != Some(Reviews::Commenting) || !operation.may_approve)
                 && counts(rule)
@@ -151,6 +154,16 @@ impl Entry {
 }
 
 impl Compiled {
+    fn new(words: &Arc<str>, selector: &Selector, reviews: Option<Reviews>) -> Self {
+        let needs = match selector {
+            Selector::Route { path, .. } => {
+                path.split_first.literals_shared_with(path.decoded_first.as_deref().unwrap_or(&path.split_first))
+            }
+            _ => SegmentSet::default(),
+        };
+        Self { words: words.clone(), selector: selector.clone(), needs, reviews }
+    }
+
     /// Whether the rule spells out whose repositories it is about.
     pub(super) fn names_an_owner(&self) -> bool {
         let parts = match &self.selector {
@@ -164,8 +177,7 @@ impl Compiled {
 }
 
 fn expand(rule: &Rule, service: Option<&Service>, refuses: bool) -> Vec<Compiled> {
-    let compiled =
-        |one: &Rule, reviews| Compiled { words: rule.words.clone(), selector: one.selector.clone(), reviews };
+    let compiled = |one: &Rule, reviews| Compiled::new(&rule.words, &one.selector, reviews);
     let (Selector::Bundle(name), Some(service)) = (&rule.selector, service) else { return vec![compiled(rule, None)] };
     let Some(bundle) = service.conventions.bundles.get(name) else { return Vec::new() };
     let plain = bundle.rules.iter().chain(bundle.also_refuses.iter().filter(|_| refuses));
@@ -253,7 +265,11 @@ fn first_possible<'a>(rules: &'a [Compiled], operation: &Operation, context: &Co
     }
     let subjects = [&operation.subject].into_iter().chain(&operation.may_be);
     let targets: Vec<_> = subjects.filter_map(|subject| Possible::of(subject, context)).collect();
-    rules.iter().find(|rule| {
+    let segments = targets.iter().fold(context.possible.segments(), |all, target| match target {
+        Possible::Route(paths) => all.union(paths.segments()),
+        _ => all,
+    });
+    rules.iter().filter(|rule| segments.may_hold(rule.needs)).find(|rule| {
         (context.possible.may_be(&rule.selector, context.space)
             || targets.iter().any(|target| target.may_be(&rule.selector, context.space)))
             && (rule.reviews != Some(Reviews::Approving) || operation.may_approve)

@@ -71,6 +71,10 @@ impl<'a> CertainPath<'a> {
                 .is_none_or(|other| other.fit(decoded_first.as_deref().unwrap_or(split_first), space))
     }
 
+    pub(super) fn segments(&self) -> SegmentSet {
+        self.split_first.set
+    }
+
     /// The first segments, if every server reads them alike.
     pub(crate) fn start<const N: usize>(&self) -> Option<[&str; N]> {
         let first: &[_; N] = self.split_first.segments.first_chunk()?;
@@ -157,6 +161,10 @@ impl<'a> PossiblePaths<'a> {
             reading.goes_on = true;
         }
         paths
+    }
+
+    pub(super) fn segments(&self) -> SegmentSet {
+        self.set
     }
 
     pub(crate) fn may_be_any_of(&self, rules: &[Rule]) -> bool {
