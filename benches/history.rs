@@ -4,22 +4,29 @@
 #[allow(dead_code, unused_imports, reason = "the tests and other benchmarks use the rest")]
 mod rig;
 
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use rig::{lab::*, percentile};
-use sqlx::{AssertSqlSafe, Connection as _, SqliteConnection};
+use serde_json::json;
 
 const LINES: u64 = 5_000_000;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let mut lab = Lab::start().await;
-    lab.read("/teams/acme/history").await;
+    lab.change("history/size", json!("10GiB")).await;
     lab.kill().await;
-    let mut file =
-        SqliteConnection::connect(&format!("sqlite://{}", lab.path("state/history.db").display())).await.unwrap();
-    sqlx::raw_sql(AssertSqlSafe(fill())).execute(&mut file).await.unwrap();
-    file.close().await.unwrap();
+    for file in ["history.db", "history.db-wal", "history.db-shm"] {
+        let _ = std::fs::remove_file(lab.path("state").join(file));
+    }
+    let first = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64 - LINES * 100;
+    let batches = (0..LINES).step_by(500).map(|start| {
+        let lines = (start..start + 500).map(|number| line(number, first + number * 100));
+        ((first + (start + 500) * 100) as i64, lines.collect())
+    });
+    let counted = moatgate::workloads::fill_history(&lab.path("state"), batches).await.unwrap();
+    let size = std::fs::metadata(lab.path("state/history.db")).unwrap().len();
+    println!("The file has {} MiB, and history counts {} MiB.\n", size >> 20, counted >> 20);
     lab.serve(&[]).await;
 
     println!("| Search | Lines | Time |\n|---|---|---|");
@@ -41,6 +48,7 @@ async fn main() {
         // Many lines have each of these values, and none has both.
         "service=stripe&decision=refused",
         "service=stripe&decision=passed",
+        "service=stripe&host=api.stripe.com&space=busy&environment=base&decision=passed",
     ] {
         let (mut seconds, mut count) = (Vec::new(), 0);
         for _ in 0..5 {
@@ -56,15 +64,22 @@ async fn main() {
 }
 
 /// One team's, ten lines a second up to now. Half get a key, and one in 97 of the rest is refused.
-fn fill() -> String {
-    let start = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64 - LINES * 100;
-    format!(
-        "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -1000000; DELETE FROM history;
-         WITH RECURSIVE counter(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM counter WHERE n < {LINES})
-         INSERT INTO history SELECT ({start} + n * 100) * 1000, {start} + n * 100, 800, 443, 'acme', '0a1b2c3d4e5f-' || n,
-             iif(n % 10007 = 0, 'space.created', ''), iif(n % 194 = 1, 'host_not_allowed', ''), 'space-' || (n % 1009),
-             iif(n % 2 = 0, 'api.stripe.com', 'host-' || (n % 499) || '.example.com'), iif(n % 2 = 0, 'stripe', ''),
-             iif(n / 7 % 10 = 0, 'base', 'env-' || (n / 7 % 10)), iif(n % 2 = 0, 'injected', iif(n % 194 = 1, 'refused', 'passed')),
-             '{{\"path\":\"' || printf('%0380d', n) || '\"}}' FROM counter;"
-    )
+fn line(number: u64, millis: u64) -> Vec<u8> {
+    let time = humantime::format_rfc3339_millis(SystemTime::UNIX_EPOCH + Duration::from_millis(millis));
+    let mut line = json!({
+        "time": time.to_string(), "team": "acme", "request_id": format!("0a1b2c3d4e5f-{number}"), "port": 443,
+        "space": if number.is_multiple_of(3) { "busy".to_owned() } else { format!("space-{}", number % 1009) },
+        "environment": match number / 7 % 10 { 0 => "base".to_owned(), other => format!("env-{other}") },
+        "host": format!("host-{}.example.com", number % 499), "decision": "passed", "path": format!("/{number:0200}"),
+    });
+    if number.is_multiple_of(2) {
+        (line["host"], line["service"], line["decision"]) =
+            (json!("api.stripe.com"), json!("stripe"), json!("injected"));
+    } else if number % 194 == 1 {
+        (line["decision"], line["reason"]) = (json!("refused"), json!("host_not_allowed"));
+    }
+    if number.is_multiple_of(10007) {
+        line["event"] = json!("space.created");
+    }
+    line.to_string().into_bytes()
 }

@@ -1,6 +1,7 @@
 //! Pieces of the gateway's work, set up for `benches/` to time.
 
 use std::hint::black_box;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Error;
@@ -13,10 +14,11 @@ use time::OffsetDateTime;
 
 use crate::credentials::{Credential, KeyRequest, Keyring, MasterKey, SpaceCredentials, Token, Unlocked};
 use crate::mask::{Mask, Masker};
-use crate::model::{Name, Secret, Target};
+use crate::model::{Moment, Name, Secret, Target};
 use crate::policy::{self, Content, Grant, KeyId, Permit, RequestView, ServiceKey, TeamKeys};
 use crate::services::{self, Kind, OwnService, catalogue};
 use crate::settings::{Form, Settings};
+use crate::store::History;
 use crate::tls::{Authority, Leaves, Roots};
 use crate::upstream::{self, Upstream};
 use crate::vendors;
@@ -114,6 +116,17 @@ fn decide_and_apply(name: &str, access: Value, build: fn(&str) -> Builder) -> an
         let mut sent = request.clone();
         assert!(world.add_key(&target, &mut sent, None).is_some() && sent.headers != request.headers);
     })
+}
+
+/// Adds audit lines to the history of a gateway that is not running. Each batch comes with the time of its storing,
+/// in milliseconds since 1970. Returns how many bytes history takes by its own count.
+pub async fn fill_history(state_dir: &Path, batches: impl Iterator<Item = (i64, Vec<Vec<u8>>)>) -> anyhow::Result<u64> {
+    let (history, mut bytes) = (History::in_folder(state_dir), 0);
+    for (time, lines) in batches {
+        bytes = history.add(&lines, &Default::default(), Moment(time)).await?;
+    }
+    history.close().await;
+    Ok(bytes)
 }
 
 /// Searches one chunk of JSON for a key.

@@ -6,7 +6,7 @@ use anyhow::Result;
 use tokio::time::{Instant, timeout};
 
 use super::Control;
-use crate::audit::LINES_PER_SECOND;
+use crate::{audit::LINES_PER_SECOND, model::Moment};
 
 const INTERVAL: Duration = Duration::from_millis(500);
 const PRUNE_INTERVAL: Duration = Duration::from_secs(5);
@@ -65,7 +65,7 @@ impl Control {
             taken
         });
         let is_empty = taken.lines.is_empty() && taken.missed.is_empty();
-        let bytes = if is_empty { 0 } else { self.history.add(&taken.lines, &taken.missed).await? };
+        let bytes = if is_empty { 0 } else { self.history.add(&taken.lines, &taken.missed, Moment::now()).await? };
         *unsaved = None;
         Ok(bytes)
     }

@@ -93,13 +93,12 @@ async fn search(caller: &Caller, team: &str, asked: Filters) -> Reply<Lines> {
         ("decision", decision),
         ("reason", reason),
         ("event", event),
-        ("request_id", request_id),
     ];
     // Every stored value is in lower case, and none has a NUL, which PostgreSQL would refuse.
-    let filters =
-        given.into_iter().filter_map(|(column, value)| Some((column, value?.trim().to_lowercase().replace('\0', " "))));
-    let search =
-        Search { filters: filters.collect(), until, after, limit: limit + 1, ..kept_lines(caller, team, since) };
+    let clean = |value: String| value.trim().to_lowercase().replace('\0', " ");
+    let filters = given.into_iter().filter_map(|(field, value)| Some((field, clean(value?)))).collect();
+    let request_id = request_id.map(clean);
+    let search = Search { filters, request_id, until, after, limit: limit + 1, ..kept_lines(caller, team, since) };
     let (mut rows, missing) =
         (caller.control.history.search(&search).await?, caller.control.history.missing(&search).await?);
     caller.check_rights_still_hold()?;
@@ -116,6 +115,7 @@ fn kept_lines<'a>(caller: &Caller, team: &'a str, since: Option<Moment>) -> Sear
     Search {
         team,
         filters: Vec::new(),
+        request_id: None,
         since: since.unwrap_or(oldest).max(oldest),
         until: None,
         after: None,

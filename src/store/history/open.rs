@@ -24,10 +24,6 @@ const PRAGMAS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; P
 const TIME_LIMITS: &str = "SET statement_timeout = '30s'; SET idle_in_transaction_session_timeout = '10s'";
 const READERS: u32 = 3;
 
-/// The text columns that a search can name, each with an index. The likeliest to be rare comes first.
-pub(super) const FILTERS: [&str; 8] =
-    ["request_id", "event", "reason", "space", "host", "service", "environment", "decision"];
-
 pub(crate) struct History {
     /// `None` in PostgreSQL.
     pub(super) file: Option<PathBuf>,
@@ -43,9 +39,15 @@ pub(super) struct Pools {
 
 impl History {
     pub(crate) fn beside(store: &Store, state_dir: &Path) -> Self {
+        match store.postgres_url.clone() {
+            Some(url) => Self { file: None, url, pools: OnceCell::new() },
+            None => Self::in_folder(state_dir),
+        }
+    }
+
+    pub(crate) fn in_folder(state_dir: &Path) -> Self {
         let file = state_dir.join("history.db");
-        let url = store.postgres_url.clone().unwrap_or_else(|| Secret::new(sqlite::url(&file)));
-        Self { file: (!store.is_shared()).then_some(file), url, pools: OnceCell::new() }
+        Self { url: Secret::new(sqlite::url(&file)), file: Some(file), pools: OnceCell::new() }
     }
 
     pub(super) async fn pools(&self) -> Result<&Pools> {
@@ -57,6 +59,7 @@ impl History {
     }
 
     async fn open(&self) -> Result<Pools> {
+        sqlx::any::install_default_drivers();
         let (setup, schema) = match &self.file {
             Some(file) => {
                 File::options()

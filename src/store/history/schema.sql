@@ -1,41 +1,50 @@
 -- History has no migrations: a release that needs other tables gives them new names. Empty text is "none".
 CREATE TABLE IF NOT EXISTS history (
-    -- When the line was stored, in microseconds since 1970, raised where needed to be unique.
+    -- Lines are numbered from 1, in the order in which they were stored.
     id INTEGER PRIMARY KEY,
-    -- The line's own time, in milliseconds.
+    -- The line's own time, in milliseconds since 1970.
     at BIGINT NOT NULL,
-    -- About what the row takes on disk, with its entries in the indexes.
+    -- About what the line takes on disk, in all tables and indexes.
     bytes BIGINT NOT NULL,
     port BIGINT NOT NULL,
     team TEXT NOT NULL,
     request_id TEXT NOT NULL,
-    event TEXT NOT NULL,
-    reason TEXT NOT NULL,
-    space TEXT NOT NULL,
-    host TEXT NOT NULL,
-    service TEXT NOT NULL,
     environment TEXT NOT NULL,
+    host TEXT NOT NULL,
+    space TEXT NOT NULL,
     decision TEXT NOT NULL,
+    reason TEXT NOT NULL,
     line TEXT NOT NULL
 );
-
-CREATE INDEX IF NOT EXISTS history_by_team ON history (team, id);
-CREATE INDEX IF NOT EXISTS history_by_request_id ON history (team, request_id, id) WHERE request_id <> '';
-CREATE INDEX IF NOT EXISTS history_by_event ON history (team, event, id) WHERE event <> '';
-CREATE INDEX IF NOT EXISTS history_by_reason ON history (team, reason, id) WHERE reason <> '';
-CREATE INDEX IF NOT EXISTS history_by_space ON history (team, space, id) WHERE space <> '';
-CREATE INDEX IF NOT EXISTS history_by_host ON history (team, host, id) WHERE host <> '';
-CREATE INDEX IF NOT EXISTS history_by_service ON history (team, service, id) WHERE service <> '';
+CREATE INDEX IF NOT EXISTS history_by_request_id ON history (request_id) WHERE request_id <> '';
 CREATE INDEX IF NOT EXISTS history_by_environment ON history (team, environment, id) WHERE environment <> '';
-CREATE INDEX IF NOT EXISTS history_by_decision ON history (team, decision, id) WHERE decision <> '';
+
+-- The inverted index that terms.rs describes. With the block first in the key, every write goes to the table's end.
+CREATE TABLE IF NOT EXISTS history_terms (
+    block BIGINT NOT NULL,
+    last_id BIGINT NOT NULL,
+    team TEXT NOT NULL,
+    term TEXT NOT NULL,
+    positions TEXT NOT NULL,
+    PRIMARY KEY (block, team, term)
+);
+
+-- When lines were stored, which turns a span of time into a range of IDs.
+CREATE TABLE IF NOT EXISTS history_batches (
+    last_id INTEGER PRIMARY KEY,
+    stored_at BIGINT NOT NULL
+);
+CREATE INDEX IF NOT EXISTS history_batches_by_time ON history_batches (stored_at, last_id);
 
 -- One row. Its lock makes gateways write in turn, so IDs are in the order of their commits.
 CREATE TABLE IF NOT EXISTS history_total (
     only_row BIGINT PRIMARY KEY,
     last_id BIGINT NOT NULL,
+    -- It never goes back, even if a clock does.
+    stored_at BIGINT NOT NULL,
     bytes BIGINT NOT NULL
 );
-INSERT INTO history_total VALUES (0, 0, 0) ON CONFLICT DO NOTHING;
+INSERT INTO history_total VALUES (0, 0, 0, 0) ON CONFLICT DO NOTHING;
 
 -- How many lines were counted and not kept.
 CREATE TABLE IF NOT EXISTS history_gaps (

@@ -1,22 +1,28 @@
 //! Finding lines in history.
 
-use anyhow::Result;
-use sqlx::{AnyPool, AssertSqlSafe, query_as, query_scalar};
+use std::ops::RangeInclusive;
 
-use super::{History, open::FILTERS};
+use anyhow::Result;
+use sqlx::{AnyExecutor, AnyPool, AssertSqlSafe, query_as, query_scalar};
+
+use super::{
+    History,
+    terms::{BLOCK, EVERY_LINE, common_ids, term},
+};
 use crate::model::Moment;
 
 /// A line has the time at which its request began, and is stored when that ends. A search up to a time looks this
 /// much further, in milliseconds.
 const LONGEST_REQUEST: i64 = 60_000;
-/// Counting stops here when filters are compared for the rarest.
-const MOST_COUNTED: i64 = 50_000;
+const BLOCKS_PER_SELECT: usize = 64;
+const LINES_PER_SELECT: usize = 1024;
 
 pub(crate) struct Search<'a> {
     /// Empty for the lines that belong to no team.
     pub(crate) team: &'a str,
-    /// Columns, and the values that they must have.
+    /// Fields, and the values that they must have.
     pub(crate) filters: Vec<(&'static str, String)>,
+    pub(crate) request_id: Option<String>,
     pub(crate) since: Moment,
     pub(crate) until: Option<Moment>,
     /// The ID of the last line of the page before.
@@ -37,43 +43,75 @@ pub(crate) struct HostVisits {
     pub(crate) last_seen: Moment,
 }
 
+// Numbers are this code's own, so they can be part of a statement, where PostgreSQL plans with them.
 impl Search<'_> {
-    /// The numbers are this code's own, so they can be part of the statement, where PostgreSQL plans with them.
-    fn range(&self) -> String {
-        let last = self.until.map_or(i64::MAX, |until| (until.0 + LONGEST_REQUEST) * 1000);
-        format!(
-            "id BETWEEN {} AND {}",
-            self.since.0 * 1000,
-            last.min(self.after.map_or(i64::MAX, |after| after.saturating_sub(1)))
-        )
+    /// The IDs of the lines that were stored in the span of time.
+    async fn range(&self, readers: &AnyPool) -> Result<RangeInclusive<i64>> {
+        let oldest = query_scalar("SELECT COALESCE(MIN(id), 1) FROM history").fetch_one(readers).await?;
+        let first = last_id_before(readers, self.since.0).await? + 1;
+        let last = last_id_before(readers, self.until.map_or(i64::MAX, |until| until.0 + LONGEST_REQUEST)).await?;
+        Ok(first.max(oldest)..=last.min(self.after.map_or(i64::MAX, |after| after.saturating_sub(1))))
+    }
+
+    /// The IDs in these blocks that pass every filter, highest first.
+    async fn ids_in(&self, readers: &AnyPool, blocks: &[i64]) -> Result<Vec<i64>> {
+        let mut terms: Vec<_> = self.filters.iter().map(|(field, value)| term((field, value))).collect();
+        if terms.is_empty() {
+            terms.push(term(EVERY_LINE));
+        }
+        let parameters: Vec<_> = (0..terms.len()).map(|index| format!("${}", index + 2)).collect();
+        let select = query_as(AssertSqlSafe(format!(
+            "SELECT block, positions FROM history_terms WHERE block IN ({}) AND team = $1 AND term IN ({})",
+            list(blocks),
+            parameters.join(",")
+        )));
+        let select = terms.iter().fold(select.persistent(false).bind(self.team), |select, term| select.bind(term));
+        let mut rows: Vec<(i64, String)> = select.fetch_all(readers).await?;
+        rows.sort_by_key(|(block, _)| -block);
+        let with_every_term = rows.chunk_by(|a, b| a.0 == b.0).filter(|rows| rows.len() == terms.len());
+        Ok(with_every_term.flat_map(|rows| common_ids(rows[0].0, rows.iter().map(|(_, list)| list.as_str()))).collect())
+    }
+
+    /// Up to `limit` of these lines whose own time is in the span, newest first.
+    async fn lines(&self, readers: &AnyPool, ids: &[i64], limit: usize) -> Result<Vec<(i64, String)>> {
+        let select = query_as(AssertSqlSafe(format!(
+            "SELECT id, line FROM history WHERE id IN ({}) AND team = $1 AND at BETWEEN {} AND {} ORDER BY id DESC LIMIT {limit}",
+            list(ids),
+            self.since.0,
+            self.until.map_or(i64::MAX, |until| until.0),
+        )));
+        Ok(select.persistent(false).bind(self.team).fetch_all(readers).await?)
     }
 }
 
 impl History {
     /// Each line with its ID, newest first.
     pub(crate) async fn search(&self, search: &Search<'_>) -> Result<Vec<(i64, String)>> {
-        let readers = &self.pools().await?.readers;
-        let filters: Vec<_> =
-            FILTERS.iter().filter_map(|column| search.filters.iter().find(|(name, _)| name == column)).collect();
-        let condition = |(index, (column, _)): (usize, &&(&str, String))| {
-            format!("AND {column} = ${} AND {column} <> '' ", index + 2)
+        let (readers, limit) = (&self.pools().await?.readers, search.limit as usize);
+        let range = search.range(readers).await?;
+        let select = query_scalar("SELECT id FROM history WHERE request_id = $1 AND request_id <> '' ORDER BY id DESC");
+        let of_request: Option<Vec<i64>> = match &search.request_id {
+            Some(request_id) => Some(select.bind(request_id).fetch_all(readers).await?),
+            None => None,
         };
-        let conditions: String = filters.iter().enumerate().map(condition).collect();
-        // SQLite keeps no statistics here, so it is told which index to use.
-        let index = match self.file {
-            Some(_) => format!("INDEXED BY history_by_{}", rarest(readers, search, &filters).await?),
-            None => String::new(),
+        let mut blocks: Vec<_> = match &of_request {
+            Some(ids) => ids.iter().map(|id| id / BLOCK).collect(),
+            None => (range.start() / BLOCK..=range.end() / BLOCK).rev().collect(),
         };
-        let select = query_as(AssertSqlSafe(format!(
-            "SELECT id, line FROM history {index} WHERE team = $1 {conditions} AND {} AND at BETWEEN {} AND {} ORDER BY id DESC LIMIT {}",
-            search.range(),
-            search.since.0,
-            search.until.map_or(i64::MAX, |until| until.0),
-            search.limit
-        )));
-        let select =
-            filters.iter().fold(select.persistent(false).bind(search.team), |select, (_, value)| select.bind(value));
-        Ok(select.fetch_all(readers).await?)
+        blocks.dedup();
+
+        let mut found = Vec::new();
+        for blocks in blocks.chunks(BLOCKS_PER_SELECT) {
+            let mut ids = search.ids_in(readers, blocks).await?;
+            ids.retain(|id| range.contains(id) && of_request.as_ref().is_none_or(|ids| ids.contains(id)));
+            for ids in ids.chunks(LINES_PER_SELECT) {
+                found.extend(search.lines(readers, ids, limit - found.len()).await?);
+                if found.len() == limit {
+                    return Ok(found);
+                }
+            }
+        }
+        Ok(found)
     }
 
     /// How many of the team's lines, in the minutes that the search touches, were counted and not kept.
@@ -90,22 +128,21 @@ impl History {
 
     /// The most asked for first.
     pub(crate) async fn hosts(&self, search: &Search<'_>, environment: &str) -> Result<Vec<HostVisits>> {
+        let readers = &self.pools().await?.readers;
+        let range = search.range(readers).await?;
+        // SQLite keeps no statistics here, so it is told which index to use.
         let index = if self.file.is_some() { "INDEXED BY history_by_environment" } else { "" };
         let select = query_as(AssertSqlSafe(format!(
             "SELECT host, MIN(port), MAX(port), COUNT(*), COUNT(CASE WHEN decision = 'refused' THEN 1 END), \
              COUNT(CASE WHEN decision IN ('passed', 'tunnelled') OR reason = 'host_not_allowed' THEN 1 END), COUNT(DISTINCT space), MAX(at) \
-             FROM history {index} WHERE team = $1 AND environment = $2 AND environment <> '' AND host <> '' AND {} AND at >= {} \
-             GROUP BY host ORDER BY COUNT(*) DESC, host LIMIT {}",
-            search.range(),
+             FROM history {index} WHERE team = $1 AND environment = $2 AND environment <> '' AND host <> '' \
+             AND id BETWEEN {} AND {} AND at >= {} GROUP BY host ORDER BY COUNT(*) DESC, host LIMIT {}",
+            range.start(),
+            range.end(),
             search.since.0,
             search.limit
         )));
-        let rows = select
-            .persistent(false)
-            .bind(search.team)
-            .bind(environment)
-            .fetch_all(&self.pools().await?.readers)
-            .await?;
+        let rows = select.persistent(false).bind(search.team).bind(environment).fetch_all(readers).await?;
         let read = |(host, lowest, highest, requests, refused, keyless, spaces, last_seen)| HostVisits {
             host,
             ports: [lowest, highest],
@@ -119,19 +156,14 @@ impl History {
     }
 }
 
-/// The column whose value the fewest lines have.
-async fn rarest(readers: &AnyPool, search: &Search<'_>, filters: &[&(&'static str, String)]) -> Result<&'static str> {
-    let (mut best, mut fewest) = (filters.first().map_or("team", |(column, _)| column), MOST_COUNTED);
-    for (column, value) in filters.iter().filter(|_| filters.len() > 1) {
-        let count = query_scalar(AssertSqlSafe(format!(
-            "SELECT COUNT(*) FROM (SELECT 1 FROM history INDEXED BY history_by_{column} \
-             WHERE team = $1 AND {column} = $2 AND {column} <> '' AND {} LIMIT {fewest})",
-            search.range()
-        )));
-        let count: i64 = count.persistent(false).bind(search.team).bind(value).fetch_one(readers).await?;
-        if count < fewest {
-            (best, fewest) = (column, count);
-        }
-    }
-    Ok(best)
+/// The last line that was stored before this time, or 0.
+pub(super) async fn last_id_before(sql: impl AnyExecutor<'_>, time: i64) -> Result<i64> {
+    let select = query_scalar(
+        "SELECT last_id FROM history_batches WHERE stored_at < $1 ORDER BY stored_at DESC, last_id DESC LIMIT 1",
+    );
+    Ok(select.bind(time).fetch_optional(sql).await?.unwrap_or(0))
+}
+
+fn list(numbers: &[i64]) -> String {
+    numbers.iter().map(i64::to_string).collect::<Vec<_>>().join(",")
 }

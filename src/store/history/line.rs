@@ -1,0 +1,80 @@
+//! What history reads from an audit line.
+
+use std::{borrow::Cow, time::UNIX_EPOCH};
+
+use serde::Deserialize;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Line<'a> {
+    time: &'a str,
+    port: Option<u16>,
+    #[serde(borrow)]
+    team: Field<'a>,
+    request_id: Field<'a>,
+    event: Field<'a>,
+    reason: Field<'a>,
+    space: Field<'a>,
+    claimed_space: Field<'a>,
+    host: Field<'a>,
+    service: Field<'a>,
+    environment: Field<'a>,
+    decision: Field<'a>,
+    /// Milliseconds since 1970.
+    #[serde(skip)]
+    pub(super) at: i64,
+    #[serde(skip)]
+    json: &'a str,
+}
+
+type Field<'a> = Option<Text<'a>>;
+
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+fn text<'a>(field: &'a Field<'_>) -> &'a str {
+    field.as_ref().map_or("", |text| &text.0)
+}
+
+impl<'a> Line<'a> {
+    pub(super) fn read(line: &'a [u8]) -> Option<Self> {
+        let json = str::from_utf8(line).ok()?.trim_end();
+        let mut line: Self = serde_json::from_str(json).ok()?;
+        let at = humantime::parse_rfc3339(line.time).ok()?.duration_since(UNIX_EPOCH).ok()?.as_millis() as i64;
+        Some(Self { at, json, space: line.space.or(line.claimed_space.take()), ..line })
+    }
+
+    pub(super) fn team(&self) -> &str {
+        text(&self.team)
+    }
+
+    pub(super) fn port(&self) -> i64 {
+        self.port.unwrap_or_default().into()
+    }
+
+    /// The table's text columns, in their order.
+    pub(super) fn columns(&self) -> [&str; 8] {
+        let Self { team, request_id, environment, host, space, decision, reason, json, .. } = self;
+        [text(team), text(request_id), text(environment), text(host), text(space), text(decision), text(reason), json]
+    }
+
+    /// The fields that a search can name, except the request's ID, which is too rare to share a row of the index.
+    pub(super) fn searchable(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let fields = [
+            ("event", &self.event),
+            ("reason", &self.reason),
+            ("space", &self.space),
+            ("host", &self.host),
+            ("service", &self.service),
+            ("environment", &self.environment),
+            ("decision", &self.decision),
+        ];
+        fields.into_iter().filter_map(|(name, field)| Some((name, &*field.as_ref()?.0)))
+    }
+
+    /// About what the row takes with its indexes. A sixth is added for pages that are not full.
+    pub(super) fn bytes(&self) -> usize {
+        let [team, request_id, environment, ..] = self.columns().map(str::len);
+        (self.columns().map(str::len).iter().sum::<usize>() + team + request_id + environment + 60) * 7 / 6
+    }
+}
