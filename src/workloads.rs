@@ -75,7 +75,7 @@ impl World {
             &self.space,
             &RequestView::new(target, request, content),
         );
-        let permit = policy::decide(&self.grant, intent.ok()?).ok()?;
+        let permit = policy::decide(&self.grant, &[], intent.ok()?).ok()?;
         let (path, upstream) = (request.uri.path(), &self.upstream);
         let unlocking =
             self.keyring.unlock(KeyRequest { permit: &permit, target, path, upstream, home_repository: None });

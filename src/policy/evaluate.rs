@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use super::{
-    Grant, Halt, Hazard, Intent, Reason, Refusal, Ruling, ServerName, ServiceKey, Spending,
+    Grant, Halt, Hazard, Intent, Reason, Refusal, Ruling, ServerName, ServiceKey, Spending, Standing,
     access::{self, Governing},
+    asking::Asking,
     git::GitRequest,
     intent::{Handling, TokenScope},
 };
 use crate::{
     model::{Endpoint, Host, INTERNAL_HOST},
     services::Service,
+    settings::Unlisted,
 };
 
 /// What a grant gives a request that it allows.
@@ -20,9 +22,11 @@ pub(super) struct Verdict {
     /// `network.allow` would refuse the request, but is not enforced.
     pub(super) is_off_unenforced_allowlist: bool,
     pub(super) ruling: Option<Ruling>,
+    /// The ID of the approval that the request relies on.
+    pub(super) approval: Option<Arc<str>>,
 }
 
-pub(super) fn evaluate(grant: &Grant, intent: &Intent) -> Result<Verdict, Halt> {
+pub(super) fn evaluate(grant: &Grant, standing: &[Standing], intent: &Intent) -> Result<Verdict, Halt> {
     // A paused space's connections are decrypted, because clients show no reason for a refused tunnel.
     if matches!(intent.handling, Handling::Tunnel) && (grant.is_paused || grant.inspects(&intent.endpoint)) {
         return Err(Halt::NeedsContent);
@@ -34,7 +38,11 @@ pub(super) fn evaluate(grant: &Grant, intent: &Intent) -> Result<Verdict, Halt> 
             check_hazard(key, hazard)?;
         }
     }
-    let is_off_unenforced_allowlist = check_network(grant, intent, key.is_some())?;
+    let mut asking = Asking::new(standing, intent.consent.as_ref());
+    let is_unlisted = check_network(grant, intent, key.is_some())?;
+    if is_unlisted && grant.network.enforce {
+        asking.about_host(&intent.endpoint, intent.request.as_ref().map_or("CONNECT", |request| request.method()));
+    }
     if matches!(intent.handling, Handling::OtherProtocol) && grant.expects_http(&intent.endpoint) {
         return Err(now_inspected(&intent.endpoint).into());
     }
@@ -42,11 +50,15 @@ pub(super) fn evaluate(grant: &Grant, intent: &Intent) -> Result<Verdict, Halt> 
         check_server_name(grant, &intent.endpoint, name)?;
     }
     let ruling = match &intent.request {
-        Some(request) => access::check(request, governing(grant, intent, key), grant.rules.at(&intent.endpoint))?,
+        Some(request) => {
+            access::check(request, governing(grant, intent, key), grant.rules.at(&intent.endpoint), &mut asking)?
+        }
         None => None,
     };
     check_countable(grant, &intent.spending)?;
-    Ok(Verdict { key: key.cloned(), is_off_unenforced_allowlist, ruling })
+    let is_off_unenforced_allowlist = is_unlisted && !grant.network.enforce;
+    let approval = asking.finish(key.map(|key| &key.service.name))?;
+    Ok(Verdict { key: key.cloned(), is_off_unenforced_allowlist, ruling, approval })
 }
 
 fn check_countable(grant: &Grant, spending: &Spending) -> Result<(), Halt> {
@@ -95,7 +107,8 @@ fn choose_key<'a>(grant: &'a Grant, intent: &Intent) -> Result<Option<&'a Servic
             // Outside `repositories = "listed"`, a read goes on without the token, so that public clones work.
             let is_in_scope = |token: &ServiceKey| {
                 let is_allowed = |ruled: &Arc<_>| {
-                    access::check(ruled, governing(grant, intent, Some(token)), [].into_iter()).is_ok()
+                    let governing = governing(grant, intent, Some(token));
+                    access::check(ruled, governing, [].into_iter(), &mut Asking::new(&[], None)).is_ok()
                 };
                 !request.is_read
                     || !grant.keeps_to_listed(token)
@@ -117,7 +130,7 @@ fn check_hazard(key: &ServiceKey, hazard: &Hazard) -> Result<(), Halt> {
     }
 }
 
-/// Applies `network.own_keys` and `network.allow`. True if the request passes only because `enforce` is off.
+/// Applies `network.own_keys` and `network.allow`. True if the host is not listed, and yet not refused.
 pub(super) fn check_network(grant: &Grant, intent: &Intent, gets_key: bool) -> Result<bool, Refusal> {
     let host = &intent.endpoint.host;
     if intent.has_own_key && grant.refuses_own_keys() {
@@ -131,7 +144,7 @@ pub(super) fn check_network(grant: &Grant, intent: &Intent, gets_key: bool) -> R
         _ => intent.keyless_read_of.is_some_and(|service| grant.key_for(service).is_ok()),
     };
     let is_allowed = grant_implies_host || grant.network.allows(&intent.endpoint);
-    if !is_allowed && grant.network.enforce {
+    if !is_allowed && grant.network.enforce && grant.network.unlisted == Unlisted::Refuse {
         return Err(host_not_allowed(grant, &intent.endpoint));
     }
     Ok(!is_allowed)

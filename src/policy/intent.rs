@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Hazard, Spending,
+    Consent, Hazard, Spending,
     access::{Operation, RuledRequest},
     git::GitRequest,
 };
@@ -22,8 +22,8 @@ pub(crate) struct Intent {
     pub(super) spending: Spending,
     /// What access rules judge. A tunnel has none.
     pub(super) request: Option<Arc<RuledRequest>>,
-    /// The operations that a WebSocket's messages have shown.
-    pub(super) in_messages: Vec<Operation>,
+    /// The operations that a WebSocket's messages have shown. A person allows each message by itself.
+    pub(super) in_messages: Vec<(Operation, Option<Consent>)>,
     /// The repositories that the request's token was minted for, once it has been permitted.
     pub(super) token_scope: TokenScope,
     /// Whether the request shows the service a credential that is not a placeholder.
@@ -36,6 +36,7 @@ pub(crate) struct Intent {
     pub(super) keyless_read_of: Option<&'static Arc<Service>>,
     /// False once the request has been permitted without a key, because no later grant can add one.
     pub(super) can_take_key: bool,
+    pub(super) consent: Option<Consent>,
 }
 
 /// What the request asks the gateway to do with it.
@@ -93,6 +94,7 @@ impl Intent {
             server_name: None,
             keyless_read_of: None,
             can_take_key: true,
+            consent: None,
         }
     }
 
@@ -102,6 +104,10 @@ impl Intent {
 
     pub(crate) fn of_other_protocol(endpoint: &Endpoint) -> Self {
         Self::new(endpoint, Handling::OtherProtocol)
+    }
+
+    pub(crate) fn with_consent(self, consent: Option<Consent>) -> Self {
+        Self { consent, ..self }
     }
 
     pub(super) fn service(&self) -> Option<&Arc<Service>> {

@@ -2,6 +2,7 @@
 //! [`Grant`] into a [`Permit`] or a [`Refusal`]. No I/O, no secrets.
 
 pub(crate) mod access;
+mod asking;
 mod evaluate;
 pub(crate) mod form;
 mod git;
@@ -27,13 +28,14 @@ mod tests;
 mod vendor_rules;
 mod view;
 
+pub(crate) use asking::{Consent, Standing};
 pub(crate) use grant::Grant;
 pub(crate) use hazard::Hazard;
 pub(crate) use intent::{Intent, ServerName};
 pub(crate) use permit::{Permit, decide};
 pub(crate) use presented::PlaceholderOwner;
 pub(crate) use read::read;
-pub(crate) use refusal::{Halt, Reason, Refusal, Ruling};
+pub(crate) use refusal::{Halt, Question, Reason, Refusal, Ruling};
 pub(crate) use spending::{ModelCall, SocketCall, Spending};
 pub(crate) use team_keys::{KeyId, KeyOptions, ServiceKey, TeamKeys};
 pub(crate) use vendor_rules::{KeyVisitor, RulesOf, VendorRules};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Grant, Halt, Intent, Reason, Refusal, Ruling, ServerName, ServiceKey, Spending,
+    Consent, Grant, Halt, Intent, Reason, Refusal, Ruling, ServerName, ServiceKey, Spending, Standing,
     access::{ModelSocket, Operation},
     evaluate::{Verdict, check_network, evaluate, governing, no_git_token, now_inspected},
     intent::{Handling, TokenScope},
@@ -25,8 +25,8 @@ pub(crate) struct Permit {
     drops_cookies: bool,
 }
 
-pub(crate) fn decide(grant: &Grant, mut intent: Intent) -> Result<Permit, Halt> {
-    let verdict = evaluate(grant, &intent)?;
+pub(crate) fn decide(grant: &Grant, standing: &[Standing], mut intent: Intent) -> Result<Permit, Halt> {
+    let verdict = evaluate(grant, standing, &intent)?;
     intent.can_take_key = verdict.key.is_some();
     let is_narrowed = verdict.key.as_ref().is_some_and(|key| key.options.narrows_tokens && grant.keeps_to_listed(key));
     intent.token_scope = if is_narrowed { TokenScope::Only(grant.repositories.clone()) } else { TokenScope::Whole };
@@ -44,22 +44,22 @@ pub(crate) fn decide(grant: &Grant, mut intent: Intent) -> Result<Permit, Halt> 
 
 impl Permit {
     /// Whether a request that is under way may go on: a newer grant must allow it, and with the same key.
-    pub(crate) fn recheck(&self, grant: &Grant) -> Result<(), Refusal> {
+    pub(crate) fn recheck(&self, grant: &Grant, standing: &[Standing]) -> Result<(), Halt> {
         grant.check_in_force()?;
-        let now = match evaluate(grant, &self.intent) {
+        let now = match evaluate(grant, standing, &self.intent) {
             Ok(verdict) => verdict,
-            Err(Halt::Refused(refusal)) => return Err(refusal),
             // The newer grant needs to inspect content that has already been sent, so the request is refused.
             Err(Halt::NeedsContent) => {
                 let off_the_allowlist = check_network(grant, &self.intent, self.verdict.key.is_some()).err();
-                return Err(off_the_allowlist.unwrap_or_else(|| now_inspected(&self.intent.endpoint)));
+                return Err(off_the_allowlist.unwrap_or_else(|| now_inspected(&self.intent.endpoint)).into());
             }
+            Err(halt) => return Err(halt),
         };
         match (&self.verdict.key, &self.intent.handling) {
             (None, _) => Ok(()),
             (Some(key), _) if now.key.is_some_and(|now| now.is(key)) => Ok(()),
-            (Some(key), Handling::AddGitToken(_, _, request)) => Err(no_git_token(grant, &key.service, request)),
-            (Some(key), _) => Err(grant.refuse(&key.service)),
+            (Some(key), Handling::AddGitToken(_, _, request)) => Err(no_git_token(grant, &key.service, request).into()),
+            (Some(key), _) => Err(grant.refuse(&key.service).into()),
         }
     }
 
@@ -75,12 +75,12 @@ impl Permit {
     }
 
     /// This permit, with the operations of a WebSocket's next message. The caller must check the result again.
-    pub(crate) fn with_operations(&self, mut operations: Vec<Operation>) -> Self {
+    pub(crate) fn with_operations(&self, operations: &[Operation], consent: Option<&Consent>) -> Self {
         const MOST_KEPT: usize = 64;
-        let is_new = |old: &&Operation| !operations.iter().any(|new| new.subject == old.subject);
-        let earlier: Vec<_> = self.intent.in_messages.iter().filter(is_new).take(MOST_KEPT).cloned().collect();
-        operations.extend(earlier);
-        Self { intent: Intent { in_messages: operations, ..self.intent.clone() }, ..self.clone() }
+        let is_not_repeated = |(old, _): &&(Operation, _)| !operations.iter().any(|new| new.subject == old.subject);
+        let earlier = self.intent.in_messages.iter().filter(is_not_repeated).take(MOST_KEPT).cloned();
+        let in_messages = operations.iter().map(|new| (new.clone(), consent.cloned())).chain(earlier).collect();
+        Self { intent: Intent { in_messages, ..self.intent.clone() }, ..self.clone() }
     }
 
     /// Whether the reply could list MCP tools that rules would refuse.
@@ -115,6 +115,11 @@ impl Permit {
 
     pub(crate) fn ruling(&self) -> Option<&Ruling> {
         self.verdict.ruling.as_ref()
+    }
+
+    /// The ID of the approval that the request relies on.
+    pub(crate) fn approval(&self) -> Option<&Arc<str>> {
+        self.verdict.approval.as_ref()
     }
 
     /// The only repositories that a minted token may reach.
@@ -228,6 +233,9 @@ impl Permit {
             (Handling::AnswerInternally, None) => "the gateway answers it, for this space alone".into(),
             (_, None) => "no key applies, so the request goes on unchanged".into(),
         };
+        if let Some(id) = self.approval() {
+            return format!("{reason}. The approval {id} allows it");
+        }
         let reason = match self.ruling() {
             Some(Ruling { operation, rule: Some(rule), .. }) => {
                 format!("{reason}. The rule `{rule}` allows {operation}")

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use http::StatusCode;
 
-use crate::services::RefusalForm;
+use crate::{model::Name, services::RefusalForm};
 
 /// The public code of a refusal, as `Proxy-Status` and the audit log carry it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +31,8 @@ pub(crate) enum Reason {
     UpstreamFailed,
     UnreadableVersion,
     SpacePaused,
+    ApprovalPending,
+    ApprovalDenied,
 }
 
 impl Reason {
@@ -58,6 +60,8 @@ impl Reason {
             Self::UpstreamFailed => "upstream_failed",
             Self::UnreadableVersion => "unreadable_version",
             Self::SpacePaused => "space_paused",
+            Self::ApprovalPending => "approval_pending",
+            Self::ApprovalDenied => "approval_denied",
         }
     }
 
@@ -141,12 +145,33 @@ impl Refusal {
     }
 }
 
+/// What a person is asked about a request that policy allows in every other way.
+#[derive(Clone, Debug)]
+pub(crate) struct Question {
+    /// Its operations and rules are the ones that ask.
+    pub(crate) ruling: Ruling,
+    /// What a standing approval of it would cover, such as `stripe: POST /v1/refunds`.
+    pub(crate) topics: Vec<String>,
+    /// The service whose key the request would get.
+    pub(crate) service: Option<Name>,
+}
+
+impl Question {
+    /// `outcome` goes on from "… needs a person's approval".
+    pub(crate) fn refusal(&self, reason: Reason, outcome: &str) -> Refusal {
+        let Ruling { operation, .. } = &self.ruling;
+        let why = format!("under `{}`, {operation} needs a person's approval{outcome}", self.ruling.rule());
+        Refusal { ruling: Some(self.ruling.clone().into()), ..Refusal::new(reason, why) }
+    }
+}
+
 /// Why there is no permit.
 #[derive(Clone, Debug)]
 pub(crate) enum Halt {
     Refused(Refusal),
     /// The decision depends on what is inside: read the request's body, or decrypt the tunnel, and ask again.
     NeedsContent,
+    NeedsApproval(Box<Question>),
 }
 
 impl Halt {
@@ -155,6 +180,9 @@ impl Halt {
         match self {
             Self::Refused(refusal) => refusal,
             Self::NeedsContent => Refusal::new(Reason::BadRequest, "the request's body could not be read"),
+            Self::NeedsApproval(question) => {
+                question.refusal(Reason::ApprovalPending, ". A new request would wait for it")
+            }
         }
     }
 }

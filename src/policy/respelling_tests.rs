@@ -28,7 +28,7 @@ fn decision(own_keys: OwnKeys, name: &str, text: &str) -> Result<Permit, Reason>
     let target = Target::of_url(&head.uri).unwrap();
     let view = RequestView::new(&target, &head, Content::Whole(body.as_bytes()));
     let decided = read(&grant, vendors::rules_of, &crate::model::Name::built_in("dev"), &SPACE, &view)
-        .and_then(|intent| decide(&grant, intent));
+        .and_then(|intent| decide(&grant, &[], intent));
     decided.map_err(|halt| halt.into_refusal().reason)
 }
 

@@ -113,7 +113,7 @@ fn ask(grant: &Grant, request: &Parts) -> Result<Permit, Refusal> {
         &SPACE,
         &RequestView::new(&target, request, Content::Whole(&[])),
     );
-    intent.and_then(|intent| decide(grant, intent)).map_err(Halt::into_refusal)
+    intent.and_then(|intent| decide(grant, &[], intent)).map_err(Halt::into_refusal)
 }
 
 /// The key's id, `none`, or the refusal's code.
@@ -243,7 +243,7 @@ fn no_key_is_permitted_without_its_grant_or_away_from_its_host() {
             && let Some((key, _)) = permit.key()
         {
             prop_assert!(case.may_use(&key.id.to_string()), "{} was permitted", key.id);
-            prop_assert_eq!(permit.recheck(&grant), Ok(()));
+            prop_assert_eq!(permit.recheck(&grant, &[]).map_err(Halt::into_refusal), Ok(()));
             used.borrow_mut().insert(key.id.clone());
         }
         Ok(())
@@ -317,8 +317,11 @@ fn a_stream_loses_its_permit_when_its_key_becomes_another_profiles() {
     let permit =
         ask(&grant("default"), &request("POST", "https://api.anthropic.com/v1/messages", &[("x-api-key", &key)]))
             .unwrap();
-    assert_eq!(permit.recheck(&grant("main")), Ok(()));
-    assert_eq!(permit.recheck(&grant("guests")).unwrap_err().reason, Reason::NotGranted);
+    assert_eq!(permit.recheck(&grant("main"), &[]).map_err(Halt::into_refusal), Ok(()));
+    assert_eq!(
+        permit.recheck(&grant("guests"), &[]).map_err(Halt::into_refusal).unwrap_err().reason,
+        Reason::NotGranted
+    );
 }
 
 /// The first decision and the re-check are one function, so neither may be kinder than the other.
@@ -332,7 +335,7 @@ fn an_open_request_goes_on_exactly_if_a_new_one_would_get_the_same_key() {
         let key_of = |permit: &Permit| permit.key().map(|(key, _)| key.id.clone());
         if let Some(permit) = ask(&old, &case.request()).ok().filter(|permit| permit.key().is_some()) {
             let gets_same_key = ask(&new, &case.request()).is_ok_and(|anew| key_of(&anew) == key_of(&permit));
-            prop_assert_eq!(permit.recheck(&new).is_ok(), gets_same_key);
+            prop_assert_eq!(permit.recheck(&new, &[]).map_err(Halt::into_refusal).is_ok(), gets_same_key);
         }
     });
 }
@@ -363,9 +366,9 @@ fn an_open_minting_call_loses_its_permit_with_allow_minting() {
             &SPACE,
             &RequestView::new(&target, &request, Content::Unread),
         );
-        let permit = decide(&everything, intent.unwrap()).unwrap();
-        assert_eq!(permit.recheck(&everything), Ok(()));
-        assert_eq!(permit.recheck(&grant(&["oauth"])).unwrap_err().reason, reason);
+        let permit = decide(&everything, &[], intent.unwrap()).unwrap();
+        assert_eq!(permit.recheck(&everything, &[]).map_err(Halt::into_refusal), Ok(()));
+        assert_eq!(permit.recheck(&grant(&["oauth"]), &[]).map_err(Halt::into_refusal).unwrap_err().reason, reason);
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{model::Target, services::KeyFields};
 pub(crate) struct RequestView<'a> {
     pub(crate) method: &'a Method,
     pub(crate) target: &'a Target,
-    pub(super) url: Option<&'a PathAndQuery>,
+    pub(crate) url: Option<&'a PathAndQuery>,
     pub(crate) path: &'a str,
     pub(crate) query: Option<&'a str>,
     pub(crate) headers: &'a HeaderMap,

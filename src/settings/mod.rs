@@ -17,6 +17,6 @@ pub(crate) use choices::{AiProfile, Integrations};
 pub(crate) use contents::{Settings, Variable};
 pub(crate) use diff::{Applies, Difference, Edit};
 pub(crate) use form::{Form, Given, SecretKind};
-pub(crate) use network::{Network, OwnKeys};
+pub(crate) use network::{Network, OwnKeys, Unlisted};
 pub(crate) use rules::{MOST_CUSTOM_APIS, is_reserved_variable};
 pub(crate) use space_key::{Scope, SpaceKey};

@@ -16,6 +16,25 @@ pub(crate) struct Network {
     pub(crate) own_keys: OwnKeys,
     /// False only logs what `allow` would refuse.
     pub(crate) enforce: bool,
+    /// It is left out while it is `refuse`.
+    #[serde(skip_serializing_if = "Unlisted::is_refused")]
+    pub(crate) unlisted: Unlisted,
+}
+
+/// What becomes of a request to a host that `allow` does not list.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Unlisted {
+    #[serde(alias = "Refuse", alias = "REFUSE")]
+    Refuse,
+    #[serde(alias = "Ask", alias = "ASK")]
+    Ask,
+}
+
+impl Unlisted {
+    fn is_refused(&self) -> bool {
+        *self == Self::Refuse
+    }
 }
 
 /// Whether a space may send a service a key that is not its placeholder.
@@ -30,7 +49,13 @@ pub(crate) enum OwnKeys {
 
 impl Default for Network {
     fn default() -> Self {
-        Self { allow: None, passthrough: Vec::new(), own_keys: OwnKeys::Allow, enforce: true }
+        Self {
+            allow: None,
+            passthrough: Vec::new(),
+            own_keys: OwnKeys::Allow,
+            enforce: true,
+            unlisted: Unlisted::Refuse,
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use parking_lot::RwLock;
 use crate::{
     credentials::{Keyring, SpaceCredentials},
     model::{AddressRange, Name, Secret},
-    policy::{self, Grant, Halt, Permit, PlaceholderOwner, RequestView},
+    policy::{self, Consent, Grant, Halt, Intent, Permit, PlaceholderOwner, RequestView, Standing},
     services::{Author, Service},
     settings::Settings,
     usage::{Account, Payer},
@@ -29,6 +29,7 @@ pub(crate) struct Space {
     pub(crate) key_id: Option<Box<str>>,
     /// The member who may use it.
     pub(crate) owner: Option<Name>,
+    pub(crate) standing: Box<[Standing]>,
     account: Account,
     /// A cache of its placeholders by service, because deriving one costs as much as the rest of a decision.
     placeholders: RwLock<Vec<(Author, Name, Secret)>>,
@@ -45,7 +46,12 @@ impl Space {
         owner: Option<Name>,
         account: Account,
     ) -> Self {
-        Self { identity, version, addresses: addresses.into(), key_id, owner, account, placeholders: RwLock::default() }
+        let (standing, placeholders) = Default::default();
+        Self { identity, version, addresses: addresses.into(), key_id, owner, standing, account, placeholders }
+    }
+
+    pub(crate) fn with_standing(self, standing: &[Standing]) -> Self {
+        Self { standing: standing.into(), ..self }
     }
 
     pub(crate) fn key(&self) -> Option<Secret> {
@@ -55,8 +61,24 @@ impl Space {
 
     /// Decides on one of its requests, under the version that it runs.
     pub(crate) fn decide(&self, request: &RequestView<'_>) -> Result<Permit, Halt> {
-        let grant = &self.version.grant;
-        policy::decide(grant, policy::read(grant, vendors::rules_of, &self.identity.name, self, request)?)
+        self.decide_on(self.read(request)?)
+    }
+
+    pub(crate) fn decide_with(&self, request: &RequestView<'_>, consent: Option<Consent>) -> Result<Permit, Halt> {
+        self.decide_on(self.read(request)?.with_consent(consent))
+    }
+
+    pub(crate) fn decide_on(&self, intent: Intent) -> Result<Permit, Halt> {
+        policy::decide(&self.version.grant, &self.standing, intent)
+    }
+
+    fn read(&self, request: &RequestView<'_>) -> Result<Intent, Halt> {
+        policy::read(&self.version.grant, vendors::rules_of, &self.identity.name, self, request)
+    }
+
+    /// Whether a request that was permitted earlier may go on.
+    pub(crate) fn recheck(&self, permit: &Permit) -> Result<(), Halt> {
+        permit.recheck(&self.version.grant, &self.standing)
     }
 
     pub(crate) fn payer(&self) -> Payer {

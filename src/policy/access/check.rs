@@ -14,8 +14,13 @@ use super::{
 };
 use crate::{
     model::{NameKind, Repository},
-    policy::{Halt, Reason, Refusal, Ruling, git::GitRequest, path},
-    services::Service,
+    policy::{
+        Consent, Halt, Reason, Refusal, Ruling,
+        asking::{Ask, Asking},
+        git::GitRequest,
+        path,
+    },
+    services::{RefusalForm, Service},
     settings::Level,
 };
 
@@ -30,16 +35,17 @@ pub(in crate::policy) struct Governing<'a> {
     pub(in crate::policy) service: &'a Arc<Service>,
     pub(in crate::policy) git: Option<&'a GitRequest>,
     /// The operations of a WebSocket's messages so far.
-    pub(in crate::policy) in_messages: &'a [Operation],
+    pub(in crate::policy) in_messages: &'a [(Operation, Option<Consent>)],
     /// The repositories to hold the token to, where the token does not do that itself.
     pub(in crate::policy) listed: Option<&'a [Repository]>,
 }
 
-/// Every entry must agree. The ruling is the service's, or else the first host's.
+/// Every entry must agree. The ruling is the service's, or else the first host's. What needs a person goes to `asking`.
 pub(in crate::policy) fn check<'a>(
     request: &RuledRequest,
     governing: Option<Governing<'_>>,
     hosts: impl Iterator<Item = &'a Entry>,
+    asking: &mut Asking<'_>,
 ) -> Result<Option<Ruling>, Halt> {
     let mut hosts = hosts.peekable();
     if governing.is_none() && hosts.peek().is_none() {
@@ -58,7 +64,7 @@ pub(in crate::policy) fn check<'a>(
         return Err(names_another_method(&RequestLine::of(&view)).into());
     }
     let mut ruling = governing
-        .map(|governing| request.locate(governing.service, &view, |located| governing.check(request, located)))
+        .map(|governing| request.locate(governing.service, &view, |located| governing.check(request, located, asking)))
         .transpose()?;
     for entry in hosts {
         let (line, conventions) = (RequestLine::of(&view), Default::default());
@@ -67,14 +73,14 @@ pub(in crate::policy) fn check<'a>(
             Located { view: &view, line: &line, certain: &certain, possible: &possible, conventions: &conventions };
         let operations =
             Operations::from(vec![Operation::of_request(line.is_safe() && !view.headers.contains_key(UPGRADE))]);
-        let of_host = Judge::new(entry, request, &located, false).rule_on(&operations, &[], |_| true)?;
+        let of_host = Judge::new(entry, request, &located, false).rule_on(&operations, &[], |_| true, asking)?;
         ruling.get_or_insert(of_host);
     }
     Ok(ruling)
 }
 
 impl Governing<'_> {
-    fn check(&self, request: &RuledRequest, located: &Located<'_>) -> Result<Ruling, Halt> {
+    fn check(&self, request: &RuledRequest, located: &Located<'_>, asking: &mut Asking<'_>) -> Result<Ruling, Halt> {
         let from_head;
         let operations = match &request.operations {
             Some(operations) => operations,
@@ -94,11 +100,11 @@ impl Governing<'_> {
             Some(Scope::Repository(repository)) if self.listed.is_some_and(|listed| listed.contains(repository)) => {
                 true
             }
-            Some(Scope::Other) => self.entry.allowing(operation, &judge.context, |_| true).is_some(),
+            Some(Scope::Other) => self.entry.names(operation, &judge.context, |_| true),
             // A wildcard or a bundle says what may be done, and `listed` where.
-            Some(_) => self.entry.allowing(operation, &judge.context, Compiled::names_an_owner).is_some(),
+            Some(_) => self.entry.names(operation, &judge.context, Compiled::names_an_owner),
         };
-        judge.rule_on(operations, self.in_messages, is_in_scope)
+        judge.rule_on(operations, self.in_messages, is_in_scope, asking)
     }
 
     /// Whether the request's reply could list MCP tools.
@@ -146,21 +152,36 @@ impl<'a> Judge<'a> {
     fn rule_on(
         &self,
         operations: &Operations,
-        more: &[Operation],
+        in_messages: &[(Operation, Option<Consent>)],
         is_in_scope: impl Fn(&Operation) -> bool,
+        asking: &mut Asking<'_>,
     ) -> Result<Ruling, Halt> {
-        let (mut words, mut rule) = (Vec::new(), None);
-        for (index, operation) in operations.list.iter().chain(more).enumerate() {
+        let (mut words, mut rule, consent) = (Vec::new(), None, asking.consent);
+        let in_request = operations.list.iter().map(|operation| (operation, consent));
+        let in_messages = in_messages.iter().map(|(operation, consent)| (operation, consent.as_ref()));
+        for (index, (operation, consent)) in in_request.chain(in_messages).enumerate() {
             let finding = self.entry.judge(operation, &self.context);
-            let is_allowed = matches!(finding, Finding::Allowed(_) | Finding::AllowedByDefault);
-            if !is_allowed || !is_in_scope(operation) || self.entry.lost_rule.is_some() {
+            let may_pass = match finding {
+                Finding::Allowed(_) | Finding::AllowedByDefault => true,
+                // What the gateway cannot make out could mislead a person too, unless the rule is about all of it.
+                Finding::Asked(_) => {
+                    operation.doubt.is_none() || !self.entry.surely_asking(operation, &self.context).is_empty()
+                }
+                Finding::Denied(_) | Finding::NotAllowed => false,
+            };
+            if !may_pass || !is_in_scope(operation) || self.entry.lost_rule.is_some() {
                 let (mut refusal, mut ruling) = self.refuse(operation, finding)?;
                 ruling.form = operations.form.clone().map(|form| (form, index));
                 refusal.ruling = Some(ruling.into());
                 return Err(refusal.into());
             }
-            if let Finding::Allowed(allowing) = finding {
-                rule.get_or_insert_with(|| allowing.words.clone());
+            match finding {
+                Finding::Allowed(allowing) => drop(rule.get_or_insert_with(|| allowing.words.clone())),
+                Finding::Asked(first) => {
+                    let form = operations.form.as_ref().map(|form| (form, index));
+                    rule = Some(self.ask(operation, first, form, consent, asking));
+                }
+                _ => {}
             }
             if words.len() < MOST_OPERATIONS_NAMED {
                 words.push(operation.words(self.located.line));
@@ -170,6 +191,26 @@ impl<'a> Judge<'a> {
         words.dedup();
         let operation = if words.len() == 1 { words.remove(0) } else { words.join(", ") };
         Ok(Ruling { operation, rule, form: None })
+    }
+
+    /// Returns the rule that asks. A standing approval is like an `allow`: it covers only what certainly is its rule's.
+    fn ask(
+        &self,
+        operation: &Operation,
+        first: &Compiled,
+        form: Option<(&RefusalForm, usize)>,
+        consent: Option<&Consent>,
+        asking: &mut Asking<'_>,
+    ) -> Arc<str> {
+        let mut covering = self.entry.surely_asking(operation, &self.context);
+        if covering.is_empty() && self.entry.is_held_only_by(first, operation, &self.context) {
+            covering.push(first);
+        }
+        let (named, words) = (*covering.first().unwrap_or(&first), operation.words(self.located.line));
+        let topic = |rule: &Compiled| format!("{}: {}", self.entry.governed, rule.words);
+        let covered_by = covering.into_iter().map(topic).collect();
+        asking.add(Ask { operation: &words, rule: &named.words, topic: topic(named), covered_by, form }, consent);
+        named.words.clone()
     }
 
     /// The body is read for a `_method` only if some other method would be judged differently.
@@ -205,9 +246,11 @@ impl<'a> Judge<'a> {
         };
         let (what, rule) = match (finding, &self.entry.lost_rule) {
             (_, Some(lost)) => (format!("is refused, like all calls to {governed}, because the rule {lost}"), None),
-            (Finding::Denied(rule) | Finding::Asked(rule), _) => {
-                (format!("is denied by the rule `{}`", rule.words), Some(rule.words.clone()))
-            }
+            (Finding::Asked(rule), _) if operation.doubt.is_some() => (
+                format!("may fall under the rule `{}`, and cannot be put to a person", rule.words),
+                Some(rule.words.clone()),
+            ),
+            (Finding::Denied(rule), _) => (format!("is denied by the rule `{}`", rule.words), Some(rule.words.clone())),
             (Finding::NotAllowed, _) => ("is not allowed".to_owned(), None),
             _ => (
                 "is outside the repositories that this environment lists".to_owned(),

@@ -1,6 +1,6 @@
 //! A version's rules, compiled, and which of them an operation meets.
 
-use std::sync::Arc;
+use std::{cmp::Reverse, slice, sync::Arc};
 
 use super::{
     matchable::why_it_cannot_match,
@@ -112,13 +112,20 @@ impl Entry {
     }
 
     pub(super) fn judge<'a>(&'a self, operation: &Operation, context: &Context<'_>) -> Finding<'a> {
-        if let Some(rule) = first_possible(&self.deny, operation, context) {
+        if let Some(rule) = possible(&self.deny, operation, context).next() {
             return Finding::Denied(rule);
         }
-        if let Some(rule) = first_possible(&self.ask, operation, context) {
+        if let Some(rule) = possible(&self.ask, operation, context).next() {
             return Finding::Asked(rule);
         }
-        if let Some(rule) = self.allowing(operation, context, |_| true) {
+        self.judge_by_allow(operation, context)
+    }
+
+    fn judge_by_allow<'a>(&'a self, operation: &Operation, context: &Context<'_>) -> Finding<'a> {
+        // What only prepares an operation is allowed also if a person could allow the operation itself.
+        let is_preamble = matches!(operation.subject, Subject::BeforePush { .. } | Subject::BeforeModel);
+        let asked = if is_preamble { &self.ask[..] } else { &[] };
+        if let Some(rule) = first_certain([&self.allow, asked], operation, context, |_| true) {
             return Finding::Allowed(rule);
         }
         match (self.written.default, operation.effect) {
@@ -127,30 +134,43 @@ impl Entry {
         }
     }
 
-    /// The first rule that certainly allows the operation, among those that `counts` picks.
-    pub(super) fn allowing(
-        &self,
-        operation: &Operation,
-        context: &Context<'_>,
-        counts: impl Fn(&Compiled) -> bool,
-    ) -> Option<&Compiled> {
-        // What only prepares an operation is allowed also if a person could allow the operation itself.
-        let is_preamble = matches!(operation.subject, Subject::BeforePush { .. } | Subject::BeforeModel);
-        let asked = self.ask.iter().filter(|rule| is_preamble && !matches!(rule.selector, Selector::Route { .. }));
-        let inner = if let Subject::Inner(line) = &operation.subject {
-            Some((&*line.method, CertainPath::of(line)))
-        } else {
-            None
-        };
-        let (method, path) = inner.as_ref().map_or((context.method, context.certain), |(method, path)| (method, path));
-        let target = Certain::of(&operation.subject, context);
-        let candidates = self.allow.iter().filter(|rule| path.segments().may_hold(rule.needs));
-        candidates.chain(asked).find(|rule| {
-            (path.is_with(method, &rule.selector, context.space) || target.is(&rule.selector, context.space))
-                && (rule.reviews != Some(Reviews::Commenting) || !operation.may_approve)
-                && counts(rule)
-        })
+    /// Whether an `allow` or `ask` rule that `counts` certainly covers the operation.
+    pub(super) fn names(&self, operation: &Operation, context: &Context<'_>, counts: fn(&Compiled) -> bool) -> bool {
+        first_certain([&self.allow, &self.ask], operation, context, counts).is_some()
     }
+
+    /// The `ask` rules that certainly cover the operation, the most exact first.
+    pub(super) fn surely_asking(&self, operation: &Operation, context: &Context<'_>) -> Vec<&Compiled> {
+        let is_certain =
+            |rule: &&Compiled| first_certain([slice::from_ref(rule), &[]], operation, context, |_| true).is_some();
+        let mut rules: Vec<_> = possible(&self.ask, operation, context).filter(is_certain).collect();
+        rules.sort_by_key(|rule| Reverse(rule.words.replace('*', "").len()));
+        rules
+    }
+
+    /// Whether the operation would be allowed, whatever it is, but for this one `ask` rule.
+    pub(super) fn is_held_only_by(&self, rule: &Compiled, operation: &Operation, context: &Context<'_>) -> bool {
+        possible(&self.ask, operation, context).all(|other| other.words == rule.words)
+            && !matches!(self.judge_by_allow(operation, context), Finding::NotAllowed)
+    }
+}
+
+fn first_certain<'a>(
+    lists: [&'a [Compiled]; 2],
+    operation: &Operation,
+    context: &Context<'_>,
+    counts: fn(&Compiled) -> bool,
+) -> Option<&'a Compiled> {
+    let inner =
+        if let Subject::Inner(line) = &operation.subject { Some((&*line.method, CertainPath::of(line))) } else { None };
+    let (method, path) = inner.as_ref().map_or((context.method, context.certain), |(method, path)| (method, path));
+    let (target, segments) = (Certain::of(&operation.subject, context), path.segments());
+    let fits = |rule: &&Compiled| {
+        (path.is_with(method, &rule.selector, context.space) || target.is(&rule.selector, context.space))
+            && (rule.reviews != Some(Reviews::Commenting) || !operation.may_approve)
+            && counts(rule)
+    };
+    lists.into_iter().find_map(|rules| rules.iter().filter(|rule| segments.may_hold(rule.needs)).find(fits))
 }
 
 impl Compiled {
@@ -259,17 +279,18 @@ impl<'a> Possible<'a> {
     }
 }
 
-fn first_possible<'a>(rules: &'a [Compiled], operation: &Operation, context: &Context<'_>) -> Option<&'a Compiled> {
-    if rules.is_empty() {
-        return None;
-    }
-    let subjects = [&operation.subject].into_iter().chain(&operation.may_be);
+fn possible<'a, 'b>(
+    rules: &'a [Compiled],
+    operation: &'b Operation,
+    context: &'b Context<'b>,
+) -> impl Iterator<Item = &'a Compiled> + use<'a, 'b> {
+    let subjects = [&operation.subject].into_iter().chain(&operation.may_be).filter(|_| !rules.is_empty());
     let targets: Vec<_> = subjects.filter_map(|subject| Possible::of(subject, context)).collect();
     let segments = targets.iter().fold(context.possible.segments(), |all, target| match target {
         Possible::Route(paths) => all.union(paths.segments()),
         _ => all,
     });
-    rules.iter().filter(|rule| segments.may_hold(rule.needs)).find(|rule| {
+    rules.iter().filter(move |rule| segments.may_hold(rule.needs)).filter(move |rule| {
         (context.possible.may_be(&rule.selector, context.space)
             || targets.iter().any(|target| target.may_be(&rule.selector, context.space)))
             && (rule.reviews != Some(Reviews::Approving) || operation.may_approve)

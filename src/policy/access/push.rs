@@ -159,6 +159,16 @@ fn commands(repository: &str, view: &RequestView<'_>) -> Result<(Vec<Operation>,
     Ok((operations, RefusalForm::PushReport { refs, has_sideband }))
 }
 
+/// The lines that say what a push does: each `OLD NEW REF`, and then its options. The commit IDs stand for the pack.
+pub(crate) fn push_lines(mut start: &[u8]) -> Vec<&[u8]> {
+    let mut lines = lines_before_flush(&mut start).unwrap_or_default();
+    if lines.iter().any(|line| has_capability(line, "push-options")) {
+        lines.extend(lines_before_flush(&mut start).unwrap_or_default());
+    }
+    lines.retain(|line| !line.starts_with(b"shallow "));
+    lines
+}
+
 fn lines_before_flush<'a>(rest: &mut &'a [u8]) -> Result<Vec<&'a [u8]>, Halt> {
     let mut lines = Vec::new();
     loop {

@@ -64,6 +64,10 @@ impl RuledRequest {
             service.map(|service| self.locate(service, view, |located| self.operations_of(service, git, located)));
     }
 
+    pub(in crate::policy) fn method(&self) -> &str {
+        self.method.as_str()
+    }
+
     /// About how much memory the operations take. The rest is shared with the request's own head.
     pub(in crate::policy) fn size(&self) -> usize {
         const PER_OPERATION: usize = 2 << 10;

@@ -7,9 +7,9 @@ use proptest::{
 use serde_json::{Value, json};
 
 use crate::{
-    model::{Name, Target},
+    model::{Lifetime, Name, Target},
     policy::{
-        Content, Grant, RequestView, decide, read,
+        Consent, Content, Grant, Halt, RequestView, Standing, decide, read,
         tests::{HOMES, SPACE, request, service, team},
     },
     services::catalogue,
@@ -53,7 +53,17 @@ fn grant(access: Value) -> Grant {
 
 /// The deciding rule if the request is allowed, and else the refusal's message. As in the pipeline, the body is shown
 /// only if the decision asks for it.
-fn outcome(grant: &Grant, name: &str, (method, path, body): (&str, &str, &str)) -> Result<String, String> {
+fn outcome(grant: &Grant, name: &str, request: (&str, &str, &str)) -> Result<String, String> {
+    outcome_with(grant, &[], None, name, request)
+}
+
+fn outcome_with(
+    grant: &Grant,
+    standing: &[Standing],
+    consent: Option<&Consent>,
+    name: &str,
+    (method, path, body): (&str, &str, &str),
+) -> Result<String, String> {
     let host = HOMES.iter().find(|(own, _)| *own == name).unwrap().1;
     let headers = [
         ("authorization", &*format!("Bearer {}", SPACE.placeholder(&service(name)))),
@@ -63,12 +73,13 @@ fn outcome(grant: &Grant, name: &str, (method, path, body): (&str, &str, &str)) 
     let target = Target::of_url(&head.uri).unwrap();
     let with = |content| {
         let view = RequestView::new(&target, &head, content);
-        read(grant, vendors::rules_of, &Name::built_in("dev"), &SPACE, &view).and_then(|intent| decide(grant, intent))
+        read(grant, vendors::rules_of, &Name::built_in("dev"), &SPACE, &view)
+            .and_then(|intent| decide(grant, standing, intent.with_consent(consent.cloned())))
     };
     let (early, whole) = (with(Content::Unread), with(Content::Whole(body.as_bytes())));
     assert!(early.is_err() || whole.is_ok(), "allowed unread, but refused with its body");
     let permit = whole.map_err(|halt| halt.into_refusal().message)?;
-    assert_eq!(permit.recheck(grant), Ok(()));
+    assert_eq!(permit.recheck(grant, standing).map_err(Halt::into_refusal), Ok(()));
     Ok(permit.ruling().map_or("", |ruling| ruling.rule()).to_owned())
 }
 
@@ -90,6 +101,28 @@ proptest! {
         let after = grant(json!({"github": {"default": default, "allow": allow, "deny": longer}}));
         for request in REQUESTS {
             prop_assert!(outcome(&after, "github", request).is_err() || outcome(&before, "github", request).is_ok());
+        }
+    }
+
+    #[test]
+    fn asking_never_allows_more_than_its_rules_would_and_no_approval_beats_a_deny(
+        default in level(), allow in rules(), ask in rules(), deny in rules(),
+    ) {
+        let entry = |allow: &[&str], ask: &[&str], deny: &[&str], default| {
+            grant(json!({"github": {"default": default, "allow": allow, "ask": ask, "deny": deny}}))
+        };
+        let asking = entry(&allow, &ask, &deny, default);
+        let (as_deny, only_deny) = (entry(&allow, &[], &[&deny[..], &ask].concat(), default), entry(&[], &[], &deny, "all"));
+        let as_allow = entry(&[&allow[..], &ask[..ask.len() / 2]].concat(), &[], &deny, default);
+        let topics = ask[..ask.len() / 2].iter().map(|rule| format!("github: {rule}")).collect();
+        let standing = [Standing { id: "a".into(), topics, shown: String::new(), until: Lifetime::days(1).ahead() }];
+        for request in REQUESTS {
+            let passes = |grant| outcome(grant, "github", request).is_ok();
+            let passes_with = |standing, consent| outcome_with(&asking, standing, consent, "github", request).is_ok();
+            let once = Consent::Once("b".into());
+            prop_assert_eq!(passes(&asking), passes(&as_deny));
+            prop_assert!(!passes_with(&standing, None) || passes(&as_allow), "{request:?}");
+            prop_assert!(!passes_with(&standing, Some(&once)) || passes(&only_deny), "{request:?}");
         }
     }
 

@@ -119,7 +119,7 @@ impl InFlight {
         *self.progress.lock() = Progress::Permitted { permit: permit.clone(), address: None };
         let newest = self.space_now()?;
         if !Arc::ptr_eq(&newest, space) {
-            permit.recheck(&newest.version.grant)?;
+            newest.recheck(permit).map_err(Halt::into_refusal)?;
         }
         self.record.subject().permit = Some(permit.clone());
         self.check_not_stale(permit)?;
@@ -139,7 +139,7 @@ impl InFlight {
 
     /// A WebSocket's message asks for these operations, which the rules may not allow.
     pub(crate) fn note_operations(&self, operations: Vec<Operation>) -> Result<(), Refusal> {
-        self.amend_permit(|permit| permit.with_operations(operations))
+        self.amend_permit(|permit| permit.with_operations(&operations, None))
     }
 
     fn amend_permit(&self, amend: impl FnOnce(&Permit) -> Permit) -> Result<(), Refusal> {
@@ -201,10 +201,10 @@ impl InFlight {
             Progress::AwaitingBody(head) => match space.decide(&RequestView::new(&self.target, &head, Content::Unread))
             {
                 Err(Halt::Refused(refusal)) => Err(refusal),
-                Ok(_) | Err(Halt::NeedsContent) => Ok(()),
+                Ok(_) | Err(Halt::NeedsContent | Halt::NeedsApproval(_)) => Ok(()),
             },
             Progress::Permitted { permit, address } => {
-                permit.recheck(&space.version.grant)?;
+                space.recheck(&permit).map_err(Halt::into_refusal)?;
                 self.check_not_stale(&permit)?;
                 address.map_or(Ok(()), |address| self.check_address(snapshot, &permit, address))
             }

@@ -11,7 +11,7 @@ use tokio_rustls::{LazyConfigAcceptor, server::TlsStream};
 use super::serve::{self, Handler, HeaderCase, Socket};
 use crate::{
     model::{Host, Target},
-    policy::{self, Halt, Intent, Reason, Refusal},
+    policy::{Halt, Intent, Reason, Refusal},
     proxy::{
         client::{Caller, ClientConnection, Ingress},
         exchange::{InFlight, Record},
@@ -95,7 +95,7 @@ impl Interception {
         let limits = self.record.client.proxy.live.current().limits;
         let in_flight = InFlight::begin(self.record.clone(), self.caller.clone(), self.target.clone(), 0, &limits)?;
         let space = in_flight.space_now()?;
-        let decided = policy::decide(&space.version.grant, Intent::of_other_protocol(&self.target.endpoint));
+        let decided = space.decide_on(Intent::of_other_protocol(&self.target.endpoint));
         Passthrough::dial(in_flight, space, decided.map_err(Halt::into_refusal)?).await
     }
 

@@ -20,7 +20,7 @@ pub(super) async fn authorize(Admitted { in_flight, space, head, body }: Admitte
     note_error_shape(&in_flight, &space, decided.as_ref().ok(), &view);
     let (permit, decided_on, body) = match decided {
         Ok(permit) => (permit, space, Upload::Streamed(body)),
-        Err(Halt::Refused(refusal)) => return Err(refusal),
+        Err(halt @ (Halt::Refused(_) | Halt::NeedsApproval(_))) => return Err(halt.into_refusal()),
         Err(Halt::NeedsContent) => Box::pin(in_flight.unless_cut(decide_with_body(&in_flight, &head, body))).await??,
     };
     let permit = Arc::new(permit);

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     model::Endpoint,
-    policy::{self, Halt, Intent, Permit, Refusal, ServerName},
+    policy::{Halt, Intent, Permit, Refusal, ServerName},
     proxy::{exchange::InFlight, failure::upstream_failure},
     snapshot::Space,
     upstream::Route,
@@ -24,7 +24,7 @@ use crate::{
 
 /// The decision on a connection that is not to be decrypted. `None` where there is more to decide inside.
 pub(crate) fn decide(space: &Space, endpoint: &Endpoint) -> Option<Result<Permit, Refusal>> {
-    match policy::decide(&space.version.grant, Intent::of_tunnel(endpoint)) {
+    match space.decide_on(Intent::of_tunnel(endpoint)) {
         Err(Halt::NeedsContent) => None,
         decided => Some(decided.map_err(Halt::into_refusal)),
     }
