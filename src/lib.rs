@@ -3,6 +3,7 @@
 
 mod admin;
 mod agent;
+mod approvals;
 mod audit;
 mod cli;
 mod config;
