@@ -65,8 +65,16 @@ serde_as_text!(Moment);
 pub(crate) struct Lifetime(Duration);
 
 impl Lifetime {
+    pub(crate) const fn hours(count: u64) -> Self {
+        Self(Duration::from_secs(count * 3600))
+    }
+
     pub(crate) const fn days(count: u64) -> Self {
         Self(Duration::from_secs(count * 86_400))
+    }
+
+    pub(crate) fn in_words(self) -> impl fmt::Display {
+        humantime::format_duration(self.0)
     }
 
     pub(crate) fn ago(self) -> Moment {

@@ -6,7 +6,7 @@ use sqlx::{AssertSqlSafe, Column, Row, query};
 use super::Store;
 
 /// Each table is listed after those that it refers to.
-const TABLES: [&str; 16] = [
+const TABLES: [&str; 17] = [
     "environments",
     "versions",
     "spaces",
@@ -23,6 +23,7 @@ const TABLES: [&str; 16] = [
     "teams",
     "space_use",
     "key_use",
+    "approvals",
 ];
 const ROWS_PER_INSERT: usize = 64;
 

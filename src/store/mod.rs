@@ -1,5 +1,6 @@
 //! Teams, environments, their versions, spaces and usage, in SQL. It keeps rows; the rules are `control`'s.
 
+mod approvals;
 mod changes;
 mod columns;
 mod copy;
@@ -21,6 +22,7 @@ mod usage;
 mod usage_reports;
 mod versions;
 
+pub(crate) use approvals::{ApprovalDetails, ApprovalRow, ApprovalState};
 pub(crate) use changes::{ChangedSpaces, Cursor};
 pub(crate) use columns::{Owner, Page};
 pub(crate) use environment_pages::EnvironmentDetails;

@@ -13,6 +13,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/0004_pending_events.sql"),
     include_str!("migrations/0005_usage.sql"),
     include_str!("migrations/0006_teams.sql"),
+    include_str!("migrations/0007_approvals.sql"),
 ];
 
 impl Store {
