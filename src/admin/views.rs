@@ -101,6 +101,8 @@ pub(crate) struct Team {
     pub(crate) declared: bool,
     pub(crate) budget: Option<Budget>,
     pub(crate) self_service: bool,
+    /// Whether it has a webhook.
+    pub(crate) notifies: bool,
 }
 
 pub(super) fn team(config: &Config, name: &Name, team: &directory::Team) -> Team {
@@ -109,6 +111,7 @@ pub(super) fn team(config: &Config, name: &Name, team: &directory::Team) -> Team
         declared: config.teams.contains_key(name),
         budget: team.keys.budget,
         self_service: team.self_service,
+        notifies: team.notify.is_some(),
     }
 }
 

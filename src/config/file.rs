@@ -145,6 +145,7 @@ pub(super) struct Team {
     pub(super) budget: Option<Budget>,
     /// Whether members may make spaces of their own.
     pub(super) self_service: Option<bool>,
+    pub(super) notify: Option<Notify>,
     #[serde(default)]
     pub(super) ai_profiles: BTreeMap<Name, Profile>,
     #[serde(default)]
@@ -153,6 +154,13 @@ pub(super) struct Team {
     pub(super) environments: BTreeMap<Name, Form>,
     #[serde(default)]
     pub(super) members: BTreeMap<Name, Member>,
+}
+
+/// A webhook, such as Slack's, that is told of each new approval and budget warning.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Notify {
+    pub(super) url: SecretSource,
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -13,6 +13,7 @@ mod schema;
 mod sources;
 mod team;
 mod upstream;
+mod webhook;
 
 pub(crate) use access::check_services;
 pub(crate) use document::Document;
@@ -25,3 +26,4 @@ pub(crate) use origin::{ConfigPaths, Origin};
 pub(crate) use schema::json_schema;
 pub(crate) use sources::Sources;
 pub(crate) use team::Team;
+pub(crate) use webhook::Webhook;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Member, Members, Sources, environment, file};
+use super::{Member, Members, Sources, Webhook, environment, file};
 use crate::credentials::{CredentialSource, Keyring, Refresher};
 use crate::model::{Invalid, Name, Target, Within};
 use crate::policy::{KeyId, KeyOptions, ServiceKey, TeamKeys};
@@ -22,6 +22,7 @@ pub(crate) struct Team {
     pub(crate) default_environment: Option<Name>,
     pub(crate) members: Vec<Member>,
     pub(crate) self_service: Option<bool>,
+    pub(crate) notify: Option<Webhook>,
 }
 
 impl Team {
@@ -71,7 +72,15 @@ pub(super) async fn load(
             own_members.push(members.declare(team_name, &name, role, &token).within(&["members", &name])?);
         }
     }
+    let mut notify = None;
+    if let Some(file::Notify { url }) = team.notify {
+        sources.note(&url, folder);
+        url.check_read_once().within(&["notify", "url"])?;
+        let url = url.read_key(folder).await.map_err(|why| Invalid::at(&["notify", "url"], why))?;
+        notify = url.map(|url| Webhook::new(url, true)).transpose()?;
+    }
     Ok(Team {
+        notify,
         keys,
         keyring,
         refreshers,

@@ -114,6 +114,9 @@ fn team_changes(old: &Team, new: &Team) -> Vec<String> {
     if old.keys.budget != new.keys.budget {
         changes.push("budget changed".to_owned());
     }
+    if old.notify != new.notify {
+        changes.push("notify changed".to_owned());
+    }
     if old.self_service != new.self_service {
         changes.push("self_service changed".to_owned());
     }

@@ -20,6 +20,8 @@ pub(crate) struct TeamRecord {
     pub(crate) is_made_by_api: bool,
     pub(crate) budget: Option<Budget>,
     pub(crate) self_service: bool,
+    /// The webhook's URL.
+    pub(crate) notify: Option<GivenSecret>,
     pub(crate) members: BTreeMap<Name, StoredMember>,
     pub(crate) ai_profiles: BTreeSet<Name>,
     pub(crate) default_ai_profile: Option<Name>,

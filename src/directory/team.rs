@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use super::{KeyDetails, KeyName, StoredKey, TeamRecord};
 use crate::{
-    config::{Config, Member},
+    config::{Config, Member, Webhook},
     credentials::{CredentialSource, Keyring},
     model::{Invalid, Name},
     policy::{KeyId, KeyOptions, ServiceKey, TeamKeys},
@@ -28,6 +28,7 @@ pub(crate) struct Team {
     pub(crate) keyring: Arc<Keyring>,
     pub(crate) members: BTreeMap<Name, Member>,
     pub(crate) self_service: bool,
+    pub(crate) notify: Option<Webhook>,
     pub(crate) stored: Stored,
     /// What the config file declares although the API owns it, as paths in the team's table.
     pub(crate) clashes: Vec<String>,
@@ -48,6 +49,9 @@ impl Team {
                 .map(|member| (member.name.clone(), member.clone()))
                 .collect(),
             self_service: declared.and_then(|team| team.self_service).unwrap_or(record.self_service),
+            notify: declared
+                .and_then(|team| team.notify.clone())
+                .or_else(|| Webhook::new(record.notify.clone()?.0, false).ok()),
             stored: Stored::default(),
             clashes: Vec::new(),
             unusable: BTreeMap::new(),

@@ -15,7 +15,7 @@ use crate::{
         views::{self, Team, Teams},
     },
     control::{Change, Rejection},
-    model::Name,
+    model::{GivenSecret, Name},
     settings::Budget,
 };
 
@@ -32,9 +32,13 @@ pub(in crate::admin) async fn list_teams(caller: Caller, Query(paging): Query<Pa
         match caller.permission_in(name) {
             None => {}
             // A space learns only its team's name.
-            Some(Permission::Know) => {
-                teams.push(Team { name: name.clone(), declared: false, budget: None, self_service: false })
-            }
+            Some(Permission::Know) => teams.push(Team {
+                name: name.clone(),
+                declared: false,
+                budget: None,
+                self_service: false,
+                notifies: false,
+            }),
             Some(_) => teams.push(views::team(&config, name, team)),
         }
     }
@@ -75,13 +79,23 @@ struct TeamEdit {
     budget: Option<Option<Budget>>,
     /// Whether members may make spaces of their own.
     self_service: Option<bool>,
+    /// A webhook for new approvals and budget warnings. It is never shown again, and null removes it.
+    #[serde(default, deserialize_with = "even_if_null")]
+    #[schema(value_type = Option<Notify>)]
+    notify: Option<Option<Notify>>,
 }
 
-/// Change a team's budget or self-service.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Notify {
+    url: GivenSecret,
+}
+
+/// Change a team's budget, self-service or webhook.
 #[utoipa::path(patch, path = "/teams/{team}", request_body = TeamEdit, responses((status = OK, body = Team)))]
 async fn edit_team(caller: Caller, Path(team): Path<String>, body: Body) -> Reply<Team> {
     let team = caller.team(&team, Permission::Manage)?;
-    let TeamEdit { budget, self_service } = body.parse()?;
+    let TeamEdit { budget, self_service, notify } = body.parse()?;
     if budget.is_some() {
         caller.check_is_operator()?;
     }
@@ -91,6 +105,9 @@ async fn edit_team(caller: Caller, Path(team): Path<String>, body: Body) -> Repl
     }
     if let Some(self_service) = self_service {
         change.draft.set_self_service(&team, self_service).await?;
+    }
+    if let Some(notify) = notify {
+        change.draft.set_notify(&team, notify.map(|notify| notify.url)).await?;
     }
     commit(change, &team).await
 }

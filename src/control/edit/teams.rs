@@ -2,9 +2,10 @@
 
 use crate::{
     audit::Event,
+    config::Webhook,
     control::{Draft, Rejection},
     directory::{Directory, Stored, Team, TeamRecord},
-    model::{Invalid, Name, Secret},
+    model::{GivenSecret, Invalid, Name, Secret},
     settings::Budget,
     store::Page,
 };
@@ -45,6 +46,15 @@ impl Draft {
         }
         self.record_for_team("team.changed", team, format!("self_service: {self_service}"));
         self.put_team(team, TeamRecord { self_service, ..self.team_record(team)? }).await
+    }
+
+    pub(crate) async fn set_notify(&mut self, team: &Name, url: Option<GivenSecret>) -> Result<(), Rejection> {
+        if self.config.teams.get(team).is_some_and(|declared| declared.notify.is_some()) {
+            return Err(declared_in_file("notify").in_field(&["notify"]));
+        }
+        url.clone().map(|url| Webhook::new(url.0, false)).transpose()?;
+        self.record_for_team("team.changed", team, if url.is_some() { "notify: a new URL" } else { "notify: none" });
+        self.put_team(team, TeamRecord { notify: url, ..self.team_record(team)? }).await
     }
 
     pub(super) fn team_record(&self, team: &Name) -> Result<TeamRecord, Rejection> {
