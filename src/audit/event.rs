@@ -27,6 +27,8 @@ pub(crate) struct Event {
     count: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) detail: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) approval: Option<String>,
 }
 
 impl Event {

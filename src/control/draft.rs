@@ -1,6 +1,6 @@
 //! A transaction, with the config that it is judged by and a record of what it did.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use super::Rejection;
 use crate::{
@@ -8,6 +8,7 @@ use crate::{
     config::Config,
     directory::{Directory, Team},
     model::{Name, did_you_mean},
+    policy::Standing,
     settings::Settings,
     store::{EnvironmentRow, Page, SpaceRow, Transaction},
 };
@@ -27,6 +28,8 @@ pub(crate) struct Draft {
     /// The teams that have changed since their versions were compiled.
     pub(super) changed_teams: Vec<Name>,
     pub(super) affects_every_space: bool,
+    /// The standing approvals by holder, once they have been read.
+    pub(super) standing: Option<HashMap<String, Vec<Standing>>>,
     /// Whether the draft only compiles what other gateways wrote, in which case it issues no space key.
     pub(super) is_following: bool,
 }
@@ -45,6 +48,7 @@ impl Draft {
             rekeyed,
             removed,
             affects_every_space: false,
+            standing: None,
             is_following: false,
         }
     }

@@ -1,14 +1,15 @@
-//! Deleting the spaces, and removing the members, whose time is up.
+//! Ending the spaces, members and approvals whose time is up.
 
 use std::{sync::Arc, time::Duration};
 
 use super::{Control, Rejection};
 use crate::{
     directory::Directory,
-    model::{Moment, Name},
+    model::{Lifetime, Moment, Name},
 };
 
 const INTERVAL: Duration = Duration::from_millis(500);
+const APPROVALS_KEPT: Lifetime = Lifetime::days(30);
 const STORE_TIMEOUT: Duration = Duration::from_secs(60);
 
 impl Control {
@@ -20,10 +21,28 @@ impl Control {
         }
     }
 
+    pub(crate) async fn keep_deleting_old_approvals(self: Arc<Self>) {
+        let delete = async || {
+            let mut store = self.store.write_rows().await?;
+            store.delete_approvals_before(APPROVALS_KEPT.ago()).await?;
+            store.commit().await
+        };
+        loop {
+            tokio::time::sleep(Duration::from_secs(600)).await;
+            let _ = tokio::time::timeout(STORE_TIMEOUT, delete()).await;
+        }
+    }
+
     async fn expire(&self) -> Result<(), Rejection> {
-        let (spaces, members) = (self.read().await?.store.expired_spaces().await?, expired_members(&self.directory()));
-        if spaces.is_empty() && members.is_empty() {
+        let mut store = self.read().await?.store;
+        let (spaces, approvals) = (store.expired_spaces().await?, store.overdue_approvals().await?);
+        drop(store);
+        if spaces.is_empty() && approvals.is_empty() && expired_members(&self.directory()).is_empty() {
             return Ok(());
+        }
+        // A standing approval's streams end on time, even if the store takes no writes.
+        for row in approvals.iter().filter(|row| row.until.is_some()) {
+            self.live.recheck_space(&row.space);
         }
         let deleting = async {
             let mut change = self.change("gateway").await?;
@@ -33,6 +52,8 @@ impl Control {
             for (team, member) in expired_members(&change.draft.directory) {
                 change.draft.remove_member(&team, &member).await?;
             }
+            // These go last, so that no space which has just been deleted is compiled again.
+            change.draft.expire_approvals().await?;
             change.commit().await
         };
         // A store that takes no writes must not keep a space's credentials alive.

@@ -96,6 +96,7 @@ impl Control {
             builder,
             store,
             outbox,
+            notices: Default::default(),
             write_failed: Default::default(),
             takes_writes: true.into(),
             is_replaced: false.into(),

@@ -1,7 +1,7 @@
 //! What control keeps while the gateway runs.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashMap},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Result, anyhow};
 use arc_swap::ArcSwap;
 use tokio::{
-    sync::{Mutex, Notify, watch},
+    sync::{Mutex, Notify, mpsc, watch},
     task::JoinSet,
     time::Instant,
 };
@@ -52,6 +52,8 @@ pub(crate) struct Control {
     pub(super) builder: SnapshotBuilder,
     pub(super) store: Store,
     pub(super) outbox: Outbox,
+    /// Each team's queue of notices, so that a webhook that hangs holds up no other team's.
+    pub(super) notices: parking_lot::Mutex<HashMap<Name, mpsc::Sender<String>>>,
     pub(super) write_failed: Notify,
     pub(super) takes_writes: AtomicBool,
     /// A newer process has the state folder, and this one only finishes its connections.

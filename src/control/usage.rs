@@ -6,7 +6,7 @@ use anyhow::Result;
 use time::Date;
 use tokio::time::timeout;
 
-use super::{Control, usage_sync::UsageSync};
+use super::{Control, notify, usage_sync::UsageSync};
 use crate::{
     audit::Event,
     usage::{Period, today},
@@ -32,7 +32,7 @@ impl Control {
     }
 
     /// Saves everything, for a gateway that is stopping.
-    pub(crate) async fn save_last_usage(&self) {
+    pub(crate) async fn save_last_usage(self: &Arc<Self>) {
         // The first round may only finish a batch that was under way.
         let both_rounds = async { self.sync_usage().await.and(self.sync_usage().await) };
         if !matches!(timeout(Duration::from_secs(3), both_rounds).await, Ok(Ok(()))) {
@@ -40,7 +40,7 @@ impl Control {
         }
     }
 
-    async fn sync_usage(&self) -> Result<()> {
+    async fn sync_usage(self: &Arc<Self>) -> Result<()> {
         let (sync, day) = (&mut *self.usage_sync.lock().await, today());
         let batch = sync.batch.get_or_insert_with(|| self.ledger.take_batch());
         if !batch.usage.is_empty() {
@@ -60,7 +60,7 @@ impl Control {
         self.announce_budgets(sync, day).await
     }
 
-    async fn announce_budgets(&self, sync: &mut UsageSync, day: Date) -> Result<()> {
+    async fn announce_budgets(self: &Arc<Self>, sync: &mut UsageSync, day: Date) -> Result<()> {
         let mut reached = Vec::new();
         for budgeted in &sync.to_look_at {
             let period = Period::of(budgeted.budget.per, day);
@@ -73,19 +73,26 @@ impl Control {
             }
         }
         if !reached.is_empty() {
-            let (mut store, mut events) = (self.store.write_rows().await?, Vec::new());
+            let (mut store, mut events, mut notices) = (self.store.write_rows().await?, Vec::new(), Vec::new());
             for ((budgeted, period, percent), kind, spent) in &reached {
                 if store.mark_budget(budgeted, *period, *percent).await? {
                     let event = events.push_mut(Event::new(kind, "gateway"));
                     event.team = Some(budgeted.team.clone());
                     event.detail =
                         Some(format!("{} spent, of {}", spent.in_units_of(&budgeted.budget), budgeted.budget));
+                    notices.push((
+                        &budgeted.team,
+                        notify::about_budget(event, *percent, budgeted.space.as_ref(), &budgeted.team),
+                    ));
                     if let Some(space) = &budgeted.space {
                         event.of_space(space);
                     }
                 }
             }
             self.outbox.commit(store, &events).await?;
+            for (team, text) in notices {
+                self.notify(team, text);
+            }
         }
         sync.announced.extend(reached.into_iter().map(|(mark, ..)| mark));
         sync.to_look_at.clear();

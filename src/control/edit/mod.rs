@@ -1,5 +1,6 @@
 //! The edits that a draft can take, and the rules that each must follow.
 
+mod approvals;
 mod environments;
 mod keys;
 mod members;
@@ -7,4 +8,6 @@ mod setup;
 mod spaces;
 mod teams;
 
+pub(super) use approvals::OPEN_FOR;
+pub(crate) use approvals::Verdict;
 pub(crate) use setup::{MOST_OUTPUT, Progress, Receipt, Setup, UNLESS_QUEUED};

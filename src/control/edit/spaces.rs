@@ -94,6 +94,7 @@ impl Draft {
     /// Gives a space new credentials. The config file does not declare those, so this works for declared spaces too.
     pub(crate) async fn rotate(&mut self, row: &mut SpaceRow) -> Result<(), Rejection> {
         (row.seed, row.key) = (SpaceRow::new_seed(), KeyState::Off);
+        self.close_approvals_of(&row.name).await?;
         self.update_space("space.rotated", row).await
     }
 
@@ -125,6 +126,7 @@ impl Draft {
     pub(crate) async fn delete_space(&mut self, row: SpaceRow) -> Result<(), Rejection> {
         check_not_declared(row.owner, "space", &row.name)?;
         self.store.delete_space(&row.name).await?;
+        self.close_approvals_of(&row.name).await?;
         self.record_for_space("space.deleted", &row).await?;
         self.removed.push(row.name);
         Ok(())

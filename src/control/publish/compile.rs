@@ -106,14 +106,16 @@ impl Draft {
             self.rekeyed.push(SpaceRow { key: key.clone(), ..row.clone() });
         }
         let key_id = if let KeyState::Issued(id) = key { Some(id) } else { None };
-        Ok(Some(Space::new(
+        let space = Space::new(
             self.identity_of(row),
             version,
             &row.addresses,
             key_id,
             row.member_in_charge(),
             row.account.clone(),
-        )))
+        );
+        let standing = self.standing_of(|| space.identity.credentials.fingerprint()).await?;
+        Ok(Some(space.with_standing(standing)))
     }
 
     pub(crate) fn identity_of(&self, row: &SpaceRow) -> Identity {

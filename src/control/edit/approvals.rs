@@ -1,0 +1,134 @@
+//! Deciding and ending approvals. Each is a change to its space, which wakes the held requests on every gateway.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+
+use crate::{
+    audit::Event,
+    control::{Draft, Rejection},
+    model::{Lifetime, Moment, Name},
+    policy::Standing,
+    store::{ApprovalRow, ApprovalState},
+};
+
+/// How long an approval waits for a decision, and then how long the decision waits for a retry.
+pub(in crate::control) const OPEN_FOR: Lifetime = Lifetime::hours(1);
+
+#[derive(Clone, Copy)]
+pub(crate) enum Verdict {
+    AllowOnce,
+    AllowFor(Lifetime),
+    Deny,
+}
+
+impl ApprovalRow {
+    pub(in crate::control) fn event(&self, kind: &'static str, actor: &str) -> Event {
+        let details = &self.details;
+        let until = self.until.map(|until| format!(", until {until}")).unwrap_or_default();
+        let detail = format!("{} at {}, under `{}`{until}", details.operation, details.host, details.rule);
+        let mut event = Event::new(kind, actor).in_team(&self.team).with_detail(detail);
+        event.of_space(&self.space).approval = Some(self.id.clone());
+        event
+    }
+}
+
+impl Draft {
+    pub(crate) async fn approval(&mut self, team: &Name, id: &str) -> Result<ApprovalRow, Rejection> {
+        let id = id.trim().to_ascii_lowercase().replace('\0', " ");
+        self.store
+            .approval(team, &id)
+            .await?
+            .ok_or_else(|| Rejection::not_found(format!("{team} has no such approval")))
+    }
+
+    pub(crate) async fn decide_approval(&mut self, row: &mut ApprovalRow, verdict: Verdict) -> Result<(), Rejection> {
+        if row.state != ApprovalState::Pending || !row.is_open() {
+            return Err(Rejection::conflict(&[], what_became_of(row)));
+        }
+        let (kind, state, until) = match verdict {
+            Verdict::AllowOnce => ("approval.allowed", ApprovalState::Allowed, None),
+            Verdict::AllowFor(lifetime) => ("approval.allowed", ApprovalState::Allowed, Some(lifetime.ahead())),
+            Verdict::Deny => ("approval.denied", ApprovalState::Denied, None),
+        };
+        (row.state, row.until, row.closes_at) = (state, until, until.or(Some(OPEN_FOR.ahead())));
+        row.decided_by = Some(self.actor.clone());
+        self.update_approval(kind, row).await?;
+        self.recompile_holder(row).await
+    }
+
+    /// Ends a standing approval, or a one-time approval that has not been used.
+    pub(crate) async fn withdraw_approval(&mut self, mut row: ApprovalRow) -> Result<(), Rejection> {
+        let is_in_force = row.state == ApprovalState::Allowed && row.is_open();
+        let why = what_became_of(&row);
+        if !is_in_force || !self.close_approval("approval.withdrawn", &mut row).await? {
+            return Err(Rejection::conflict(&[], format!("{why}, so there is nothing to withdraw")));
+        }
+        self.recompile_holder(&row).await
+    }
+
+    pub(in crate::control) async fn expire_approvals(&mut self) -> Result<(), Rejection> {
+        for mut row in self.store.overdue_approvals().await? {
+            if self.close_approval("approval.expired", &mut row).await? && row.until.is_some() {
+                self.recompile_holder(&row).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// For a space that is deleted or gets new credentials.
+    pub(super) async fn close_approvals_of(&mut self, space: &Name) -> Result<(), Rejection> {
+        for mut row in self.store.unclosed_approvals_of(space).await? {
+            self.close_approval("approval.expired", &mut row).await?;
+        }
+        Ok(())
+    }
+
+    /// False if a request has used it up meanwhile.
+    async fn close_approval(&mut self, kind: &'static str, row: &mut ApprovalRow) -> Result<bool> {
+        (row.closes_at, row.until) = (None, row.until.map(|until| until.min(Moment::now())));
+        if row.state == ApprovalState::Denied {
+            return self.store.update_open_approval(row).await;
+        }
+        row.state = ApprovalState::Expired;
+        self.update_approval(kind, row).await
+    }
+
+    async fn update_approval(&mut self, kind: &'static str, row: &ApprovalRow) -> Result<bool> {
+        let was_open = self.store.update_open_approval(row).await?;
+        self.events.extend(was_open.then(|| row.event(kind, &self.actor)));
+        self.standing = None;
+        Ok(was_open)
+    }
+
+    async fn recompile_holder(&mut self, row: &ApprovalRow) -> Result<(), Rejection> {
+        self.changed.extend(self.store.space(&row.space).await?);
+        Ok(())
+    }
+
+    /// The standing approvals of the space with these credentials. All are read at once, because there are few.
+    pub(in crate::control) async fn standing_of(&mut self, holder: impl FnOnce() -> String) -> Result<&[Standing]> {
+        if self.standing.is_none() {
+            let mut all: HashMap<_, Vec<_>> = HashMap::new();
+            for ApprovalRow { id, holder, fingerprint, until, details, .. } in self.store.standing_approvals().await? {
+                let standing =
+                    until.map(|until| Standing { id: id.into(), topics: details.topics, shown: fingerprint, until });
+                all.entry(holder).or_default().extend(standing);
+            }
+            self.standing = Some(all);
+        }
+        let all = self.standing.as_ref().filter(|all| !all.is_empty());
+        Ok(all.and_then(|all| all.get(&holder())).map_or(&[], Vec::as_slice))
+    }
+}
+
+fn what_became_of(row: &ApprovalRow) -> String {
+    let who = row.decided_by.as_deref().unwrap_or_default();
+    match row.state {
+        ApprovalState::Pending if row.is_open() => "this approval is still pending".to_owned(),
+        ApprovalState::Allowed if row.closes_at.is_none() => format!("{who} has allowed this, and it has been used"),
+        ApprovalState::Allowed => format!("{who} has already allowed this"),
+        ApprovalState::Denied => format!("{who} has already denied this"),
+        ApprovalState::Pending | ApprovalState::Expired => "this approval has expired".to_owned(),
+    }
+}
