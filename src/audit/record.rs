@@ -68,6 +68,8 @@ pub(crate) struct Line<'a> {
     /// These two are left out unless an access entry applied.
     pub(crate) operation: Option<&'a str>,
     pub(crate) rule: Option<&'a str>,
+    /// Left out unless the request waited for an approval, or relied on one.
+    pub(crate) approval: Option<&'a str>,
     /// For a metered call. It gives the line its fields about usage.
     pub(crate) charge: Option<&'a Charge>,
 }
@@ -80,7 +82,7 @@ impl Line<'_> {
             .map_err(serde_json::Error::io)?;
         macro_rules! fields {
             ($($name:ident)*) => {
-                let Self { time: _, claimed_space: _, operation: _, rule: _, charge: _, $($name),* } = self;
+                let Self { time: _, claimed_space: _, operation: _, rule: _, approval: _, charge: _, $($name),* } = self;
                 $(
                     text.extend_from_slice(concat!(",\"", stringify!($name), "\":").as_bytes());
                     serde_json::to_writer(&mut *text, $name)?;
@@ -89,7 +91,9 @@ impl Line<'_> {
         }
         fields!(request_id peer space team environment version method host port path service decision reason status
             bytes_up bytes_down duration_ms complete);
-        for (key, value) in [("claimed_space", self.claimed_space), ("operation", self.operation), ("rule", self.rule)]
+        let Self { claimed_space, operation, rule, approval, .. } = *self;
+        for (key, value) in
+            [("claimed_space", claimed_space), ("operation", operation), ("rule", rule), ("approval", approval)]
         {
             if let Some(value) = value {
                 write!(text, ",\"{key}\":").map_err(serde_json::Error::io)?;

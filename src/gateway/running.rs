@@ -12,7 +12,7 @@ use super::{
 use crate::{
     admin::{self, AdminPort},
     config::{Config, Document, Origin},
-    control::{Control, ListenAddresses, StateDir},
+    control::{Control, ListenAddresses, StateDir, StoredDesk},
     proxy::{self, Listener, Proxy},
     systemd,
     usage::Prices,
@@ -54,6 +54,7 @@ impl Gateway {
             control.audit.clone(),
             control.metrics.clone(),
             control.ledger.clone(),
+            StoredDesk::new(control.clone()),
             routers.internal(),
         );
 
@@ -69,6 +70,7 @@ impl Gateway {
         tokio::spawn(control.clone().follow());
         tokio::spawn(control.clone().keep_up());
         tokio::spawn(control.clone().keep_expiring());
+        tokio::spawn(control.clone().keep_deleting_old_approvals());
         tokio::spawn(control.clone().keep_history());
         tokio::spawn(control.clone().keep_last_use());
         tokio::spawn(control.clone().keep_usage_in_step());

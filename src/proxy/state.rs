@@ -12,6 +12,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::limits::{ConnectionSlots, UnidentifiedLines};
 use crate::{
+    approvals::Desk,
     audit::{Audit, Event},
     metrics::Metrics,
     policy::Refusal,
@@ -24,6 +25,7 @@ pub(crate) struct Proxy {
     pub(super) audit: Audit,
     pub(super) metrics: Arc<Metrics>,
     pub(super) ledger: Arc<Ledger>,
+    pub(super) desk: Arc<dyn Desk>,
     /// Answers for `moatgate.internal`.
     pub(super) internal: axum::Router,
     /// Every connection and tunnel, so that shutdown can wait for them.
@@ -44,6 +46,7 @@ impl Proxy {
         audit: Audit,
         metrics: Arc<Metrics>,
         ledger: Arc<Ledger>,
+        desk: Arc<dyn Desk>,
         internal: axum::Router,
     ) -> Arc<Self> {
         let draining = CancellationToken::new();
@@ -52,6 +55,7 @@ impl Proxy {
             audit,
             metrics,
             ledger,
+            desk,
             internal,
             tasks: TaskTracker::new(),
             closing: draining.child_token(),

@@ -103,9 +103,6 @@ impl Settings {
         for (governed, entry) in &self.access {
             let key = governed.to_string();
             check_count(entry.lists().iter().map(|(_, rules)| rules.len()).sum(), MOST_RULES).within(&[&key])?;
-            if !entry.ask.is_empty() {
-                return Err(Invalid::at(&[&key, "ask"], "this release has no approvals; use allow or deny"));
-            }
             if let Governed::Hosts(hosts) = governed
                 && let Some(passed) = self.network.passthrough.iter().find(|passed| passed.overlaps(hosts))
             {

@@ -32,6 +32,7 @@ pub(crate) struct Limits {
     pub(crate) body_timeout: Option<Span>,
     pub(crate) tunnel_idle_timeout: Span,
     pub(crate) half_closed_timeout: Span,
+    pub(crate) ask_timeout: Span,
 }
 
 impl Limits {
@@ -67,6 +68,8 @@ impl Default for Limits {
             body_timeout: None,
             tunnel_idle_timeout: Span::seconds(86_400),
             half_closed_timeout: Span::seconds(60),
+            // Many clients give up after a minute, and would then never read why.
+            ask_timeout: Span::seconds(45),
         }
     }
 }

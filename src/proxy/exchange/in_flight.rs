@@ -10,13 +10,13 @@ use std::{
 
 use http::{StatusCode, request::Parts};
 use parking_lot::Mutex;
-use tokio::sync::SetOnce;
+use tokio::sync::{Notify, SetOnce};
 
 use super::{flow::Flows, record::Record};
 use crate::{
     audit::Decision,
     model::Target,
-    policy::{Content, Halt, Permit, Reason, Refusal, RequestView, ServerName, access::Operation},
+    policy::{Content, Halt, Permit, Reason, Refusal, RequestView, ServerName},
     proxy::{
         client::Caller,
         failure::upstream_failure,
@@ -34,6 +34,8 @@ pub(crate) struct InFlight {
     caller: Caller,
     progress: Mutex<Progress>,
     cut: SetOnce<Refusal>,
+    /// Wakes a request that is held for a person.
+    changed: Notify,
     open_request: Reservation,
     /// The memory reserved for the request's head.
     memory: Reservation,
@@ -73,6 +75,7 @@ impl InFlight {
             caller,
             progress: Mutex::new(Progress::Undecided),
             cut: SetOnce::new(),
+            changed: Notify::new(),
             open_request,
             memory,
             permit_memory: Mutex::default(),
@@ -101,6 +104,13 @@ impl InFlight {
         let space = self.caller.space_in(&self.proxy().live.current())?;
         self.record.subject().space = Some(space.clone());
         Ok(space)
+    }
+
+    /// Ends once the caller's space is no longer this one.
+    pub(super) async fn until_changed(&self, space: &Arc<Space>) {
+        while self.space_now().is_ok_and(|newest| Arc::ptr_eq(&newest, space)) {
+            self.changed.notified().await;
+        }
     }
 
     /// Notes that the body is awaited. From here on, a change cuts the request if no body could make it allowed.
@@ -137,12 +147,11 @@ impl InFlight {
         self.amend_permit(|permit| permit.with_server_name(name))
     }
 
-    /// A WebSocket's message asks for these operations, which the rules may not allow.
-    pub(crate) fn note_operations(&self, operations: Vec<Operation>) -> Result<(), Refusal> {
-        self.amend_permit(|permit| permit.with_operations(&operations, None))
+    pub(super) fn permit(&self) -> Option<Arc<Permit>> {
+        if let Progress::Permitted { permit, .. } = &*self.progress.lock() { Some(permit.clone()) } else { None }
     }
 
-    fn amend_permit(&self, amend: impl FnOnce(&Permit) -> Permit) -> Result<(), Refusal> {
+    pub(super) fn amend_permit(&self, amend: impl FnOnce(&Permit) -> Permit) -> Result<(), Refusal> {
         if let Progress::Permitted { permit, .. } = &mut *self.progress.lock() {
             *permit = Arc::new(amend(permit));
         }
@@ -211,9 +220,12 @@ impl InFlight {
         }
     }
 
-    /// Another gateway may have withdrawn what only this space has: its keys, and the gateway's own answers.
+    /// Another gateway may have withdrawn what only this space has: its keys, its approvals, and the gateway's own answers.
     fn check_not_stale(&self, permit: &Permit) -> Result<(), Refusal> {
-        if self.proxy().live.is_stale() && matches!(Decision::under(permit), Decision::Injected | Decision::Answered) {
+        let is_its_own = || {
+            matches!(Decision::under(permit), Decision::Injected | Decision::Answered) || permit.approval().is_some()
+        };
+        if self.proxy().live.is_stale() && is_its_own() {
             let why = "the gateway has lost its store, so it cannot tell whether the space is still granted this. \
                        Try again shortly";
             return Err(Refusal::new(Reason::CredentialUnavailable, why).with_status(StatusCode::SERVICE_UNAVAILABLE));
@@ -232,6 +244,7 @@ impl InFlight {
 
 impl Watcher for InFlight {
     fn end_if_revoked(&self, snapshot: &Snapshot) -> bool {
+        self.changed.notify_one();
         self.check(snapshot).is_err_and(|refusal| self.cut(refusal))
     }
 }

@@ -3,9 +3,11 @@
 
 mod admission;
 mod flow;
+mod hold;
 mod in_flight;
 mod record;
 
 pub(super) use flow::{Direction, Flow, Flows};
+pub(super) use hold::Hold;
 pub(super) use in_flight::InFlight;
 pub(super) use record::Record;

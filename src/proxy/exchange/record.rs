@@ -52,6 +52,8 @@ pub(crate) struct Subject {
     pub(crate) permit: Option<Arc<Permit>>,
     /// What access rules made of a refused request. An allowed one has that in its permit.
     ruling: Option<Box<Ruling>>,
+    /// The ID of the approval that the request was held for.
+    pub(crate) approval: Option<Arc<str>>,
     /// The form of error that the client reads, where the request and not its host says so.
     pub(crate) error_shape: Option<ErrorShape>,
 }
@@ -176,7 +178,12 @@ impl Record {
         let (space, target, service) = (subject.space.as_ref(), subject.target.as_ref(), subject.service());
         let version = space.map(|space| &space.version);
         let path = subject.path.as_ref().map(|path| without_base_url_token(path.path()));
-        let reason = reason.or_else(|| subject.permit.as_ref()?.would_be_refused_for()).map(Reason::code);
+        // A client that leaves while it is held gets no refusal, so its reason is worked out here.
+        let unstated = || match &subject.permit {
+            Some(permit) => permit.would_be_refused_for(),
+            None => subject.approval.as_ref().map(|_| Reason::ApprovalPending),
+        };
+        let reason = reason.or_else(unstated).map(Reason::code);
         let ruling = subject.ruling.as_deref().or_else(|| subject.permit.as_ref()?.ruling());
         if decision == Decision::Injected {
             subject.note_key_use(status, reason);
@@ -221,6 +228,7 @@ impl Record {
             complete: self.flows.down.is_finished(),
             operation: ruling.map(|ruling| &*ruling.operation),
             rule: ruling.map(Ruling::rule),
+            approval: subject.approval.as_ref().or_else(|| subject.permit.as_ref()?.approval()).map(|id| &**id),
             charge: charge.as_ref(),
         });
     }

@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use super::intercept::Interception;
 use crate::{
     model::{Endpoint, Target},
-    policy::{Reason, Refusal},
+    policy::{Intent, Reason, Refusal},
     proxy::{
         client::ClientConnection,
         exchange::{InFlight, Record},
@@ -39,15 +39,14 @@ async fn open(record: &Arc<Record>, request: &mut Request<Incoming>) -> Result<(
     let (proxy, upgrade) = (&record.client.proxy, hyper::upgrade::on(request));
     // A CONNECT to the gateway itself carries base URLs.
     let is_gateway = target.endpoint == proxy.live.current().advertise.endpoint;
-    let Some(decided) = passthrough::decide(&space, &target.endpoint).filter(|_| !is_gateway) else {
+    if is_gateway || passthrough::decide(&space, &target.endpoint).is_none() {
         let expects_http = is_gateway || space.version.grant.expects_http(&target.endpoint);
         proxy.tasks.spawn(look_inside(Interception { record: record.clone(), caller, target }, upgrade, expects_http));
         return Ok(());
-    };
-    let permit = decided?;
+    }
     let restricts_hosts = space.version.grant.restricts_hosts();
     let in_flight = InFlight::begin(record.clone(), caller.clone(), target.clone(), 0, &proxy.live.current().limits)?;
-    let tunnel = Passthrough::dial(in_flight, space, permit).await?;
+    let tunnel = Passthrough::dial(in_flight, Intent::of_tunnel(&target.endpoint)).await?;
     let client = record.client.clone();
     proxy.tasks.spawn(async move {
         let Ok(space_side) = upgrade.await else { return };

@@ -11,7 +11,7 @@ use tokio_rustls::{LazyConfigAcceptor, server::TlsStream};
 use super::serve::{self, Handler, HeaderCase, Socket};
 use crate::{
     model::{Host, Target},
-    policy::{Halt, Intent, Reason, Refusal},
+    policy::{Intent, Reason, Refusal},
     proxy::{
         client::{Caller, ClientConnection, Ingress},
         exchange::{InFlight, Record},
@@ -94,9 +94,7 @@ impl Interception {
     async fn dial(&self) -> Result<Passthrough, Refusal> {
         let limits = self.record.client.proxy.live.current().limits;
         let in_flight = InFlight::begin(self.record.clone(), self.caller.clone(), self.target.clone(), 0, &limits)?;
-        let space = in_flight.space_now()?;
-        let decided = space.decide_on(Intent::of_other_protocol(&self.target.endpoint));
-        Passthrough::dial(in_flight, space, decided.map_err(Halt::into_refusal)?).await
+        Passthrough::dial(in_flight, Intent::of_other_protocol(&self.target.endpoint)).await
     }
 
     /// Returns the decrypted connection, and the server name that the client asked for.

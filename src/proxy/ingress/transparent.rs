@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use super::intercept::{self, Interception};
 use crate::{
     model::{Endpoint, Host, Target},
-    policy::{Reason, Refusal},
+    policy::{Intent, Reason, Refusal},
     proxy::{
         client::{ClientConnection, Ingress},
         exchange::{InFlight, Record},
@@ -66,10 +66,10 @@ async fn open(record: Arc<Record>, endpoint: Option<Endpoint>) -> Result<Opened,
     let live = &record.client.proxy.live;
     let Identified { caller, space } = identify::redirected(&record, &live.current())?;
     let target = target.ok_or_else(|| Refusal::new(Reason::BadRequest, "the connection names no server"))?;
-    let Some(decided) = passthrough::decide(&space, &target.endpoint) else {
+    if passthrough::decide(&space, &target.endpoint).is_none() {
         return Ok(Opened::Intercepted(Interception { record, caller, target }));
-    };
-    let permit = decided?;
+    }
+    let intent = Intent::of_tunnel(&target.endpoint);
     let in_flight = InFlight::begin(record.clone(), caller, target, 0, &live.current().limits)?;
-    Passthrough::dial(in_flight, space, permit).await.map(Opened::Passthrough)
+    Passthrough::dial(in_flight, intent).await.map(Opened::Passthrough)
 }

@@ -24,6 +24,8 @@ pub(crate) struct Quota {
     requests: RateLimiter,
     certificates: RateLimiter,
     internal_calls: RateLimiter,
+    asks: RateLimiter,
+    pub(crate) asking: tokio::sync::Mutex<()>,
     turns: tokio::sync::Mutex<()>,
     pub(crate) blocking: BlockingJobs,
     pub(crate) lookups: LookupLimit,
@@ -113,11 +115,23 @@ impl Quota {
             .ok_or_else(|| Refusal::new(Reason::LimitExceeded, why()))
     }
 
+    /// Counts a request that needs a person. Each is looked up in the store, which all spaces share.
+    pub(crate) fn count_ask(&self) -> Result<(), Refusal> {
+        const PER_MINUTE: NonZeroU32 = NonZeroU32::new(1200).expect("it is not zero");
+        let why =
+            || format!("the space has sent over {PER_MINUTE} requests in a minute that need approval. Wait a moment");
+        self.asks
+            .admits(PER_MINUTE, Duration::from_secs(60))
+            .then_some(())
+            .ok_or_else(|| Refusal::new(Reason::LimitExceeded, why()))
+    }
+
     /// Whether the quota is the same as a new one, and so can be forgotten.
     pub(crate) fn is_unused(&self) -> bool {
         self.requests.is_refilled()
             && self.certificates.is_refilled()
             && self.internal_calls.is_refilled()
+            && self.asks.is_refilled()
             && self.blocking.is_idle()
     }
 }

@@ -6,9 +6,13 @@ use http::request::Parts;
 
 use super::stages::{Admitted, Permitted, Upload};
 use crate::{
+    approvals::Held,
     audit::Decision,
-    policy::{Content, Halt, Permit, Refusal, RequestView, access},
-    proxy::{body::Buffered, exchange::InFlight},
+    policy::{Consent, Content, Halt, Permit, Question, Refusal, RequestView, access},
+    proxy::{
+        body::Buffered,
+        exchange::{Hold, InFlight},
+    },
     snapshot::Space,
     upstream::Body,
     vendors,
@@ -20,8 +24,11 @@ pub(super) async fn authorize(Admitted { in_flight, space, head, body }: Admitte
     note_error_shape(&in_flight, &space, decided.as_ref().ok(), &view);
     let (permit, decided_on, body) = match decided {
         Ok(permit) => (permit, space, Upload::Streamed(body)),
-        Err(halt @ (Halt::Refused(_) | Halt::NeedsApproval(_))) => return Err(halt.into_refusal()),
-        Err(Halt::NeedsContent) => Box::pin(in_flight.unless_cut(decide_with_body(&in_flight, &head, body))).await??,
+        Err(Halt::Refused(refusal)) => return Err(refusal),
+        // A person is shown the body too.
+        Err(Halt::NeedsContent | Halt::NeedsApproval(_)) => {
+            Box::pin(in_flight.unless_cut(decide_with_body(&in_flight, &head, body))).await??
+        }
     };
     let permit = Arc::new(permit);
     let space = in_flight.hold_permit(&permit, &decided_on)?;
@@ -30,7 +37,7 @@ pub(super) async fn authorize(Admitted { in_flight, space, head, body }: Admitte
     Ok(Permitted { in_flight, space, permit, head, body })
 }
 
-/// Waits for the body, and then decides on the space as it is by then, which it returns too.
+/// Waits for the body, and for a person if one is needed, and decides on the space as it is by then, which it returns too.
 async fn decide_with_body(
     in_flight: &InFlight,
     head: &Parts,
@@ -39,17 +46,45 @@ async fn decide_with_body(
     let head = Arc::new(head.clone());
     in_flight.await_body(head.clone())?;
     let is_push = access::is_push(&RequestView::new(&in_flight.target, &head, Content::Unread));
-    let buffered = Box::new(Buffered::read(in_flight, &head.headers, body, is_push).await?);
-    let (space, target, is_slow) = (in_flight.space_now()?, in_flight.target.clone(), buffered.is_slow_to_process());
-    let decide = move || (space.decide(&RequestView::new(&target, &head, buffered.content())), space, buffered);
-    match if is_slow { in_flight.quota().blocking.run(decide).await? } else { decide() } {
-        (Ok(permit), space, buffered) => Ok((permit, space, Upload::Buffered(buffered))),
-        (Err(halt), _, buffered) => {
-            if is_push {
-                buffered.discard(in_flight.limits().body_deadline()).await;
-            }
-            Err(halt.into_refusal())
+    let mut buffered = Box::new(Buffered::read(in_flight, &head.headers, body, is_push).await?);
+    let (mut hold, mut consent) = (Hold::new(in_flight), None);
+    let refusal = loop {
+        let (space, is_slow) = (in_flight.space_now()?, buffered.is_slow_to_process());
+        let (own, target, head, id) = (space.clone(), in_flight.target.clone(), head.clone(), in_flight.record.id());
+        let deciding =
+            move || (decide(&own, &RequestView::new(&target, &head, buffered.content()), consent, &id), buffered);
+        let decided;
+        (decided, buffered) = if is_slow { in_flight.quota().blocking.run(deciding).await? } else { deciding() };
+        match decided {
+            Decided::Permitted(permit) => return Ok((*permit, space, Upload::Buffered(buffered))),
+            Decided::Refused(refusal) => break refusal,
+            Decided::Held(question, request) => match hold.wait(&space, &question, request).await {
+                Ok(given) => consent = given,
+                Err(refusal) => break refusal,
+            },
         }
+    };
+    if is_push {
+        buffered.discard(in_flight.limits().body_deadline()).await;
+    }
+    Err(refusal)
+}
+
+enum Decided {
+    Permitted(Box<Permit>),
+    Refused(Refusal),
+    Held(Box<Question>, Held),
+}
+
+/// All the work that takes time in proportion to the body.
+fn decide(space: &Space, view: &RequestView<'_>, consent: Option<Consent>, request_id: &str) -> Decided {
+    match space.decide_with(view, consent) {
+        Ok(permit) => Decided::Permitted(permit.into()),
+        Err(Halt::NeedsApproval(question)) => {
+            let request = Held::request(view, &question, request_id);
+            Decided::Held(question, request)
+        }
+        Err(halt) => Decided::Refused(halt.into_refusal()),
     }
 }
 

@@ -111,7 +111,7 @@ pub(crate) fn explain(
         add_placeholder(space, &target, &mut request);
     }
     let view = RequestView::new(&target, &request, Content::Whole(body.as_bytes()));
-    let permit = match tunnel.unwrap_or_else(|| space.decide(&view).map_err(Halt::into_refusal)) {
+    let permit = match tunnel.unwrap_or_else(|| space.decide(&view)).map_err(Halt::into_refusal) {
         Ok(permit) => permit,
         Err(refusal) => return Ok(refused(space, &refusal, service)),
     };

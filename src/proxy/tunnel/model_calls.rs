@@ -127,7 +127,8 @@ impl<S: AsyncRead + Unpin> Calls<'_, S> {
         let read = if is_slow { self.in_flight.quota().blocking.run(read).await } else { Ok(read()) };
         let (operations, call, piece) = read.map_err(|refusal| self.refuse(refusal, None))?;
         if !operations.is_empty() {
-            self.in_flight.note_operations(operations).map_err(|refusal| self.refuse(refusal, Some(&piece)))?;
+            let permitted = self.in_flight.permit_message(&operations, &piece.payload).await;
+            permitted.map_err(|refusal| self.refuse(refusal, Some(&piece)))?;
         }
         if let Some(call) = call {
             self.admit(call).await.map_err(|refusal| self.refuse(refusal, Some(&piece)))?;

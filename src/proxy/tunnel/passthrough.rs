@@ -23,11 +23,8 @@ use crate::{
 };
 
 /// The decision on a connection that is not to be decrypted. `None` where there is more to decide inside.
-pub(crate) fn decide(space: &Space, endpoint: &Endpoint) -> Option<Result<Permit, Refusal>> {
-    match space.decide_on(Intent::of_tunnel(endpoint)) {
-        Err(Halt::NeedsContent) => None,
-        decided => Some(decided.map_err(Halt::into_refusal)),
-    }
+pub(crate) fn decide(space: &Space, endpoint: &Endpoint) -> Option<Result<Permit, Halt>> {
+    Some(space.decide_on(Intent::of_tunnel(endpoint))).filter(|decided| !matches!(decided, Err(Halt::NeedsContent)))
 }
 
 /// A permitted tunnel whose far end is connected.
@@ -37,7 +34,9 @@ pub(crate) struct Passthrough {
 }
 
 impl Passthrough {
-    pub(crate) async fn dial(in_flight: Arc<InFlight>, space: Arc<Space>, permit: Permit) -> Result<Self, Refusal> {
+    /// Decides on the tunnel, which may wait for a person, and connects it.
+    pub(crate) async fn dial(in_flight: Arc<InFlight>, intent: Intent) -> Result<Self, Refusal> {
+        let (permit, space) = Box::pin(in_flight.permit_tunnel(intent)).await?;
         in_flight.hold_permit(&Arc::new(permit), &space)?;
         let route = Route::keyless(in_flight.target.clone());
         let way_out = in_flight.proxy().live.current().upstream.clone();
