@@ -55,9 +55,9 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
 #[into_params(parameter_in = Query)]
 pub(super) struct Paging {
     /// From 1 to 10,000; 1,000 by default.
-    limit: Option<u32>,
+    pub(super) limit: Option<u32>,
     /// The `next` of the page before.
-    after: Option<String>,
+    pub(super) after: Option<String>,
 }
 
 impl Paging {

@@ -147,6 +147,7 @@ async fn of_all_the_apis_routes_a_space_key_opens_only_the_listed_few() {
             ("{environment}", "web"),
             ("{version}", "1"),
             ("{id}", "a"),
+            ("{approval}", "a"),
             ("{member}", "a"),
             ("{profile}", "a"),
             ("{name}", "a"),

@@ -17,7 +17,7 @@ const WHO_MAY: [(&str, &str); 7] = [
         "member",
         "GET T, GET T/members, GET T/integrations, GET T/ai-profiles, GET T/environments, GET T/spaces, GET T/keys, \
         GET T/usage, GET T/history, GET E, GET E/versions, GET E/versions/{version}, GET E/spaces, GET E/summary, GET E/diff, \
-        GET E/hosts, POST T/spaces",
+        GET E/hosts, POST T/spaces, GET T/approvals, GET T/approvals/{approval}",
     ),
     ("space's owner", "GET S/manifest, GET S/setup, POST S/rotate, POST S/pause, POST S/resume, DELETE S"),
     (
@@ -25,7 +25,8 @@ const WHO_MAY: [(&str, &str); 7] = [
         "POST T/environments, PUT E, PATCH E, DELETE E, POST E/preview, POST E/restore, POST E/upgrade, PUT S/environment, \
         DELETE S/setup, DELETE T/keys/{id}, PUT T/integrations/{name}, DELETE T/integrations/{name}, PUT T/ai-profiles/{profile}, \
         DELETE T/ai-profiles/{profile}, PUT T/ai-profiles/{profile}/keys/{name}, DELETE T/ai-profiles/{profile}/keys/{name}, \
-        PUT T/ai-profiles/{profile}/custom-apis/{name}, DELETE T/ai-profiles/{profile}/custom-apis/{name}",
+        PUT T/ai-profiles/{profile}/custom-apis/{name}, DELETE T/ai-profiles/{profile}/custom-apis/{name}, \
+         POST T/approvals/{approval}, DELETE T/approvals/{approval}",
     ),
     ("owner", "PATCH T, POST T/members, PATCH T/members/{member}, DELETE T/members/{member}"),
     ("operator", "POST /teams, POST /reload, GET /history, PATCH S, POST E/revoke-legacy"),
@@ -52,6 +53,7 @@ async fn each_route_lets_in_exactly_those_who_may() {
         ("{space}", "one"),
         ("{version}", "1"),
         ("{id}", "a"),
+        ("{approval}", "a"),
         ("{member}", "ada"),
         ("{profile}", "main"),
         ("{name}", "openai"),

@@ -1,5 +1,6 @@
 //! The API under `/api/v1`, by resource.
 
+pub(crate) mod approvals;
 pub(super) mod environments;
 pub(super) mod gateway;
 pub(crate) mod history;

@@ -7,7 +7,7 @@ use http::StatusCode;
 use utoipa::openapi::OpenApi;
 
 use super::{
-    environments, gateway, history, keys, members,
+    approvals, environments, gateway, history, keys, members,
     openapi::{self, Api},
     setup, spaces, team_keys, teams, usage, versions,
 };
@@ -24,6 +24,7 @@ pub(in crate::admin) fn router() -> (Router<Arc<Control>>, OpenApi) {
         .merge(spaces::routes())
         .merge(setup::routes())
         .merge(keys::routes())
+        .merge(approvals::routes())
         .merge(usage::routes())
         .merge(history::routes());
     let (router, described) = Api::new().nest("/api/v1", routes).split_for_parts();

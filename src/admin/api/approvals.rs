@@ -1,0 +1,159 @@
+//! The routes about requests that wait for a person.
+
+use axum::Json;
+use http::StatusCode;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::openapi::Api;
+use crate::{
+    admin::{
+        caller::{Caller, Permission},
+        input::{Body, Paging, Path, Query},
+        problem::{Problem, Reply},
+        views,
+    },
+    approvals::Shown,
+    control::Verdict,
+    model::{Invalid, Lifetime, Moment, Name, word_enum},
+    store::{ApprovalDetails, ApprovalRow, ApprovalState},
+};
+
+type Named = Path<(String, String)>;
+
+pub(super) fn routes() -> Api {
+    Api::new().routes(routes!(list_approvals)).routes(routes!(get_approval, decide_approval, withdraw_approval))
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct Approval {
+    pub(crate) id: String,
+    pub(crate) space: Name,
+    pub(crate) environment: Name,
+    pub(crate) host: String,
+    /// The service whose key the request would get.
+    pub(crate) service: Option<Name>,
+    /// In a rule's words.
+    pub(crate) operation: String,
+    /// The `ask` rule, or `network.unlisted`.
+    pub(crate) rule: String,
+    /// What allowing it for a while would cover.
+    pub(crate) covers: Vec<String>,
+    pub(crate) state: ApprovalState,
+    pub(crate) asked_at: Moment,
+    pub(crate) decided_by: Option<String>,
+    /// The end of a standing approval.
+    pub(crate) until: Option<Moment>,
+    /// Until when it can be decided or used. Null once it is used up or has ended.
+    pub(crate) open_until: Option<Moment>,
+    /// Only for those who may decide.
+    pub(crate) request: Option<Shown>,
+}
+
+impl Approval {
+    fn of(row: ApprovalRow, caller: &Caller) -> Self {
+        let ApprovalRow { id, team, space, state, asked_at, decided_by, until, closes_at, details, .. } = row;
+        let ApprovalDetails { environment, host, service, operation, rule, topics: covers, request } = details;
+        let request = (caller.permission_in(&team) >= Some(Permission::Write)).then_some(request);
+        let open_until = closes_at;
+        Self {
+            id,
+            space,
+            environment,
+            host,
+            service,
+            operation,
+            rule,
+            covers,
+            state,
+            asked_at,
+            decided_by,
+            until,
+            open_until,
+            request,
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+struct Approvals {
+    approvals: Vec<Approval>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct Filter {
+    /// `pending` (the default), `allowed`, `denied` or `expired`.
+    #[param(value_type = Option<String>)]
+    state: Option<ApprovalState>,
+    /// From 1 to 10,000; 1,000 by default.
+    limit: Option<u32>,
+    /// The `next` of the page before.
+    after: Option<String>,
+}
+
+/// List a team's approvals, newest first.
+#[utoipa::path(get, path = "/teams/{team}/approvals", params(Filter), responses((status = OK, body = Approvals)))]
+async fn list_approvals(caller: Caller, Path(team): Path<String>, Query(filter): Query<Filter>) -> Reply<Approvals> {
+    let (team, paging) = (caller.team(&team, Permission::Read)?, Paging { limit: filter.limit, after: filter.after });
+    let (state, page) = (filter.state.unwrap_or(ApprovalState::Pending), paging.page()?);
+    let mut rows = caller.control.read().await?.store.approvals(&team, state, page).await?;
+    caller.check_rights_still_hold()?;
+    let next = views::cut(&mut rows, page.limit, |row| row.id.clone());
+    Ok(Json(Approvals { approvals: rows.into_iter().map(|row| Approval::of(row, &caller)).collect(), next }))
+}
+
+/// Read an approval.
+#[utoipa::path(get, path = "/teams/{team}/approvals/{approval}", responses((status = OK, body = Approval)))]
+async fn get_approval(caller: Caller, Path((team, id)): Named) -> Reply<Approval> {
+    let team = caller.team(&team, Permission::Read)?;
+    let row = caller.control.read().await?.approval(&team, &id).await?;
+    caller.check_rights_still_hold()?;
+    Ok(Json(Approval::of(row, &caller)))
+}
+
+word_enum! { Choice { Allow = "allow", Deny = "deny" } }
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct ApprovalDecision {
+    /// `allow` or `deny`.
+    decision: Choice,
+    /// A duration such as `1h`, for which the space may do all that the approval covers. Without it, only the request
+    /// that was shown goes through, once.
+    #[serde(rename = "for")]
+    lifetime: Option<Lifetime>,
+}
+
+/// Allow or deny a pending approval.
+#[utoipa::path(post, path = "/teams/{team}/approvals/{approval}", request_body = ApprovalDecision, responses((status = OK, body = Approval)))]
+async fn decide_approval(caller: Caller, Path((team, id)): Named, body: Body) -> Reply<Approval> {
+    let team = caller.team(&team, Permission::Write)?;
+    let verdict = match body.parse()? {
+        ApprovalDecision { decision: Choice::Allow, lifetime } => {
+            lifetime.map_or(Verdict::AllowOnce, Verdict::AllowFor)
+        }
+        ApprovalDecision { decision: Choice::Deny, lifetime: None } => Verdict::Deny,
+        _ => return Err(Invalid::at(&["for"], "a denial is for one request; a deny rule refuses for good").into()),
+    };
+    let mut change = caller.change().await?;
+    let mut row = change.draft.approval(&team, &id).await?;
+    change.draft.decide_approval(&mut row, verdict).await?;
+    change.commit().await?;
+    Ok(Json(Approval::of(row, &caller)))
+}
+
+/// Withdraw a standing approval, which ends its streams, or a one-time approval that has not been used.
+#[utoipa::path(delete, path = "/teams/{team}/approvals/{approval}", responses((status = NO_CONTENT)))]
+async fn withdraw_approval(caller: Caller, Path((team, id)): Named) -> Result<StatusCode, Problem> {
+    let team = caller.team(&team, Permission::Write)?;
+    let mut change = caller.change().await?;
+    let row = change.draft.approval(&team, &id).await?;
+    change.draft.withdraw_approval(row).await?;
+    change.commit().await?;
+    Ok(StatusCode::NO_CONTENT)
+}
