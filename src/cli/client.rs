@@ -40,7 +40,8 @@ impl Client {
     pub(super) async fn list<T: DeserializeOwned>(&self, path: &str, key: &str) -> Result<Vec<T>> {
         let (mut items, mut after) = (Vec::new(), String::new());
         loop {
-            let mut page: Value = self.get(&format!("{path}?after={}", escape(&after))).await?;
+            let joint = if path.contains('?') { '&' } else { '?' };
+            let mut page: Value = self.get(&format!("{path}{joint}after={}", escape(&after))).await?;
             items.extend(serde_json::from_value::<Vec<T>>(page.get_mut(key).map(Value::take).unwrap_or_default())?);
             let Some(next) = page["next"].as_str() else { return Ok(items) };
             next.clone_into(&mut after);

@@ -7,7 +7,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use http::Method;
 
 use super::{
-    apply,
+    apply, approval,
     audit::{self, why},
     ca, check,
     client::Client,
@@ -65,6 +65,8 @@ enum Command {
     #[command(alias = "integrations")]
     Integration(integration::Args),
     Ai(ai::Args),
+    #[command(alias = "approvals")]
+    Approval(approval::Args),
     /// Back up or restore the store, or move it to PostgreSQL
     #[command(subcommand)]
     Store(store::Command),
@@ -127,6 +129,7 @@ async fn execute(cli: Cli) -> Result<ExitCode> {
         Command::Member(args) => member::execute(args, &Client::find(&origin)?).await?,
         Command::Integration(args) => integration::execute(args, &Client::find(&origin)?).await?,
         Command::Ai(args) => ai::execute(args, &Client::find(&origin)?).await?,
+        Command::Approval(args) => approval::execute(args, &Client::find(&origin)?).await?,
         Command::Why(args) => why::execute(args, &Client::find(&origin)?).await?,
         Command::Usage(args) => usage::execute(args, &Client::find(&origin)?).await?,
         Command::Explain(args) => explain::execute(args, &Client::find(&origin)?).await?,

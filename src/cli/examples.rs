@@ -43,6 +43,7 @@ moatgate space delete alice
 moatgate team list
 moatgate team create acme
 moatgate team set --self-service true --team acme
+moatgate team notify < slack-webhook-url
 moatgate member list
 moatgate member add ada --role admin --expires-in 90d
 moatgate member role ada owner
@@ -59,6 +60,12 @@ moatgate ai disconnect openai --profile guests
 moatgate ai create guests
 moatgate ai default guests
 moatgate ai delete guests
+moatgate approval watch
+moatgate approval list --state allowed
+moatgate approval allow 1a2c4d5e6f70b9c3e --for 1h
+moatgate approval show 1a2c4d5e6f70b9c3e
+moatgate approval deny 1a2c4d5e6f70b9c3e
+moatgate approval withdraw 1a2c4d5e6f70b9c3e
 moatgate store backup backup.db
 moatgate store restore backup.db
 moatgate store copy

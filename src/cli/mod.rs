@@ -1,6 +1,7 @@
 //! The commands.
 
 mod apply;
+mod approval;
 mod audit;
 mod budget;
 mod ca;

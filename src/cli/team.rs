@@ -10,11 +10,12 @@ use super::{
     budget,
     client::Client,
     in_team::InTeam,
+    keys::input::KeyInput,
     output::{listed, table},
 };
 use crate::admin::views::Team;
 
-/// Make teams, and set their budget and self-service
+/// Make teams, and set their budget, self-service and webhook
 #[derive(clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
@@ -42,6 +43,14 @@ enum Command {
         #[arg(long, group = "option", value_name = "BOOL")]
         self_service: Option<bool>,
     },
+    /// Set the webhook that is told of approvals and budgets; its URL is read from a prompt or standard input
+    Notify {
+        /// Remove the webhook
+        #[arg(long)]
+        off: bool,
+        #[command(flatten)]
+        input: KeyInput,
+    },
 }
 
 pub(super) async fn execute(Args { common: InTeam { team, output }, command }: Args, client: &Client) -> Result<()> {
@@ -56,6 +65,12 @@ pub(super) async fn execute(Args { common: InTeam { team, output }, command }: A
                 format!("made the team {0}. Next:\n  moatgate member add NAME --role owner --team {0}", team.name)
             })
         }
+        Command::Notify { off, input } => {
+            let path = client.team_path(team).await?;
+            let notify = if off { Value::Null } else { json!({"url": input.secret("URL", "The webhook's URL")?}) };
+            let team = client.send(Method::PATCH, &path, json!({"notify": notify})).await?;
+            output.show(&team, |team| describe(std::slice::from_ref(team)))
+        }
         Command::Set { budget, self_service } => {
             let given = [("budget", budget), ("self_service", self_service.map(Value::from))];
             let body: Map<_, _> = given.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
@@ -66,8 +81,8 @@ pub(super) async fn execute(Args { common: InTeam { team, output }, command }: A
 }
 
 fn describe(teams: &[Team]) -> String {
-    let row = |team: &Team| {
-        [team.name.to_string(), listed(team.budget), if team.self_service { "on" } else { "off" }.to_owned()]
-    };
-    table(Some(["NAME", "BUDGET", "SELF-SERVICE"]), teams.iter().map(row))
+    let switch = |is_on| if is_on { "on" } else { "off" }.to_owned();
+    let row =
+        |team: &Team| [team.name.to_string(), listed(team.budget), switch(team.self_service), switch(team.notifies)];
+    table(Some(["NAME", "BUDGET", "SELF-SERVICE", "NOTIFY"]), teams.iter().map(row))
 }

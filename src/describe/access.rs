@@ -3,7 +3,7 @@
 use crate::{
     model::{Endpoint, Host, HostRule, INTERNAL_HOST},
     services::{Service, catalogue},
-    settings::OwnKeys,
+    settings::{OwnKeys, Unlisted},
     snapshot::{Space, Version},
     usage::Ledger,
 };
@@ -38,10 +38,16 @@ impl Space {
             Some([]) => lines.push("  none".into()),
             Some(patterns) => lines.extend(patterns.iter().map(|pattern| format!("  {pattern}"))),
         }
+        if settings.network.allow.is_some() && settings.network.enforce && settings.network.unlisted == Unlisted::Ask {
+            lines.push("  any other public host, if a person approves; the request waits for that".into());
+        }
         if !settings.access.is_empty() {
             lines.push("\nRules. A request takes the first of deny, ask, allow and default that matches it.".into());
             let line = |(governed, entry)| format!("  {governed}: {entry}").replace("{space}", &self.identity.name);
             lines.extend(settings.access.iter().map(line));
+        }
+        for standing in self.standing.iter().filter(|standing| !standing.until.has_passed()) {
+            lines.push(format!("\nApproved until {}: {}", standing.until, standing.topics.join("; ")));
         }
         lines.extend(self.usage(ledger).budget.map(|budget| format!("\nIts AI budget is {budget}.")));
         if settings.network.own_keys == OwnKeys::Refuse {

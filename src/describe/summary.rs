@@ -123,7 +123,7 @@ impl Version {
             if entry.repositories != Some(Repositories::Listed) || key.options.narrows_tokens {
                 continue;
             }
-            let allows_graphql = entry.allow.iter().any(|rule| {
+            let allows_graphql = entry.allow.iter().chain(&entry.ask).any(|rule| {
                 matches!(rule.selector, Selector::Bundle(_) | Selector::Named(NameKind::Query | NameKind::Mutation, _))
                     || rule.words.contains("graphql")
             });

@@ -115,6 +115,17 @@ fn cause_and_remedy(line: &Value) -> (String, String) {
             "Under a budget, a call that cannot be counted or has no price is refused.".to_owned(),
             format!("The operator can add the model under [prices]. Or:\n{}", change("save", "--budget none")),
         ),
+        "approval_pending" => (
+            format!("Under `{rule}`, `{operation}` needs a person's approval, and had none."),
+            match field(line, "approval").as_str() {
+                "" => "Send the request again, and decide it in `moatgate approval watch`.".to_owned(),
+                id => format!("moatgate approval allow {id} --team {team}"),
+            },
+        ),
+        "approval_denied" => (
+            format!("A person denied it; `moatgate approval show {} --team {team}` says who.", field(line, "approval")),
+            "The same request, sent again, asks anew.".to_owned(),
+        ),
         "space_paused" => ("The space was paused.".to_owned(), format!("moatgate space resume {space}")),
         "wrong_placeholder" => (
             "The placeholder is another space's or service's, or from before a rotation.".to_owned(),

@@ -19,6 +19,9 @@ pub(super) struct AccessEdit {
     /// Add a rule that allows
     #[arg(long, value_name = "RULE")]
     allow: Vec<Rule>,
+    /// Add a rule that holds a request for a person
+    #[arg(long, value_name = "RULE")]
+    ask: Vec<Rule>,
     /// Add a rule that refuses, whatever else allows
     #[arg(long, value_name = "RULE")]
     deny: Vec<Rule>,
@@ -29,7 +32,7 @@ pub(super) struct AccessEdit {
     #[arg(long, value_name = "WHICH")]
     repositories: Option<Repositories>,
     /// Take the whole entry out
-    #[arg(long, conflicts_with_all = ["default", "allow", "deny", "remove", "repositories"])]
+    #[arg(long, conflicts_with_all = ["default", "allow", "ask", "deny", "remove", "repositories"])]
     clear: bool,
 }
 
@@ -58,10 +61,11 @@ impl AccessEdit {
             return Err(anyhow!("{} has no rule `{missing}`", self.governed));
         }
         // A rule that is added to one list leaves the others, or it might have no effect.
-        for rule in self.allow.iter().chain(&self.deny) {
+        for rule in self.allow.iter().chain(&self.ask).chain(&self.deny) {
             take_out(rule);
         }
         entry.allow.extend(self.allow);
+        entry.ask.extend(self.ask);
         entry.deny.extend(self.deny);
         Ok(AccessEntry {
             default: self.default.unwrap_or(entry.default),

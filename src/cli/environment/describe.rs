@@ -3,6 +3,7 @@
 use serde_json::Value;
 use similar::TextDiff;
 
+use crate::settings::Unlisted;
 use crate::{
     admin::{
         Preview,
@@ -95,7 +96,11 @@ pub(super) fn summary(summary: &Summary) -> String {
         format!(
             "granted services and {}{}",
             listed(allow),
-            if network.enforce { "" } else { " (others are only logged)" }
+            match (network.enforce, network.unlisted) {
+                (false, _) => " (others are only logged)",
+                (true, Unlisted::Ask) => " (others need approval)",
+                (true, Unlisted::Refuse) => "",
+            }
         )
     });
     let own_keys = if network.own_keys == OwnKeys::Refuse { "; its own keys are refused" } else { "" };

@@ -7,7 +7,7 @@ use crate::{
     admin::history::{Hosts, VisitedHost},
     cli::output::{table, when},
     model::HostRule,
-    settings::{Network, OwnKeys},
+    settings::{Network, OwnKeys, Unlisted},
 };
 
 #[derive(Default, clap::Args)]
@@ -31,6 +31,9 @@ pub(super) struct NetworkEdit {
     /// With false, what the allowlist would refuse is only logged
     #[arg(long, value_name = "BOOL")]
     enforce: Option<bool>,
+    /// What becomes of a request to a host that the allowlist lacks
+    #[arg(long, value_name = "WHAT", ignore_case = true)]
+    unlisted: Option<Unlisted>,
     /// Whether a space may send a service a key of its own
     #[arg(long, value_name = "WHAT", ignore_case = true)]
     own_keys: Option<OwnKeys>,
@@ -69,6 +72,7 @@ impl NetworkEdit {
             add_once(&mut network.passthrough, host);
         }
         network.enforce = self.enforce.unwrap_or(network.enforce);
+        network.unlisted = self.unlisted.unwrap_or(network.unlisted);
         network.own_keys = self.own_keys.unwrap_or(network.own_keys);
         Ok(Map::from_iter([("network".to_owned(), json!(network))]))
     }

@@ -9,7 +9,7 @@ const MOST_BYTES: u64 = 64 << 10;
 
 #[derive(clap::Args)]
 #[group(skip)]
-pub(super) struct KeyInput {
+pub(in crate::cli) struct KeyInput {
     /// Catches a key that was typed as an argument, which an error about an unexpected one would repeat
     #[arg(hide = true)]
     stray: Vec<String>,
@@ -28,17 +28,22 @@ impl KeyInput {
             .into())
     }
 
-    /// From a hidden prompt, or else from standard input.
     pub(super) fn key(&self, service: &str) -> Result<String> {
-        ensure!(self.stray.is_empty(), "a key is never an argument; type it at the prompt, or pipe it in");
+        self.secret("key", &format!("Key for {service}"))
+    }
+
+    /// From a hidden prompt, or else from standard input.
+    pub(in crate::cli) fn secret(&self, noun: &str, prompt: &str) -> Result<String> {
+        ensure!(self.stray.is_empty(), "a {noun} is never an argument; type it at the prompt, or pipe it in");
         let text = if io::stdin().is_terminal() {
-            rpassword::prompt_password(format!("Key for {service} (hidden): "))?
+            rpassword::prompt_password(format!("{prompt} (hidden): "))?
         } else {
-            io::read_to_string(io::stdin().take(MOST_BYTES + 1)).context("cannot read the key from standard input")?
+            io::read_to_string(io::stdin().take(MOST_BYTES + 1))
+                .with_context(|| format!("cannot read the {noun} from standard input"))?
         };
-        ensure!(text.len() as u64 <= MOST_BYTES, "the input is over 64 KiB; give only the key");
+        ensure!(text.len() as u64 <= MOST_BYTES, "the input is over 64 KiB; give only the {noun}");
         let text = text.trim_start_matches('\u{feff}').trim();
-        ensure!(!text.is_empty(), "no key was given; type it at the prompt, or pipe it in");
+        ensure!(!text.is_empty(), "no {noun} was given; type it at the prompt, or pipe it in");
         Ok(text.to_owned())
     }
 }

@@ -2,5 +2,5 @@
 
 pub(super) mod ai;
 mod describe;
-mod input;
+pub(super) mod input;
 pub(super) mod integration;

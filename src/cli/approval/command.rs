@@ -1,0 +1,89 @@
+//! Listing, deciding and withdrawing approvals.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use http::Method;
+use serde_json::{Value, json};
+
+use super::{describe, watch};
+use crate::{
+    admin::Approval,
+    cli::{
+        client::{Client, escape},
+        in_team::InTeam,
+    },
+    model::Lifetime,
+    store::ApprovalState,
+};
+
+/// Decide the requests that wait for a person
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    #[command(flatten)]
+    common: InTeam,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// List approvals, newest first
+    List {
+        /// Which to list
+        #[arg(long, default_value = "pending", ignore_case = true)]
+        state: ApprovalState,
+    },
+    /// Show what a request would send
+    Show(Id),
+    /// Let the request through, once
+    Allow {
+        #[command(flatten)]
+        id: Id,
+        /// Let the space do all that the rule or host covers for this long, such as `1h`
+        #[arg(long = "for", value_name = "DURATION")]
+        lifetime: Option<Lifetime>,
+    },
+    /// Refuse the request
+    Deny(Id),
+    /// Take back an approval, and end the streams that rely on it
+    Withdraw(Id),
+    /// Show each request as it comes, and decide it with one key
+    Watch {
+        /// How long the key `f` allows for
+        #[arg(long = "for", value_name = "DURATION", default_value = "1h")]
+        lifetime: Lifetime,
+    },
+}
+
+#[derive(clap::Args)]
+struct Id {
+    /// From `moatgate approval list`
+    id: String,
+}
+
+pub(in crate::cli) async fn execute(
+    Args { common: InTeam { team, output }, command }: Args,
+    client: &Client,
+) -> Result<()> {
+    let all = format!("{}/approvals", client.team_path(team).await?);
+    let one = |Id { id }: &Id| format!("{all}/{}", escape(id));
+    let decide = async |id, body| output.show(&client.send(Method::POST, &one(id), body).await?, describe::outcome);
+    match &command {
+        Command::List { state } => {
+            let state = json!(state).as_str().unwrap_or_default().to_owned();
+            let approvals: Vec<Approval> = client.list(&format!("{all}?state={state}"), "approvals").await?;
+            let for_people =
+                |_: &_| if approvals.is_empty() { format!("no {state} approvals") } else { describe::list(&approvals) };
+            output.show(&BTreeMap::from([("approvals", &approvals)]), for_people)
+        }
+        Command::Show(id) => output.show(&client.get(&one(id)).await?, describe::whole),
+        Command::Allow { id, lifetime } => decide(id, json!({"decision": "allow", "for": lifetime})).await,
+        Command::Deny(id) => decide(id, json!({"decision": "deny"})).await,
+        Command::Withdraw(id) => {
+            client.send::<()>(Method::DELETE, &one(id), Value::Null).await?;
+            output.done(format!("withdrew {}", id.id))
+        }
+        Command::Watch { lifetime } => watch::watch(client, &all, *lifetime).await,
+    }
+}

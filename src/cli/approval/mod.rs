@@ -1,0 +1,7 @@
+//! `moatgate approval`.
+
+mod command;
+mod describe;
+mod watch;
+
+pub(super) use command::{Args, execute};

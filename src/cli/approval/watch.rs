@@ -1,0 +1,138 @@
+//! `moatgate approval watch`: one keypress for each decision.
+
+use std::{
+    collections::HashSet,
+    io::{self, IsTerminal},
+    time::Duration,
+};
+
+use anyhow::{Result, ensure};
+use http::Method;
+use rustix::termios::{self, LocalModes, OptionalActions, QueueSelector, SpecialCodeIndex, Termios};
+use serde_json::json;
+
+use super::describe;
+use crate::{
+    admin::Approval,
+    cli::{client::Client, output::print},
+    model::Lifetime,
+    store::ApprovalState,
+};
+
+/// When a question goes away by itself, a key that was meant for it must not answer the next one.
+const PAUSE_AFTER_SURPRISE: Duration = Duration::from_secs(1);
+const WAITING: &str = "Waiting for requests. Press q to quit.";
+
+#[derive(PartialEq)]
+enum Key {
+    Once,
+    ForAWhile,
+    Deny,
+    Skip,
+    Quit,
+}
+
+/// The terminal, giving each key as it is pressed until this is dropped.
+struct Keyboard(Termios);
+
+impl Keyboard {
+    fn open() -> Result<Self> {
+        ensure!(io::stdin().is_terminal(), "watch needs a terminal; a script can use `moatgate approval list --json`");
+        let usual = termios::tcgetattr(io::stdin())?;
+        let mut raw = usual.clone();
+        // Ctrl-C comes as a key too, so that the terminal is always put back.
+        raw.local_modes -= LocalModes::ICANON | LocalModes::ECHO | LocalModes::ISIG;
+        (raw.special_codes[SpecialCodeIndex::VMIN], raw.special_codes[SpecialCodeIndex::VTIME]) = (0, 5);
+        termios::tcsetattr(io::stdin(), OptionalActions::Now, &raw)?;
+        Ok(Self(usual))
+    }
+
+    fn forget_earlier_keys(&self) -> Result<()> {
+        Ok(termios::tcflush(io::stdin(), QueueSelector::IFlush)?)
+    }
+
+    /// Waits up to half a second. Several bytes at once are pasted text or an arrow, and decide nothing.
+    fn key(&self) -> Result<Option<Key>> {
+        let mut bytes = [0; 8192];
+        let length = rustix::io::read(io::stdin(), &mut bytes)?;
+        Ok(match bytes[..length].to_ascii_lowercase()[..] {
+            [b'y' | b'a'] => Some(Key::Once),
+            [b'f'] => Some(Key::ForAWhile),
+            [b'n' | b'd'] => Some(Key::Deny),
+            [b's'] => Some(Key::Skip),
+            [b'q' | 3 | 4] => Some(Key::Quit),
+            _ => None,
+        })
+    }
+}
+
+impl Drop for Keyboard {
+    fn drop(&mut self) {
+        let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, &self.0);
+    }
+}
+
+/// `all` is the path of the team's approvals.
+pub(super) async fn watch(client: &Client, all: &str, lifetime: Lifetime) -> Result<()> {
+    let mut pending: Vec<Approval> = client.list(all, "approvals").await?;
+    let (keyboard, mut skipped, mut said) = (Keyboard::open()?, HashSet::new(), String::new());
+    let mut news = WAITING.to_owned();
+    loop {
+        pending.retain(|approval| !skipped.contains(&approval.id));
+        if let Some(oldest) = pending.pop() {
+            ensure!(oldest.request.is_some(), "only the team's owners and admins can decide approvals");
+            match ask(client, &keyboard, &format!("{all}/{}", oldest.id), &oldest, pending.len(), lifetime).await? {
+                Key::Quit => return Ok(()),
+                Key::Skip => drop(skipped.insert(oldest.id)),
+                _ => said.clear(),
+            }
+        } else {
+            if news != said {
+                print(&news)?;
+                said.clone_from(&news);
+            }
+            if keyboard.key()? == Some(Key::Quit) {
+                return Ok(());
+            }
+        }
+        // A gateway that restarts must not end the watch.
+        (pending, news) = match client.list(all, "approvals").await {
+            Ok(pending) => (pending, WAITING.to_owned()),
+            Err(error) => (Vec::new(), format!("{error:#}. Trying again; press q to quit.")),
+        };
+    }
+}
+
+async fn ask(
+    client: &Client,
+    keyboard: &Keyboard,
+    path: &str,
+    approval: &Approval,
+    more: usize,
+    lifetime: Lifetime,
+) -> Result<Key> {
+    keyboard.forget_earlier_keys()?;
+    print(format!("\n==== A request needs approval ({more} more waiting) ====\n{}", describe::whole(approval)))?;
+    print(format!("[y] allow once  [f] allow for {}  [n] deny  [s] skip  [q] quit", lifetime.in_words()))?;
+    let (key, outcome) = loop {
+        let Some(key) = keyboard.key()? else {
+            match client.get::<Approval>(path).await {
+                Ok(now) if now.state != ApprovalState::Pending => {
+                    print(format!("Meanwhile, {}", describe::outcome(&now)))?;
+                    tokio::time::sleep(PAUSE_AFTER_SURPRISE).await;
+                    return Ok(Key::Skip);
+                }
+                _ => continue,
+            }
+        };
+        let body = match key {
+            Key::Once => json!({"decision": "allow"}),
+            Key::ForAWhile => json!({"decision": "allow", "for": lifetime}),
+            Key::Deny => json!({"decision": "deny"}),
+            Key::Skip | Key::Quit => return Ok(key),
+        };
+        break (key, client.send(Method::POST, path, body).await);
+    };
+    print(outcome.map_or_else(|error| format!("Not decided: {error:#}"), |decided| describe::outcome(&decided)))?;
+    Ok(key)
+}
