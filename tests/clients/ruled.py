@@ -41,7 +41,7 @@ def slack():
     client.chat_postMessage(channel="C1", text="hello")
 
 
-async def mcp_client():
+async def mcp_client(*tools):
     import httpx2
     from mcp import Client, MCPError
     from mcp.client.streamable_http import streamable_http_client
@@ -49,7 +49,7 @@ async def mcp_client():
     http = httpx2.AsyncClient(headers={"Authorization": "Bearer " + os.environ["TRACKER_API_KEY"]}, timeout=60)
     async with Client(streamable_http_client("https://tracker.example.test/mcp", http_client=http)) as client:
         print([tool.name for tool in (await client.list_tools()).tools])
-        for name in ("get_issue", "delete_issue"):
+        for name in tools or ("get_issue", "delete_issue"):
             try:
                 print((await client.call_tool(name, {"number": 7})).content[0].text)
             except MCPError as error:

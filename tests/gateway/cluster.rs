@@ -201,3 +201,26 @@ async fn a_balancer_that_accepts_and_closes_is_not_flooded() {
     tokio::select! { () = closing => {}, () = outage => {} }
     assert!((1..200).contains(&connections), "{connections}");
 }
+
+#[tokio::test]
+async fn an_approval_is_decided_on_any_gateway_and_used_once_among_them() {
+    let (first, second) = two_nodes("5m").await;
+    first.save(json!({"access": {"stripe": {"default": "none", "ask": ["GET /v1/charges"]}}})).await;
+    let (here, there) = (first.space("one").await, second.space("one").await);
+    let sent = || first.upstream.seen().len() + second.upstream.seen().len();
+    let requests = join_all([&here, &there].repeat(4).into_iter().map(Space::call_stripe));
+    let (replies, standing) = tokio::join!(requests, async {
+        for (round, node) in [&first, &second, &first].into_iter().enumerate() {
+            node.decide("allow").await;
+            eventually("one more is sent", async || sent() > round).await;
+            node.pending(1).await;
+            assert_eq!(sent(), round + 1);
+        }
+        second.decide("1h").await
+    });
+    assert!(replies.iter().all(|reply| reply.status == 200));
+    second.api("DELETE", &path_of(&standing), Value::Null).await;
+    // The API catches up before it answers, so the first gateway now knows of the withdrawal.
+    first.read(APPROVALS).await;
+    tokio::join!(here.call_stripe(), second.decide("deny")).0.refused(403, "approval_denied");
+}

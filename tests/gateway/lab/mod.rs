@@ -3,6 +3,7 @@
 
 mod abuse;
 mod api;
+mod approvals;
 pub(crate) mod aws;
 mod connection;
 mod github;
@@ -34,6 +35,7 @@ use tokio::process::{Child, Command};
 
 pub(crate) use abuse::abuse;
 pub(crate) use api::*;
+pub(crate) use approvals::*;
 pub(crate) use connection::*;
 pub(crate) use metered::{MESSAGES, reply_of_a_dollar};
 pub(crate) use models::ANSWER;
