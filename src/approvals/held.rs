@@ -35,14 +35,14 @@ const AWS_SIGNING: [&str; 4] = ["date", "security-token", "content-sha256", "use
 /// What an MCP client adds to `_meta` afresh for each call.
 const PER_CALL: [&str; 4] = ["progressToken", "traceparent", "tracestate", "baggage"];
 
-pub(crate) struct Held {
+pub(crate) struct HeldRequest {
     pub(crate) fingerprint: String,
-    pub(crate) shown: Shown,
+    pub(crate) preview: RequestPreview,
 }
 
 /// A space wrote all of this, so show it only as text.
 #[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
-pub(crate) struct Shown {
+pub(crate) struct RequestPreview {
     /// `CONNECT` for a tunnel, and `MESSAGE` for one message on a WebSocket.
     pub(crate) method: String,
     pub(crate) url: String,
@@ -58,10 +58,10 @@ pub(crate) struct Shown {
 
 struct Builder {
     hash: Context,
-    shown: Shown,
+    preview: RequestPreview,
 }
 
-impl Held {
+impl HeldRequest {
     pub(crate) fn request(view: &RequestView<'_>, question: &Question, request_id: &str) -> Self {
         let url = format!("{}{}", view.target, view.url.map_or("", |url| url.as_str()));
         let mut held = Builder::new(view.method.as_str(), &url, question);
@@ -85,12 +85,12 @@ impl Held {
             (Content::Whole(body), _) => {
                 held.add(body);
                 let is_compressed = view.headers.contains_key(CONTENT_ENCODING);
-                if is_compressed { held.shown.cut_short = true } else { held.show_body(body) }
+                if is_compressed { held.preview.cut_short = true } else { held.show_body(body) }
             }
             (Content::Start(_) | Content::TooLarge(_) | Content::Unread, _) => {
                 held.add(request_id.as_bytes());
                 held.add(b"unread");
-                (held.shown.cut_short, held.shown.can_be_retried) = (true, false);
+                (held.preview.cut_short, held.preview.can_be_retried) = (true, false);
             }
         }
         held.finish()
@@ -110,11 +110,14 @@ impl Held {
 
 impl Builder {
     fn new(method: &str, url: &str, question: &Question) -> Self {
-        let mut held = Self { hash: Context::new(&SHA256), shown: Shown { can_be_retried: true, ..Shown::default() } };
+        let mut held = Self {
+            hash: Context::new(&SHA256),
+            preview: RequestPreview { can_be_retried: true, ..RequestPreview::default() },
+        };
         for part in [question.service.as_deref().unwrap_or_default(), method, url] {
             held.add(part.as_bytes());
         }
-        (held.shown.method, held.shown.url) = (held.start_of(method.as_bytes()), held.start_of(url.as_bytes()));
+        (held.preview.method, held.preview.url) = (held.start_of(method.as_bytes()), held.start_of(url.as_bytes()));
         held
     }
 
@@ -135,7 +138,7 @@ impl Builder {
             headers.iter().map(|(name, value)| [name.as_ref(), &b": "[..], value.as_bytes()].concat()).collect();
         let text = lines.join(&b'\n');
         self.add(&text);
-        self.shown.headers = self.start_of(&text).lines().map(str::to_owned).collect();
+        self.preview.headers = self.start_of(&text).lines().map(str::to_owned).collect();
     }
 
     /// Adds a message as it is written, without the parts that a client changes when it calls again.
@@ -161,17 +164,17 @@ impl Builder {
     }
 
     fn show_body(&mut self, body: &[u8]) {
-        self.shown.body = self.start_of(body);
+        self.preview.body = self.start_of(body);
     }
 
     /// As much of the start as is text and fits.
     fn start_of(&mut self, bytes: &[u8]) -> String {
         let text = bytes[..bytes.len().min(MOST_SHOWN)].utf8_chunks().next().map_or("", |chunk| chunk.valid());
-        self.shown.cut_short |= text.len() < bytes.len();
+        self.preview.cut_short |= text.len() < bytes.len();
         text.to_owned()
     }
 
-    fn finish(self) -> Held {
-        Held { fingerprint: hex::encode(self.hash.finish()), shown: self.shown }
+    fn finish(self) -> HeldRequest {
+        HeldRequest { fingerprint: hex::encode(self.hash.finish()), preview: self.preview }
     }
 }

@@ -1,7 +1,7 @@
 //! Requests that wait for a person: what the person is shown, and how the proxy asks. `control` keeps the approvals.
 
-mod desk;
 mod held;
+mod queue;
 
-pub(crate) use desk::{Answer, Asked, Desk, MOST_PENDING};
-pub(crate) use held::{Held, Shown};
+pub(crate) use held::{HeldRequest, RequestPreview};
+pub(crate) use queue::{Answer, ApprovalQueue, MOST_PENDING, Submission};

@@ -8,7 +8,7 @@ use crate::{
     config::Config,
     directory::{Directory, Team},
     model::{Name, did_you_mean},
-    policy::Standing,
+    policy::StandingApproval,
     settings::Settings,
     store::{EnvironmentRow, Page, SpaceRow, Transaction},
 };
@@ -29,7 +29,7 @@ pub(crate) struct Draft {
     pub(super) changed_teams: Vec<Name>,
     pub(super) affects_every_space: bool,
     /// The standing approvals by holder, once they have been read.
-    pub(super) standing: Option<HashMap<String, Vec<Standing>>>,
+    pub(super) standing: Option<HashMap<String, Vec<StandingApproval>>>,
     /// Whether the draft only compiles what other gateways wrote, in which case it issues no space key.
     pub(super) is_following: bool,
 }

@@ -1,6 +1,6 @@
 //! Turns the config and the store into the snapshot that requests read, and changes them together or not at all.
 
-mod desk;
+mod approval_queue;
 mod draft;
 mod edit;
 mod expiry;
@@ -18,9 +18,9 @@ mod upkeep;
 mod usage;
 mod usage_sync;
 
-pub(crate) use desk::StoredDesk;
+pub(crate) use approval_queue::StoredApprovalQueue;
 pub(crate) use draft::Draft;
-pub(crate) use edit::{MOST_OUTPUT, Progress, Receipt, Setup, UNLESS_QUEUED, Verdict};
+pub(crate) use edit::{ApprovalChoice, MOST_OUTPUT, Progress, Receipt, Setup, UNLESS_QUEUED};
 pub(crate) use publish::{Change, ListenAddresses};
 pub(crate) use rejection::Rejection;
 pub(crate) use reload::{StoreUnreachable, dry_run, watch};

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     admin::{self, AdminPort},
     config::{Config, Document, Origin},
-    control::{Control, ListenAddresses, StateDir, StoredDesk},
+    control::{Control, ListenAddresses, StateDir, StoredApprovalQueue},
     proxy::{self, Listener, Proxy},
     systemd,
     usage::Prices,
@@ -54,7 +54,7 @@ impl Gateway {
             control.audit.clone(),
             control.metrics.clone(),
             control.ledger.clone(),
-            StoredDesk::new(control.clone()),
+            StoredApprovalQueue::new(control.clone()),
             routers.internal(),
         );
 

@@ -12,11 +12,11 @@ const MOST_OPERATIONS_NAMED: usize = 8;
 
 /// A person's leave for a space to do what some rules cover, for a while.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Standing {
+pub(crate) struct StandingApproval {
     pub(crate) id: Arc<str>,
     pub(crate) topics: Vec<String>,
     /// The fingerprint of the request that the person was shown.
-    pub(crate) shown: String,
+    pub(crate) fingerprint: String,
     pub(crate) until: Moment,
 }
 
@@ -39,7 +39,7 @@ pub(super) struct Ask<'a> {
 }
 
 pub(super) struct Asking<'a> {
-    standing: &'a [Standing],
+    standing: &'a [StandingApproval],
     pub(super) consent: Option<&'a Consent>,
     open: Option<Box<Open>>,
     /// The first approval that the request relies on.
@@ -56,7 +56,7 @@ struct Open {
 }
 
 impl<'a> Asking<'a> {
-    pub(super) fn new(standing: &'a [Standing], consent: Option<&'a Consent>) -> Self {
+    pub(super) fn new(standing: &'a [StandingApproval], consent: Option<&'a Consent>) -> Self {
         Self { standing, consent, open: None, used: None }
     }
 
@@ -74,10 +74,10 @@ impl<'a> Asking<'a> {
             return;
         }
         let open = self.open.get_or_insert_default();
-        match open.operations.iter().any(|known| known == ask.operation) {
-            true => {}
-            false if open.operations.len() < MOST_OPERATIONS_NAMED => open.operations.push(ask.operation.to_owned()),
-            false => open.more_operations += 1,
+        if open.operations.len() == MOST_OPERATIONS_NAMED {
+            open.more_operations += 1;
+        } else if !open.operations.iter().any(|known| known == ask.operation) {
+            open.operations.push(ask.operation.to_owned());
         }
         if !open.topics.contains(&ask.topic) {
             open.topics.push(ask.topic);
@@ -92,7 +92,7 @@ impl<'a> Asking<'a> {
         if let Some(Consent::Once(id)) = consent {
             return Some(id.clone());
         }
-        let answers = |standing: &&Standing| {
+        let answers = |standing: &&StandingApproval| {
             matches!(consent, Some(Consent::Standing(id)) if *id == standing.id)
                 || standing.topics.iter().any(|topic| ask.covered_by.contains(topic))
         };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Grant, Halt, Hazard, Intent, Reason, Refusal, Ruling, ServerName, ServiceKey, Spending, Standing,
+    Grant, Halt, Hazard, Intent, Reason, Refusal, Ruling, ServerName, ServiceKey, Spending, StandingApproval,
     access::{self, Governing},
     asking::Asking,
     git::GitRequest,
@@ -26,7 +26,7 @@ pub(super) struct Verdict {
     pub(super) approval: Option<Arc<str>>,
 }
 
-pub(super) fn evaluate(grant: &Grant, standing: &[Standing], intent: &Intent) -> Result<Verdict, Halt> {
+pub(super) fn evaluate(grant: &Grant, standing: &[StandingApproval], intent: &Intent) -> Result<Verdict, Halt> {
     // A paused space's connections are decrypted, because clients show no reason for a refused tunnel.
     if matches!(intent.handling, Handling::Tunnel) && (grant.is_paused || grant.inspects(&intent.endpoint)) {
         return Err(Halt::NeedsContent);

@@ -28,7 +28,7 @@ mod tests;
 mod vendor_rules;
 mod view;
 
-pub(crate) use asking::{Consent, Standing};
+pub(crate) use asking::{Consent, StandingApproval};
 pub(crate) use grant::Grant;
 pub(crate) use hazard::Hazard;
 pub(crate) use intent::{Intent, ServerName};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Consent, Grant, Halt, Intent, Reason, Refusal, Ruling, ServerName, ServiceKey, Spending, Standing,
+    Consent, Grant, Halt, Intent, Reason, Refusal, Ruling, ServerName, ServiceKey, Spending, StandingApproval,
     access::{ModelSocket, Operation},
     evaluate::{Verdict, check_network, evaluate, governing, no_git_token, now_inspected},
     intent::{Handling, TokenScope},
@@ -25,7 +25,7 @@ pub(crate) struct Permit {
     drops_cookies: bool,
 }
 
-pub(crate) fn decide(grant: &Grant, standing: &[Standing], mut intent: Intent) -> Result<Permit, Halt> {
+pub(crate) fn decide(grant: &Grant, standing: &[StandingApproval], mut intent: Intent) -> Result<Permit, Halt> {
     let verdict = evaluate(grant, standing, &intent)?;
     intent.can_take_key = verdict.key.is_some();
     let is_narrowed = verdict.key.as_ref().is_some_and(|key| key.options.narrows_tokens && grant.keeps_to_listed(key));
@@ -44,7 +44,7 @@ pub(crate) fn decide(grant: &Grant, standing: &[Standing], mut intent: Intent) -
 
 impl Permit {
     /// Whether a request that is under way may go on: a newer grant must allow it, and with the same key.
-    pub(crate) fn recheck(&self, grant: &Grant, standing: &[Standing]) -> Result<(), Halt> {
+    pub(crate) fn recheck(&self, grant: &Grant, standing: &[StandingApproval]) -> Result<(), Halt> {
         grant.check_in_force()?;
         let now = match evaluate(grant, standing, &self.intent) {
             Ok(verdict) => verdict,

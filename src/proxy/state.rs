@@ -12,7 +12,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::limits::{ConnectionSlots, UnidentifiedLines};
 use crate::{
-    approvals::Desk,
+    approvals::ApprovalQueue,
     audit::{Audit, Event},
     metrics::Metrics,
     policy::Refusal,
@@ -25,7 +25,7 @@ pub(crate) struct Proxy {
     pub(super) audit: Audit,
     pub(super) metrics: Arc<Metrics>,
     pub(super) ledger: Arc<Ledger>,
-    pub(super) desk: Arc<dyn Desk>,
+    pub(super) approvals: Arc<dyn ApprovalQueue>,
     /// Answers for `moatgate.internal`.
     pub(super) internal: axum::Router,
     /// Every connection and tunnel, so that shutdown can wait for them.
@@ -46,7 +46,7 @@ impl Proxy {
         audit: Audit,
         metrics: Arc<Metrics>,
         ledger: Arc<Ledger>,
-        desk: Arc<dyn Desk>,
+        approvals: Arc<dyn ApprovalQueue>,
         internal: axum::Router,
     ) -> Arc<Self> {
         let draining = CancellationToken::new();
@@ -55,7 +55,7 @@ impl Proxy {
             audit,
             metrics,
             ledger,
-            desk,
+            approvals,
             internal,
             tasks: TaskTracker::new(),
             closing: draining.child_token(),

@@ -7,7 +7,7 @@ use parking_lot::RwLock;
 use crate::{
     credentials::{Keyring, SpaceCredentials},
     model::{AddressRange, Name, Secret},
-    policy::{self, Consent, Grant, Halt, Intent, Permit, PlaceholderOwner, RequestView, Standing},
+    policy::{self, Consent, Grant, Halt, Intent, Permit, PlaceholderOwner, RequestView, StandingApproval},
     services::{Author, Service},
     settings::Settings,
     usage::{Account, Payer},
@@ -29,7 +29,7 @@ pub(crate) struct Space {
     pub(crate) key_id: Option<Box<str>>,
     /// The member who may use it.
     pub(crate) owner: Option<Name>,
-    pub(crate) standing: Box<[Standing]>,
+    pub(crate) standing: Box<[StandingApproval]>,
     account: Account,
     /// A cache of its placeholders by service, because deriving one costs as much as the rest of a decision.
     placeholders: RwLock<Vec<(Author, Name, Secret)>>,
@@ -50,7 +50,7 @@ impl Space {
         Self { identity, version, addresses: addresses.into(), key_id, owner, standing, account, placeholders }
     }
 
-    pub(crate) fn with_standing(self, standing: &[Standing]) -> Self {
+    pub(crate) fn with_standing(self, standing: &[StandingApproval]) -> Self {
         Self { standing: standing.into(), ..self }
     }
 

@@ -16,7 +16,7 @@ use super::{
     columns::{from_word, parse, to_word},
 };
 use crate::{
-    approvals::Shown,
+    approvals::RequestPreview,
     credentials::random_hex,
     model::{Moment, Name, Secret},
 };
@@ -56,7 +56,7 @@ pub(crate) struct ApprovalDetails {
     pub(crate) operation: String,
     pub(crate) rule: String,
     pub(crate) topics: Vec<String>,
-    pub(crate) request: Shown,
+    pub(crate) request: RequestPreview,
 }
 
 impl ApprovalRow {

@@ -14,8 +14,8 @@ use crate::{
         problem::{Problem, Reply},
         views,
     },
-    approvals::Shown,
-    control::Verdict,
+    approvals::RequestPreview,
+    control::ApprovalChoice,
     model::{Invalid, Lifetime, Moment, Name, word_enum},
     store::{ApprovalDetails, ApprovalRow, ApprovalState},
 };
@@ -48,7 +48,7 @@ pub(crate) struct Approval {
     /// Until when it can be decided or used. Null once it is used up or has ended.
     pub(crate) open_until: Option<Moment>,
     /// Only for those who may decide.
-    pub(crate) request: Option<Shown>,
+    pub(crate) request: Option<RequestPreview>,
 }
 
 impl Approval {
@@ -135,9 +135,9 @@ async fn decide_approval(caller: Caller, Path((team, id)): Named, body: Body) ->
     let team = caller.team(&team, Permission::Write)?;
     let verdict = match body.parse()? {
         ApprovalDecision { decision: Choice::Allow, lifetime } => {
-            lifetime.map_or(Verdict::AllowOnce, Verdict::AllowFor)
+            lifetime.map_or(ApprovalChoice::AllowOnce, ApprovalChoice::AllowFor)
         }
-        ApprovalDecision { decision: Choice::Deny, lifetime: None } => Verdict::Deny,
+        ApprovalDecision { decision: Choice::Deny, lifetime: None } => ApprovalChoice::Deny,
         _ => return Err(Invalid::at(&["for"], "a denial is for one request; a deny rule refuses for good").into()),
     };
     let mut change = caller.change().await?;

@@ -7,7 +7,7 @@ use std::io;
 
 use crate::{
     admin::Approval,
-    approvals::Shown,
+    approvals::RequestPreview,
     cli::output::{table, when},
     model::printable,
     store::ApprovalState,
@@ -28,14 +28,14 @@ pub(super) fn list(approvals: &[Approval]) -> String {
 pub(super) fn whole(approval: &Approval) -> String {
     let Approval { id, space, environment, service, rule, covers, request, .. } = approval;
     let mut lines = Vec::new();
-    if let Some(Shown { headers, body, .. }) =
+    if let Some(RequestPreview { headers, body, .. }) =
         request.as_ref().filter(|shown| !shown.headers.is_empty() || !shown.body.is_empty())
     {
         lines.push("It would send:".to_owned());
         let gap = (!headers.is_empty() && !body.is_empty()).then_some("");
         lines.extend(headers.iter().map(String::as_str).chain(gap).chain(body.split_terminator('\n')).flat_map(quoted));
     }
-    if let Some(Shown { method, url, .. }) = request {
+    if let Some(RequestPreview { method, url, .. }) = request {
         lines.push("Request:".to_owned());
         lines.extend(quoted(&format!("{method} {url}")));
     }

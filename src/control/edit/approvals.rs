@@ -8,7 +8,7 @@ use crate::{
     audit::Event,
     control::{Draft, Rejection},
     model::{Lifetime, Moment, Name},
-    policy::Standing,
+    policy::StandingApproval,
     store::{ApprovalRow, ApprovalState},
 };
 
@@ -16,7 +16,7 @@ use crate::{
 pub(in crate::control) const OPEN_FOR: Lifetime = Lifetime::hours(1);
 
 #[derive(Clone, Copy)]
-pub(crate) enum Verdict {
+pub(crate) enum ApprovalChoice {
     AllowOnce,
     AllowFor(Lifetime),
     Deny,
@@ -42,14 +42,18 @@ impl Draft {
             .ok_or_else(|| Rejection::not_found(format!("{team} has no such approval")))
     }
 
-    pub(crate) async fn decide_approval(&mut self, row: &mut ApprovalRow, verdict: Verdict) -> Result<(), Rejection> {
+    pub(crate) async fn decide_approval(
+        &mut self,
+        row: &mut ApprovalRow,
+        verdict: ApprovalChoice,
+    ) -> Result<(), Rejection> {
         if row.state != ApprovalState::Pending || !row.is_open() {
             return Err(Rejection::conflict(&[], what_became_of(row)));
         }
         let (kind, state, until) = match verdict {
-            Verdict::AllowOnce => ("approval.allowed", ApprovalState::Allowed, None),
-            Verdict::AllowFor(lifetime) => ("approval.allowed", ApprovalState::Allowed, Some(lifetime.ahead())),
-            Verdict::Deny => ("approval.denied", ApprovalState::Denied, None),
+            ApprovalChoice::AllowOnce => ("approval.allowed", ApprovalState::Allowed, None),
+            ApprovalChoice::AllowFor(lifetime) => ("approval.allowed", ApprovalState::Allowed, Some(lifetime.ahead())),
+            ApprovalChoice::Deny => ("approval.denied", ApprovalState::Denied, None),
         };
         (row.state, row.until, row.closes_at) = (state, until, until.or(Some(OPEN_FOR.ahead())));
         row.decided_by = Some(self.actor.clone());
@@ -107,12 +111,15 @@ impl Draft {
     }
 
     /// The standing approvals of the space with these credentials. All are read at once, because there are few.
-    pub(in crate::control) async fn standing_of(&mut self, holder: impl FnOnce() -> String) -> Result<&[Standing]> {
+    pub(in crate::control) async fn standing_of(
+        &mut self,
+        holder: impl FnOnce() -> String,
+    ) -> Result<&[StandingApproval]> {
         if self.standing.is_none() {
             let mut all: HashMap<_, Vec<_>> = HashMap::new();
             for ApprovalRow { id, holder, fingerprint, until, details, .. } in self.store.standing_approvals().await? {
                 let standing =
-                    until.map(|until| Standing { id: id.into(), topics: details.topics, shown: fingerprint, until });
+                    until.map(|until| StandingApproval { id: id.into(), topics: details.topics, fingerprint, until });
                 all.entry(holder).or_default().extend(standing);
             }
             self.standing = Some(all);

@@ -8,6 +8,6 @@ mod setup;
 mod spaces;
 mod teams;
 
+pub(crate) use approvals::ApprovalChoice;
 pub(super) use approvals::OPEN_FOR;
-pub(crate) use approvals::Verdict;
 pub(crate) use setup::{MOST_OUTPUT, Progress, Receipt, Setup, UNLESS_QUEUED};

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::{
     model::{Lifetime, Name, Target},
     policy::{
-        Consent, Content, Grant, Halt, RequestView, Standing, decide, read,
+        Consent, Content, Grant, Halt, RequestView, StandingApproval, decide, read,
         tests::{HOMES, SPACE, request, service, team},
     },
     services::catalogue,
@@ -59,7 +59,7 @@ fn outcome(grant: &Grant, name: &str, request: (&str, &str, &str)) -> Result<Str
 
 fn outcome_with(
     grant: &Grant,
-    standing: &[Standing],
+    standing: &[StandingApproval],
     consent: Option<&Consent>,
     name: &str,
     (method, path, body): (&str, &str, &str),
@@ -115,7 +115,7 @@ proptest! {
         let (as_deny, only_deny) = (entry(&allow, &[], &[&deny[..], &ask].concat(), default), entry(&[], &[], &deny, "all"));
         let as_allow = entry(&[&allow[..], &ask[..ask.len() / 2]].concat(), &[], &deny, default);
         let topics = ask[..ask.len() / 2].iter().map(|rule| format!("github: {rule}")).collect();
-        let standing = [Standing { id: "a".into(), topics, shown: String::new(), until: Lifetime::days(1).ahead() }];
+        let standing = [StandingApproval { id: "a".into(), topics, fingerprint: String::new(), until: Lifetime::days(1).ahead() }];
         for request in REQUESTS {
             let passes = |grant| outcome(grant, "github", request).is_ok();
             let passes_with = |standing, consent| outcome_with(&asking, standing, consent, "github", request).is_ok();

@@ -7,7 +7,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::InFlight;
 use crate::{
-    approvals::{Answer, Asked, Held, MOST_PENDING},
+    approvals::{Answer, HeldRequest, MOST_PENDING, Submission},
     policy::{Consent, Halt, Intent, Permit, Question, Reason, Refusal, access::Operation},
     snapshot::Space,
 };
@@ -37,7 +37,7 @@ impl<'a> Hold<'a> {
         &mut self,
         space: &Arc<Space>,
         question: &Question,
-        request: Held,
+        request: HeldRequest,
     ) -> Result<Option<Consent>, Refusal> {
         if self.has_consent {
             return Err(Halt::NeedsApproval(question.clone().into()).into_refusal());
@@ -59,17 +59,17 @@ impl<'a> Hold<'a> {
         &mut self,
         space: &Arc<Space>,
         question: &Question,
-        request: Held,
+        request: HeldRequest,
     ) -> Result<Option<Consent>, Refusal> {
         let mut standing = space.standing.iter().filter(|standing| !standing.until.has_passed());
-        if let Some(standing) = standing.find(|standing| standing.shown == request.fingerprint) {
+        if let Some(standing) = standing.find(|standing| standing.fingerprint == request.fingerprint) {
             return Ok(Some(Consent::Standing(standing.id.clone())));
         }
         if self.joined.is_none() {
             self.in_flight.quota().count_ask()?;
         }
         let (host, joined) = (self.in_flight.target.host().clone(), self.joined.clone());
-        let asked = Asked { space: space.clone(), host, question: question.clone(), request, joined };
+        let asked = Submission { space: space.clone(), host, question: question.clone(), request, joined };
         let (id, outcome) = match self.in_flight.unless_cut(self.ask(asked)).await? {
             Some(Answer::Pending(id)) => (id, Ok(None)),
             Some(Answer::AllowedOnce(id)) => (id.clone(), Ok(Some(Consent::Once(id)))),
@@ -89,10 +89,10 @@ impl<'a> Hold<'a> {
         outcome
     }
 
-    /// A space's requests go to the desk one at a time, so that a flood is never ahead of another space.
-    async fn ask(&self, asked: Asked) -> Option<Answer> {
+    /// A space's requests are submitted one at a time, so that a flood is never ahead of another space.
+    async fn ask(&self, asked: Submission) -> Option<Answer> {
         let _turn = timeout_at(self.deadline, self.in_flight.quota().asking.lock()).await.ok()?;
-        timeout_at(self.deadline + STORE_GRACE, self.in_flight.proxy().desk.clone().ask(asked)).await.ok()?.ok()
+        timeout_at(self.deadline + STORE_GRACE, self.in_flight.proxy().approvals.clone().ask(asked)).await.ok()?.ok()
     }
 
     fn still_pending(&self, question: &Question) -> Refusal {
@@ -116,7 +116,8 @@ impl InFlight {
             let space = self.space_now()?;
             match space.decide_on(intent.clone().with_consent(consent)) {
                 Err(Halt::NeedsApproval(question)) => {
-                    consent = hold.wait(&space, &question, Held::tunnel(&self.target.endpoint, &question)).await?;
+                    consent =
+                        hold.wait(&space, &question, HeldRequest::tunnel(&self.target.endpoint, &question)).await?;
                 }
                 decided => return Ok((decided.map_err(Halt::into_refusal)?, space)),
             }
@@ -132,7 +133,7 @@ impl InFlight {
             match self.permit().map(|permit| space.recheck(&amend(&permit))) {
                 Some(Err(Halt::NeedsApproval(question))) => {
                     let path = self.record.subject().path.as_ref().map(ToString::to_string).unwrap_or_default();
-                    let request = Held::message(&format!("{}{path}", self.target), message, &question);
+                    let request = HeldRequest::message(&format!("{}{path}", self.target), message, &question);
                     consent = hold.wait(&space, &question, request).await?;
                 }
                 _ => return self.amend_permit(amend),

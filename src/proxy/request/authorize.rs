@@ -6,7 +6,7 @@ use http::request::Parts;
 
 use super::stages::{Admitted, Permitted, Upload};
 use crate::{
-    approvals::Held,
+    approvals::HeldRequest,
     audit::Decision,
     policy::{Consent, Content, Halt, Permit, Question, Refusal, RequestView, access},
     proxy::{
@@ -73,7 +73,7 @@ async fn decide_with_body(
 enum Decided {
     Permitted(Box<Permit>),
     Refused(Refusal),
-    Held(Box<Question>, Held),
+    Held(Box<Question>, HeldRequest),
 }
 
 /// All the work that takes time in proportion to the body.
@@ -81,7 +81,7 @@ fn decide(space: &Space, view: &RequestView<'_>, consent: Option<Consent>, reque
     match space.decide_with(view, consent) {
         Ok(permit) => Decided::Permitted(permit.into()),
         Err(Halt::NeedsApproval(question)) => {
-            let request = Held::request(view, &question, request_id);
+            let request = HeldRequest::request(view, &question, request_id);
             Decided::Held(question, request)
         }
         Err(halt) => Decided::Refused(halt.into_refusal()),

@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use super::Held;
+use super::HeldRequest;
 use crate::{model::Host, policy::Question, snapshot::Space};
 
 /// For each space.
 pub(crate) const MOST_PENDING: usize = 20;
 
-pub(crate) struct Asked {
+pub(crate) struct Submission {
     pub(crate) space: Arc<Space>,
     pub(crate) host: Host,
     pub(crate) question: Question,
-    pub(crate) request: Held,
+    pub(crate) request: HeldRequest,
     /// The approval that the request has been waiting for.
     pub(crate) joined: Option<Arc<str>>,
 }
@@ -29,7 +29,7 @@ pub(crate) enum Answer {
     TooManyPending,
 }
 
-pub(crate) trait Desk: Send + Sync {
+pub(crate) trait ApprovalQueue: Send + Sync {
     /// Finds the request's approval, or opens one.
-    fn ask(self: Arc<Self>, asked: Asked) -> BoxFuture<'static, anyhow::Result<Answer>>;
+    fn ask(self: Arc<Self>, asked: Submission) -> BoxFuture<'static, anyhow::Result<Answer>>;
 }

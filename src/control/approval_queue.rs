@@ -8,29 +8,29 @@ use tokio::{runtime::Handle, sync::Mutex};
 
 use super::{Control, edit::OPEN_FOR, notify};
 use crate::{
-    approvals::{Answer, Asked, Desk, MOST_PENDING},
+    approvals::{Answer, ApprovalQueue, MOST_PENDING, Submission},
     model::Moment,
     store::{ApprovalDetails, ApprovalRow, ApprovalState, Transaction},
 };
 
 const STORE_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(crate) struct StoredDesk {
+pub(crate) struct StoredApprovalQueue {
     control: Arc<Control>,
     runtime: Handle,
     /// Spaces take turns, so that together they use one connection to the store.
     turn: Arc<Mutex<()>>,
 }
 
-impl StoredDesk {
+impl StoredApprovalQueue {
     /// Call it on control's runtime, where the work then runs.
     pub(crate) fn new(control: Arc<Control>) -> Arc<Self> {
         Arc::new(Self { control, runtime: Handle::current(), turn: Arc::default() })
     }
 }
 
-impl Desk for StoredDesk {
-    fn ask(self: Arc<Self>, asked: Asked) -> BoxFuture<'static, Result<Answer>> {
+impl ApprovalQueue for StoredApprovalQueue {
+    fn ask(self: Arc<Self>, asked: Submission) -> BoxFuture<'static, Result<Answer>> {
         Box::pin(async move {
             let (turn, control) = (self.turn.clone().lock_owned().await, self.control.clone());
             // A task of its own finishes even if the client leaves, so no approval is opened without its notice.
@@ -51,7 +51,7 @@ enum Found {
 }
 
 impl Control {
-    async fn answer(self: &Arc<Self>, asked: Asked) -> Result<Answer> {
+    async fn answer(self: &Arc<Self>, asked: Submission) -> Result<Answer> {
         if let Found::Answer(answer) = find(&mut self.read().await?.store, &asked).await? {
             return Ok(answer);
         }
@@ -77,7 +77,7 @@ impl Control {
     }
 }
 
-async fn find(store: &mut Transaction, Asked { space, request, joined, .. }: &Asked) -> Result<Found> {
+async fn find(store: &mut Transaction, Submission { space, request, joined, .. }: &Submission) -> Result<Found> {
     let (team, holder) = (&space.version.team, space.identity.credentials.fingerprint());
     // A denial reaches every request that waited for it, not only the first.
     if let Some(id) = joined
@@ -98,7 +98,7 @@ async fn find(store: &mut Transaction, Asked { space, request, joined, .. }: &As
     })
 }
 
-fn new_row(Asked { space, host, question, request, .. }: Asked) -> ApprovalRow {
+fn new_row(Submission { space, host, question, request, .. }: Submission) -> ApprovalRow {
     let asked_at = Moment::now();
     ApprovalRow {
         id: ApprovalRow::new_id(asked_at),
@@ -118,7 +118,7 @@ fn new_row(Asked { space, host, question, request, .. }: Asked) -> ApprovalRow {
             rule: question.ruling.rule().to_owned(),
             operation: question.ruling.operation,
             topics: question.topics,
-            request: request.shown,
+            request: request.preview,
         },
     }
 }
