@@ -11,6 +11,7 @@ mod control;
 mod credentials;
 mod describe;
 mod directory;
+mod dotenv;
 mod files;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]

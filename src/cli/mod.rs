@@ -8,7 +8,6 @@ mod ca;
 mod check;
 mod client;
 mod commands;
-mod dotenv;
 mod environment;
 mod examples;
 mod explain;

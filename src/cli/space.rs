@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 
 use super::{
     client::{Client, escape},
-    dotenv,
     location::Location,
     output::{Output, listed, table, when},
     output::{print_for_program, print_json, tell},
 };
+use crate::dotenv;
 use crate::shell::Assignments;
 use crate::{
     admin::{

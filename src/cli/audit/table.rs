@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use serde_json::Value;
 
+use crate::describe::field;
 use crate::model::{printable, printable_json};
 
 /// Writes rows as they come, so its columns have fixed widths.
@@ -31,13 +32,6 @@ impl Table {
 }
 
 /// A field as text, which is empty if the line has none.
-pub(super) fn field(line: &Value, name: &str) -> String {
-    match &line[name] {
-        Value::Null => String::new(),
-        other => other.as_str().map_or_else(|| other.to_string(), str::to_owned),
-    }
-}
-
 fn row(entry: &Value) -> String {
     let field = |name| field(entry, name);
     let words = if entry["event"].is_null() {

@@ -6,9 +6,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::{Map, Value, json};
 
 use crate::{
-    cli::{dotenv, output::listed, output::tell},
+    cli::output::{listed, tell},
     config::Document,
-    files,
+    dotenv, files,
     model::{Checkout, Repository, redact},
     settings::is_reserved_variable,
 };

@@ -6,7 +6,7 @@ use crate::model::{VariableName, redact};
 use crate::shell::Assignments;
 
 /// A later line wins. An error gives the line's number and never its text, which may be a secret.
-pub(super) fn parse(text: &str) -> Result<BTreeMap<VariableName, String>, String> {
+pub(crate) fn parse(text: &str) -> Result<BTreeMap<VariableName, String>, String> {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let (mut rest, mut variables) = (text.trim_start(), BTreeMap::new());
     while !rest.is_empty() {
@@ -90,12 +90,12 @@ fn take_quoted(rest: &mut &str, quote: char) -> Result<String, &'static str> {
 const NOT_FOR_A_SHELL: &str = "GIT_HTTP_PROXY_AUTHMETHOD=) a shell needs --format shell";
 
 /// The lines of a `.env` file.
-pub(super) fn lines(variables: &BTreeMap<String, String>) -> Assignments<'_> {
+pub(crate) fn lines(variables: &BTreeMap<String, String>) -> Assignments<'_> {
     kept_from_shells(Assignments::of(variables, |name, value| Some(format!("{name}={}", quote(value)?))))
 }
 
 /// The lines for Docker's `--env-file`, which knows no quotes or escapes.
-pub(super) fn lines_for_docker(variables: &BTreeMap<String, String>) -> Assignments<'_> {
+pub(crate) fn lines_for_docker(variables: &BTreeMap<String, String>) -> Assignments<'_> {
     let is_one_line = |value: &str| !value.contains(|c| has_no_escape(c) || "\n\r".contains(c));
     kept_from_shells(Assignments::of(variables, |name, value| is_one_line(value).then(|| format!("{name}={value}"))))
 }
