@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use super::{connections::Connection, input::Body, problem::Problem};
 use crate::{
     config::{Member, Role},
-    control::{Change, Control, Draft, Rejection},
+    control::{Change, Control, Draft, Person, Rejection},
     model::{Name, Secret, did_you_mean},
     settings::Scope,
     snapshot::{Snapshot, Space},
@@ -23,8 +23,14 @@ const MOST_SPACES_FOR_HINT: usize = 1000;
 pub(super) struct Caller {
     pub(super) control: Arc<Control>,
     principal: Principal,
-    /// The token is kept so that it can be checked again after a wait.
-    token: Secret,
+    /// It is kept so that it can be checked again after a wait.
+    proof: Proof,
+}
+
+enum Proof {
+    Token(Secret),
+    /// The dashboard has checked a cookie, and put its person in the request's extensions.
+    Session(Person),
 }
 
 enum Principal {
@@ -52,8 +58,11 @@ impl FromRequestParts<Arc<Control>> for Caller {
     type Rejection = Problem;
 
     async fn from_request_parts(request: &mut Parts, control: &Arc<Control>) -> Result<Self, Problem> {
-        let token = bearer_token(&request.headers);
-        let principal = match (Principal::with_token(control, token), request.extensions.get::<Arc<Space>>()) {
+        let proof = match request.extensions.get::<Person>() {
+            Some(person) => Proof::Session(person.clone()),
+            None => Proof::Token(Secret::new(bearer_token(&request.headers))),
+        };
+        let principal = match (Principal::with(control, &proof), request.extensions.get::<Arc<Space>>()) {
             (principal, None) => principal.ok_or_else(unknown_token)?,
             (Some(Principal::Space(own)), Some(inside)) if own.identity == inside.identity => Principal::Space(own),
             // From inside a space only its own key works, so that a leaked token is no use there.
@@ -72,7 +81,7 @@ impl FromRequestParts<Arc<Control>> for Caller {
         if control.live.is_stale() {
             return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the store has been out of reach for too long"));
         }
-        let caller = Self { control: control.clone(), principal, token: Secret::new(token) };
+        let caller = Self { control: control.clone(), principal, proof };
         caller.check_rights_still_hold()?;
         Ok(caller)
     }
@@ -91,22 +100,31 @@ fn unknown_token() -> Problem {
 
 impl Principal {
     /// Looks only in memory, so that a wrong token costs the store nothing.
-    fn with_token(control: &Control, token: &str) -> Option<Self> {
-        if let Some(space) = control.live.snapshot().spaces.with_key(token) {
+    fn with(control: &Control, proof: &Proof) -> Option<Self> {
+        if let Proof::Token(token) = proof
+            && let Some(space) = control.live.snapshot().spaces.with_key(token.expose())
+        {
             return Some(Self::Space(space));
         }
-        if control.admin_token.matches(token) {
-            return Some(Self::Operator);
-        }
-        let memberships = control.directory().members.with_token(token);
+        let Person::Member { token_hash } = proof.person(control)? else { return Some(Self::Operator) };
+        let memberships = control.directory().members.with_hash(&token_hash);
         (!memberships.is_empty()).then_some(Self::Person(memberships))
+    }
+}
+
+impl Proof {
+    fn person(&self, control: &Control) -> Option<Person> {
+        match self {
+            Self::Token(token) => control.person_with(token.expose()),
+            Self::Session(person) => Some(person.clone()),
+        }
     }
 }
 
 impl Caller {
     /// Refuses a caller who has lost any right since the request began. Call it after every wait.
     pub(super) fn check_rights_still_hold(&self) -> Result<(), Problem> {
-        let now = Principal::with_token(&self.control, self.token.expose()).ok_or_else(unknown_token)?;
+        let now = Principal::with(&self.control, &self.proof).ok_or_else(unknown_token)?;
         match (&self.principal, &now) {
             (Principal::Operator, Principal::Operator) | (Principal::Space(_), Principal::Space(_)) => Ok(()),
             (Principal::Person(before), Principal::Person(now)) if before.iter().all(|held| now.contains(held)) => {
@@ -131,6 +149,10 @@ impl Caller {
             Principal::Person(memberships) => &memberships[0].name,
             Principal::Space(_) => "space",
         }
+    }
+
+    pub(super) fn person(&self) -> Result<Person, Problem> {
+        self.proof.person(&self.control).ok_or_else(unknown_token)
     }
 
     /// The caller's highest permission in a team. `None` if they may not know that the team exists.

@@ -12,7 +12,9 @@ mod problem;
 mod routers;
 pub(crate) mod views;
 
-pub(crate) use api::{approvals::Approval, environments::Preview, history, keys, members, team_keys, usage};
+pub(crate) use api::{
+    approvals::Approval, environments::Preview, gateway::SignInLink, history, keys, members, team_keys, usage,
+};
 pub(crate) use listener::AdminPort;
 pub(crate) use problem::Problem;
 pub(crate) use routers::Routers;

@@ -28,6 +28,10 @@ impl Client {
         Ok(Self { url, token, http: builder.build()? })
     }
 
+    pub(super) fn url(&self) -> &str {
+        &self.url
+    }
+
     pub(super) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
         self.send(Method::GET, path, Value::Null).await
     }

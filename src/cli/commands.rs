@@ -11,7 +11,7 @@ use super::{
     audit::{self, why},
     ca, check,
     client::Client,
-    environment, examples, explain, init,
+    dashboard, environment, examples, explain, init,
     keys::{ai, integration},
     member,
     output::{print, tell},
@@ -29,6 +29,7 @@ use crate::{config::Origin, describe::Report};
 Start here:
   moatgate run -- claude     Run one command with placeholders in place of the keys in your environment
   moatgate init              Write a config, then `moatgate serve` and `moatgate space env dev`
+  moatgate dashboard         Sign in to a running gateway in the browser
 
 With no config file, a built-in one connects the well-known keys in the environment for one space, `dev`.
 For a gateway elsewhere, set MOATGATE_URL and MOATGATE_TOKEN, and MOATGATE_CA if its CA is private."
@@ -46,6 +47,7 @@ enum Command {
     Serve(serve::Args),
     Run(run::Args),
     Apply(apply::Args),
+    Dashboard(dashboard::Args),
     /// Write a commented config; an existing file is never replaced
     Init,
     /// Check a config against its secrets, CA and store, and show what each environment grants
@@ -130,6 +132,7 @@ async fn execute(cli: Cli) -> Result<ExitCode> {
         Command::Integration(args) => integration::execute(args, &Client::find(&origin)?).await?,
         Command::Ai(args) => ai::execute(args, &Client::find(&origin)?).await?,
         Command::Approval(args) => approval::execute(args, &Client::find(&origin)?).await?,
+        Command::Dashboard(args) => dashboard::execute(args, &Client::find(&origin)?).await?,
         Command::Why(args) => why::execute(args, &Client::find(&origin)?).await?,
         Command::Usage(args) => usage::execute(args, &Client::find(&origin)?).await?,
         Command::Explain(args) => explain::execute(args, &Client::find(&origin)?).await?,

@@ -7,6 +7,7 @@ moatgate serve -c moatgate.toml --watch
 moatgate init -c moatgate.toml
 moatgate check -c moatgate.toml
 moatgate reload
+moatgate dashboard
 moatgate environment list
 moatgate environment create web --copy-from base
 moatgate environment show web --version 3

@@ -8,6 +8,7 @@ mod ca;
 mod check;
 mod client;
 mod commands;
+mod dashboard;
 mod environment;
 mod examples;
 mod explain;

@@ -134,6 +134,7 @@ fn welcome(gateway: &Gateway, config: Option<&Path>) -> String {
     if spaces.len() > MOST_LISTED {
         lines.push(format!("  and {} more spaces", spaces.len() - MOST_LISTED));
     }
+    lines.push(format!("\nFor the dashboard:\n  {}", shell::command("dashboard", config)));
     match spaces.iter().find(|space| &*space.identity.name == "dev").or(spaces.first()) {
         Some(space) => {
             let env = shell::command(&format!("space env {}", space.identity.name), config);

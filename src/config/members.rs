@@ -73,7 +73,11 @@ impl Members {
     }
 
     pub(crate) fn with_token(&self, token: &str) -> Vec<Member> {
-        let holders = self.0.get(&hash_token(token)).into_iter().flatten();
+        self.with_hash(&hash_token(token))
+    }
+
+    pub(crate) fn with_hash(&self, token_hash: &str) -> Vec<Member> {
+        let holders = self.0.get(token_hash).into_iter().flatten();
         holders.filter(|member| !member.expires_at.is_some_and(Moment::has_passed)).cloned().collect()
     }
 }

@@ -11,6 +11,7 @@ mod outbox;
 mod publish;
 mod rejection;
 mod reload;
+mod sessions;
 mod start;
 mod state;
 mod state_dir;
@@ -24,5 +25,6 @@ pub(crate) use edit::{ApprovalChoice, MOST_OUTPUT, Progress, Receipt, Setup, UNL
 pub(crate) use publish::{Change, ListenAddresses};
 pub(crate) use rejection::Rejection;
 pub(crate) use reload::{StoreUnreachable, dry_run, watch};
+pub(crate) use sessions::{LINK_LIFETIME, Person, SESSION_LIFETIME};
 pub(crate) use state::Control;
 pub(crate) use state_dir::StateDir;

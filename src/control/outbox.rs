@@ -46,6 +46,10 @@ impl Outbox {
         Self { audit, gateway, queued: Mutex::default() }
     }
 
+    pub(super) fn gateway(&self) -> &str {
+        &self.gateway
+    }
+
     /// Commits a transaction with the lines for its events.
     pub(super) async fn commit(&self, mut transaction: Transaction, events: &[Event]) -> Result<()> {
         let mut pending = Vec::new();

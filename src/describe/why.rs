@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::shell::quote;
 
-/// One field of an audit line as text, or nothing.
+/// A field as text, which is empty if the line has none.
 pub(crate) fn field(line: &Value, name: &str) -> String {
     match &line[name] {
         Value::Null => String::new(),

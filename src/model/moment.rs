@@ -65,12 +65,20 @@ serde_as_text!(Moment);
 pub(crate) struct Lifetime(Duration);
 
 impl Lifetime {
+    pub(crate) const fn minutes(count: u64) -> Self {
+        Self(Duration::from_secs(count * 60))
+    }
+
     pub(crate) const fn hours(count: u64) -> Self {
         Self(Duration::from_secs(count * 3600))
     }
 
     pub(crate) const fn days(count: u64) -> Self {
         Self(Duration::from_secs(count * 86_400))
+    }
+
+    pub(crate) fn seconds(self) -> u64 {
+        self.0.as_secs()
     }
 
     pub(crate) fn in_words(self) -> impl fmt::Display {

@@ -5,7 +5,7 @@ use sqlx::{AssertSqlSafe, Column, Row, query};
 
 use super::Store;
 
-/// Each table is listed after those that it refers to.
+/// Each table is listed after those that it refers to. `sessions` is left out, so people sign in again.
 const TABLES: [&str; 17] = [
     "environments",
     "versions",

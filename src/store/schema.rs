@@ -14,6 +14,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/0005_usage.sql"),
     include_str!("migrations/0006_teams.sql"),
     include_str!("migrations/0007_approvals.sql"),
+    include_str!("migrations/0008_dashboard.sql"),
 ];
 
 impl Store {

@@ -102,6 +102,21 @@ pub(crate) enum UpgradeScope {
     Declared,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct SpaceFilter<'a> {
+    pub(crate) among: Among<'a>,
+    pub(crate) text: &'a str,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Among<'a> {
+    Team(&'a str),
+    /// The team's spaces that have a space key.
+    WithKeys(&'a str),
+    /// By its ID.
+    Environment(&'a str),
+}
+
 type Columns = (String, String, String, i64, String, String, String, String, String, String, String, String, i64, i64);
 
 macro_rules! with_columns {
@@ -215,6 +230,31 @@ impl Transaction {
             "FROM spaces WHERE environment = $1 AND name > $2 AND owner <> 'undeclared' ORDER BY name LIMIT $3"
         );
         self.spaces(query_as(sql).bind(environment).bind(page.after).bind(i64::from(page.limit))).await
+    }
+
+    /// A page of a team's spaces whose names contain the filter's text.
+    pub(crate) async fn find_spaces(&mut self, filter: SpaceFilter<'_>, page: Page<'_>) -> Result<Vec<SpaceRow>> {
+        let (condition, value) = match filter.among {
+            Among::Team(team) => ("team = $1", team),
+            Among::WithKeys(team) => ("team = $1 AND space_key NOT IN ('', 'revoked')", team),
+            Among::Environment(id) => ("environment = $1", id),
+        };
+        let sql = format!(
+            "{} {condition} AND name > $2 AND name LIKE $3 ESCAPE '!' AND owner <> 'undeclared' ORDER BY name LIMIT $4",
+            with_columns!("SELECT", "FROM spaces WHERE")
+        );
+        let text =
+            filter.text.to_lowercase().replace('!', "!!").replace('_', "!_").replace('%', "!%").replace('\0', " ");
+        let select = query_as(AssertSqlSafe(sql)).bind(value).bind(page.after).bind(format!("%{text}%"));
+        self.spaces(select.bind(i64::from(page.limit))).await
+    }
+
+    /// How many run each version of an environment.
+    pub(crate) async fn count_by_version(&mut self, environment: &str) -> Result<Vec<(i64, i64)>> {
+        let select = query_as(
+            "SELECT version, COUNT(*) FROM spaces WHERE environment = $1 AND owner <> 'undeclared' GROUP BY version",
+        );
+        Ok(select.bind(environment).fetch_all(&mut *self.sql).await?)
     }
 
     pub(crate) async fn spaces_of_member(&mut self, team: &str, member: &str) -> Result<Vec<SpaceRow>> {

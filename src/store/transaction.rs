@@ -40,6 +40,10 @@ impl Store {
         self.postgres_url.is_some()
     }
 
+    pub(crate) fn master(&self) -> &MasterKey {
+        &self.master
+    }
+
     pub(crate) async fn read(&self) -> Result<Transaction> {
         self.begin(&self.readers, if self.is_shared() { BEGIN_READ } else { "BEGIN" }).await
     }

@@ -11,7 +11,7 @@ const CALLERS: [&str; 7] = ["stranger", "space", "member", "space's owner", "adm
 
 /// The least caller that each route lets in. `T` is a team, `E` an environment and `S` a space.
 const WHO_MAY: [(&str, &str); 7] = [
-    ("stranger", "GET /openapi.json, GET /teams, POST /keys/introspect"),
+    ("stranger", "GET /openapi.json, GET /teams, POST /keys/introspect, POST /sign-in-links"),
     ("space", "GET S, GET S/environment, GET S/explain, GET S/usage"),
     (
         "member",
@@ -93,6 +93,7 @@ async fn each_route_lets_in_exactly_those_who_may() {
                 let is_hidden = reply.status == 404
                     && ["no team `acme`", "no space `one`"].iter().any(|words| reply.text().contains(words));
                 let expected = match (may, caller) {
+                    (true, "space") if route == "POST /sign-in-links" => (true, false),
                     (true, _) => (false, false),
                     (false, "stranger") if path.contains("acme") || path.contains("one") => (false, true),
                     (false, _) => (true, false),

@@ -12,10 +12,14 @@ use crate::admin::{
     caller::Caller,
     problem::{Problem, Reply},
 };
-use crate::{control::StoreUnreachable, describe::Report};
+use crate::{
+    control::{LINK_LIFETIME, StoreUnreachable},
+    describe::Report,
+    model::Moment,
+};
 
 pub(super) fn routes() -> Api {
-    Api::new().routes(routes!(reload)).routes(routes!(describe))
+    Api::new().routes(routes!(reload)).routes(routes!(make_sign_in_link)).routes(routes!(describe))
 }
 
 /// Read the config file and its secrets again, all or nothing. For the operator only.
@@ -31,6 +35,20 @@ async fn reload(caller: Caller) -> Reply<Report> {
         Problem::new(status, format!("{error:#}"))
     };
     caller.control.reload(caller.name()).await.map(Json).map_err(rejected)
+}
+
+#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+pub(crate) struct SignInLink {
+    /// On the admin port.
+    pub(crate) path: String,
+    pub(crate) expires_at: Moment,
+}
+
+/// Make a link that signs the caller in to the dashboard, once.
+#[utoipa::path(post, path = "/sign-in-links", responses((status = OK, body = SignInLink)))]
+async fn make_sign_in_link(caller: Caller) -> Reply<SignInLink> {
+    let code = caller.control.make_sign_in_link(&caller.person()?).await?;
+    Ok(Json(SignInLink { path: format!("/sign-in?code={}", code.expose()), expires_at: LINK_LIFETIME.ahead() }))
 }
 
 /// This document.

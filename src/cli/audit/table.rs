@@ -31,7 +31,6 @@ impl Table {
     }
 }
 
-/// A field as text, which is empty if the line has none.
 fn row(entry: &Value) -> String {
     let field = |name| field(entry, name);
     let words = if entry["event"].is_null() {

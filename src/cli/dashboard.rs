@@ -1,0 +1,39 @@
+//! `moatgate dashboard`.
+
+use std::{
+    io::{self, IsTerminal},
+    process::{Command, Stdio},
+};
+
+use anyhow::Result;
+use http::Method;
+use serde_json::Value;
+
+use super::{
+    client::Client,
+    output::{print, tell},
+};
+use crate::admin::SignInLink;
+
+/// Print a link that signs you in to the dashboard, and open it if there is a browser
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Only print the link
+    #[arg(long)]
+    no_open: bool,
+}
+
+pub(super) async fn execute(args: Args, client: &Client) -> Result<()> {
+    let SignInLink { path, .. } = client.send(Method::POST, "/sign-in-links", Value::Null).await?;
+    let link = format!("{}{path}", client.url());
+    tell("This link signs you in once, within five minutes:");
+    print(&link)?;
+    let is_set = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let has_desktop = io::stdout().is_terminal() && is_set("DISPLAY").or(is_set("WAYLAND_DISPLAY")).is_some();
+    if let Some(browser) = is_set("BROWSER").or(has_desktop.then(|| "xdg-open".to_owned())).filter(|_| !args.no_open) {
+        // The link is printed, so a browser that does not start is no failure.
+        let _ =
+            Command::new(browser).arg(&link).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+    }
+    Ok(())
+}
