@@ -19,4 +19,4 @@ pub(crate) use diff::{Applies, Difference, Edit};
 pub(crate) use form::{Form, Given, SecretKind};
 pub(crate) use network::{Network, OwnKeys, Unlisted};
 pub(crate) use rules::{MOST_CUSTOM_APIS, is_reserved_variable};
-pub(crate) use space_key::{Scope, SpaceKey};
+pub(crate) use space_key::{SCOPES, Scope, SpaceKey};

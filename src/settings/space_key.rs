@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use crate::model::{did_you_mean, serde_as_text};
 
-const SCOPES: [&str; 10] = [
+pub(crate) const SCOPES: [&str; 10] = [
     "space.read",
     "file.read",
     "run",

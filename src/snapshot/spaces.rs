@@ -60,6 +60,10 @@ impl Spaces {
         self.by_name.len()
     }
 
+    pub(crate) fn names_where(&self, is_wanted: impl Fn(&Space) -> bool) -> Vec<Name> {
+        self.by_name.iter().filter(|space| is_wanted(space)).map(|space| space.key().clone()).collect()
+    }
+
     pub(crate) fn sorted_by_name(&self) -> Vec<Arc<Space>> {
         let mut spaces: Vec<_> = self.by_name.iter().map(|space| space.clone()).collect();
         spaces.sort_unstable_by(|a, b| a.identity.name.cmp(&b.identity.name));

@@ -48,6 +48,16 @@ impl Transaction {
         select.bind(space).fetch_optional(&mut *self.sql).await?.map(read).transpose()
     }
 
+    /// The team's spaces whose set-up ended badly, the latest first.
+    pub(crate) async fn failed_setups(&mut self, team: &str, limit: u32) -> Result<Vec<String>> {
+        // CROSS JOIN makes SQLite begin with the few failed set-ups, and not with the team's spaces.
+        let select = query_scalar(
+            "SELECT name FROM setups CROSS JOIN spaces WHERE state IN ('failed', 'interrupted') AND name = space AND team = $1 \
+             AND owner <> 'undeclared' ORDER BY heard_at DESC LIMIT $2",
+        );
+        Ok(select.bind(team).bind(i64::from(limit)).fetch_all(&mut *self.sql).await?)
+    }
+
     pub(crate) async fn put_setup(&mut self, space: &str, row: &SetupRow) -> Result<()> {
         let put = query(
             "INSERT INTO setups (space, attempt, state, exit_code, heard_at, output_length) VALUES ($1, $2, $3, $4, $5, $6) \

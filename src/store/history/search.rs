@@ -114,6 +114,25 @@ impl History {
         Ok(found)
     }
 
+    /// How many lines that pass the filters were stored in each span between these times, which are in order.
+    pub(crate) async fn counts(&self, search: &Search<'_>, times: &[Moment]) -> Result<Vec<u64>> {
+        let (readers, mut last_ids) = (&self.pools().await?.readers, Vec::new());
+        for time in times {
+            last_ids.push(last_id_before(readers, time.0).await?);
+        }
+        let (range, mut counts) = (search.range(readers).await?, vec![0; times.len().saturating_sub(1)]);
+        let blocks: Vec<_> = (range.start() / BLOCK..=range.end() / BLOCK).collect();
+        for blocks in blocks.chunks(BLOCKS_PER_SELECT) {
+            for id in search.ids_in(readers, blocks).await?.into_iter().filter(|id| range.contains(id)) {
+                let span = last_ids.partition_point(|last| *last < id).wrapping_sub(1);
+                if let Some(count) = counts.get_mut(span) {
+                    *count += 1;
+                }
+            }
+        }
+        Ok(counts)
+    }
+
     /// How many of the team's lines, in the minutes that the search touches, were counted and not kept.
     pub(crate) async fn missing(&self, search: &Search<'_>) -> Result<i64> {
         let select = query_scalar(

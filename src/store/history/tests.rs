@@ -47,6 +47,8 @@ async fn a_search_finds_what_a_scan_finds_across_blocks_pages_and_pruning() {
         after: None,
         limit: 300,
     };
+    let times = [0, 1001, 4501, 9000].map(|number| Moment(start + number * 100));
+    assert_eq!(history.counts(&search(&[], 0, LINES), &times).await.unwrap(), [500, 1750, 250]);
     let mut oldest = 0;
     for is_pruned in [false, true] {
         if is_pruned {
