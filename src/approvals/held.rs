@@ -1,39 +1,21 @@
-//! A held request as a person sees it, and the fingerprint by which its retry is known.
+//! A held request as a person sees it.
 
-use aws_lc_rs::digest::{Context, SHA256};
-use http::header::CONTENT_ENCODING;
+use http::{
+    HeaderMap,
+    header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_LENGTH, COOKIE, HOST},
+};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::fingerprint::Fingerprint;
 use crate::{
     model::Endpoint,
-    policy::{Content, Question, RequestView, access::push_lines, json},
+    policy::{Content, Question, RequestView, access::PushStart},
     services::RefusalForm,
 };
 
 /// Of the URL, of the headers together, and of the body.
 const MOST_SHOWN: usize = 4 << 10;
-/// Headers that change what a request does, so they are shown and must be the same in a retry. The rest cannot be
-/// compared, because clients give each attempt its own signature, trace and idempotency key.
-const TELLING_HEADERS: [&str; 13] = [
-    "content-encoding",
-    "content-type",
-    "depth",
-    "destination",
-    "if-match",
-    "openai-organization",
-    "openai-project",
-    "overwrite",
-    "stripe-account",
-    "stripe-context",
-    "sudo",
-    "upgrade",
-    "x-goog-user-project",
-];
-/// Every other `x-amz-` header is telling.
-const AWS_SIGNING: [&str; 4] = ["date", "security-token", "content-sha256", "user-agent"];
-/// What an MCP client adds to `_meta` afresh for each call.
-const PER_CALL: [&str; 4] = ["progressToken", "traceparent", "tracestate", "baggage"];
 
 pub(crate) struct HeldRequest {
     pub(crate) fingerprint: String,
@@ -46,135 +28,99 @@ pub(crate) struct RequestPreview {
     /// `CONNECT` for a tunnel, and `MESSAGE` for one message on a WebSocket.
     pub(crate) method: String,
     pub(crate) url: String,
-    /// The headers that are known to change what a request does, each as `name: value`.
+    /// Each as `name: value`. Of `Authorization` and `Cookie`, only the size is given.
     pub(crate) headers: Vec<String>,
-    /// Up to 4 KiB of text. A push has a line `OLD NEW REF` for each ref, and then its options.
+    /// Up to 4 KiB of text. A push has each ref with its old and new commit, and then its options.
     pub(crate) body: String,
     /// More would be sent than is shown here, because something is too long or is not text.
     pub(crate) cut_short: bool,
+    /// It is a push, whose pack is not read.
+    pub(crate) has_pack: bool,
     /// False if the body was too large to read. Then allowing once helps only the request that is waiting.
     pub(crate) can_be_retried: bool,
-}
-
-struct Builder {
-    hash: Context,
-    preview: RequestPreview,
 }
 
 impl HeldRequest {
     pub(crate) fn request(view: &RequestView<'_>, question: &Question, request_id: &str) -> Self {
         let url = format!("{}{}", view.target, view.url.map_or("", |url| url.as_str()));
-        let mut held = Builder::new(view.method.as_str(), &url, question);
-        held.add_headers(view);
-        match (view.content, question.ruling.form.as_ref().map(|(form, _)| form)) {
-            (Content::Whole(start) | Content::Start(start), Some(RefusalForm::PushReport { .. })) => {
-                let lines = push_lines(start);
-                // What follows a NUL is the client's capabilities.
-                let lines: Vec<_> = lines.iter().filter_map(|line| line.split(|byte| *byte == 0).next()).collect();
-                for line in &lines {
-                    held.add(line);
-                }
-                held.show_body(&lines.join(&b'\n'));
+        let (mut hash, mut preview) = begin(view.method.as_str(), &url, question);
+        hash.add_headers(view.headers, question.service.is_some());
+        preview.headers = preview.start_of(&header_lines(view.headers)).lines().map(str::to_owned).collect();
+        let is_json_rpc = matches!(question.ruling.form, Some((RefusalForm::JsonRpc { .. }, _)));
+        match (PushStart::of(view), view.content) {
+            (Some(push), _) => {
+                let text = push.in_words();
+                hash.add(&text);
+                (preview.body, preview.has_pack) = (preview.start_of(&text), true);
             }
-            (Content::Whole(body), Some(RefusalForm::JsonRpc { .. })) => {
-                if json::each_item(body, |message| held.add_json_rpc(json::bytes(message))).is_none() {
-                    held.add_json_rpc(body);
+            (None, Content::Whole(body)) => {
+                if is_json_rpc {
+                    hash.add_json_rpc(body)
+                } else {
+                    hash.add_body(view.headers, body)
                 }
-                held.show_body(body);
-            }
-            (Content::Whole(body), _) => {
-                held.add(body);
                 let is_compressed = view.headers.contains_key(CONTENT_ENCODING);
-                if is_compressed { held.preview.cut_short = true } else { held.show_body(body) }
+                if is_compressed { preview.cut_short = true } else { preview.body = preview.start_of(body) }
             }
-            (Content::Start(_) | Content::TooLarge(_) | Content::Unread, _) => {
-                held.add(request_id.as_bytes());
-                held.add(b"unread");
-                (held.preview.cut_short, held.preview.can_be_retried) = (true, false);
+            (None, Content::Start(_) | Content::TooLarge(_) | Content::Unread) => {
+                hash.add(request_id.as_bytes());
+                (preview.cut_short, preview.can_be_retried) = (true, false);
             }
         }
-        held.finish()
+        Self { fingerprint: hash.finish(), preview }
     }
 
     pub(crate) fn tunnel(endpoint: &Endpoint, question: &Question) -> Self {
-        Builder::new("CONNECT", &endpoint.to_string(), question).finish()
+        let (hash, preview) = begin("CONNECT", &endpoint.to_string(), question);
+        Self { fingerprint: hash.finish(), preview }
     }
 
     pub(crate) fn message(url: &str, message: &[u8], question: &Question) -> Self {
-        let mut held = Builder::new("MESSAGE", url, question);
-        held.add(message);
-        held.show_body(message);
-        held.finish()
+        let (mut hash, mut preview) = begin("MESSAGE", url, question);
+        hash.add(message);
+        preview.body = preview.start_of(message);
+        Self { fingerprint: hash.finish(), preview }
     }
 }
 
-impl Builder {
-    fn new(method: &str, url: &str, question: &Question) -> Self {
-        let mut held = Self {
-            hash: Context::new(&SHA256),
-            preview: RequestPreview { can_be_retried: true, ..RequestPreview::default() },
-        };
-        for part in [question.service.as_deref().unwrap_or_default(), method, url] {
-            held.add(part.as_bytes());
-        }
-        (held.preview.method, held.preview.url) = (held.start_of(method.as_bytes()), held.start_of(url.as_bytes()));
-        held
-    }
-
-    /// Each part has its length, so that no text can pass for the end of one part and the start of the next.
-    fn add(&mut self, part: &[u8]) {
-        self.hash.update(&(part.len() as u64).to_be_bytes());
-        self.hash.update(part);
-    }
-
-    fn add_headers(&mut self, view: &RequestView<'_>) {
-        let is_telling = |name: &str| match name.strip_prefix("x-amz-") {
-            Some(rest) => !AWS_SIGNING.contains(&rest),
-            None => TELLING_HEADERS.contains(&name),
-        };
-        let mut headers: Vec<_> = view.headers.iter().filter(|(name, _)| is_telling(name.as_str())).collect();
-        headers.sort_by_key(|(name, _)| name.as_str());
-        let lines: Vec<_> =
-            headers.iter().map(|(name, value)| [name.as_ref(), &b": "[..], value.as_bytes()].concat()).collect();
-        let text = lines.join(&b'\n');
-        self.add(&text);
-        self.preview.headers = self.start_of(&text).lines().map(str::to_owned).collect();
-    }
-
-    /// Adds a message as it is written, without the parts that a client changes when it calls again.
-    fn add_json_rpc(&mut self, message: &[u8]) {
-        self.add_object(message, &[&["id"], &[], &PER_CALL], &["params", "_meta"]);
-    }
-
-    /// `path` leads to the objects inside, and `left_out` has the keys to skip at each depth.
-    fn add_object(&mut self, object: &[u8], left_out: &[&[&str]], path: &[&str]) {
-        self.add(b"{");
-        let walked = json::each_member(object, |key, value| {
-            if left_out[0].contains(&key) {
-                return;
-            }
-            self.add(b"key");
-            self.add(key.as_bytes());
-            match path {
-                [next, rest @ ..] if *next == key => self.add_object(json::bytes(value), &left_out[1..], rest),
-                _ => self.add(json::bytes(value)),
-            }
-        });
-        self.add(if walked.is_some() { b"}" } else { object });
-    }
-
-    fn show_body(&mut self, body: &[u8]) {
-        self.preview.body = self.start_of(body);
+impl RequestPreview {
+    /// What the person must know about the parts that they cannot see.
+    pub(crate) fn warnings(&self) -> impl Iterator<Item = &'static str> {
+        let warnings = [
+            (self.cut_short, "Cut short: the request has more than is shown, because it is long or is not text."),
+            (self.has_pack, "The push's pack is not read. It can hold more objects than these commits need."),
+            (
+                !self.can_be_retried,
+                "Its body is too large to read, so allowing once works only while it is still waiting.",
+            ),
+        ];
+        warnings.into_iter().filter_map(|(applies, warning)| applies.then_some(warning))
     }
 
     /// As much of the start as is text and fits.
     fn start_of(&mut self, bytes: &[u8]) -> String {
         let text = bytes[..bytes.len().min(MOST_SHOWN)].utf8_chunks().next().map_or("", |chunk| chunk.valid());
-        self.preview.cut_short |= text.len() < bytes.len();
+        self.cut_short |= text.len() < bytes.len();
         text.to_owned()
     }
+}
 
-    fn finish(self) -> HeldRequest {
-        HeldRequest { fingerprint: hex::encode(self.hash.finish()), preview: self.preview }
+fn begin(method: &str, url: &str, question: &Question) -> (Fingerprint, RequestPreview) {
+    let (mut hash, mut preview) = (Fingerprint::new(), RequestPreview { can_be_retried: true, ..Default::default() });
+    for part in [question.service.as_deref().unwrap_or_default(), method, url] {
+        hash.add(part.as_bytes());
     }
+    (preview.method, preview.url) = (preview.start_of(method.as_bytes()), preview.start_of(url.as_bytes()));
+    (hash, preview)
+}
+
+fn header_lines(headers: &HeaderMap) -> Vec<u8> {
+    let mut lines = Vec::new();
+    for (name, value) in headers.iter().filter(|(name, _)| ![HOST, CONTENT_LENGTH].contains(name)) {
+        let size = format!("({} bytes)", value.len());
+        let value = if [AUTHORIZATION, COOKIE].contains(name) { size.as_bytes() } else { value.as_bytes() };
+        lines.push([name.as_ref(), &b": "[..], value].concat());
+    }
+    lines.sort();
+    lines.join(&b'\n')
 }

@@ -1,5 +1,6 @@
 //! Requests that wait for a person: what the person is shown, and how the proxy asks. `control` keeps the approvals.
 
+mod fingerprint;
 mod held;
 mod queue;
 

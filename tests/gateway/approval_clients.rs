@@ -10,16 +10,18 @@ async fn git_waits_shows_each_outcome_and_pushes_only_the_commit_that_was_shown(
     let mut ruled = Ruled::asking("60s").await;
     ruled.lab.upstream.github().create("acme/app", "").await;
     ruled.set(json!({"github": {"default": "read", "ask": ["push acme/app main"]}})).await;
-    let commit = "cd app; head -c 3M /dev/urandom >large; git add .; git commit -qm large; git rev-parse HEAD";
+    let commit = "cd app; head -c ${SIZE:-9K} /dev/urandom >large; git add .; git commit -qm large; git rev-parse HEAD";
     let (clone, push) = ("git clone -q https://github.com/acme/app", "cd app; git push origin main");
-    let id = ruled.one.sh(&format!("{clone}; {commit}")).await.success();
+    let id = ruled.one.sh(&format!("{clone}; SIZE=3M; {commit}")).await.success();
     let (ran, approval) = join!(ruled.one.sh(push), ruled.lab.decide("deny"));
     assert_has(&ran.failure(), &["[remote rejected]", "it was denied"]);
     assert_eq!(approval["operation"], "push acme/app main");
-    assert!(approval["request"]["body"].as_str().unwrap().ends_with(&format!(" {} refs/heads/main", id.trim())));
+    assert_has(approval["request"]["body"].as_str().unwrap(), &["refs/heads/main\n  from ", &format!("to   {id}")]);
     join!(ruled.one.sh(push), ruled.lab.decide("allow")).0.success();
 
     ruled.lab.change("limits/ask_timeout", json!("300ms")).await;
+    // A host's rule must serve git as well as a push rule does.
+    ruled.set(json!({"github.com": {"default": "all", "ask": ["POST /*/*/git-receive-pack"]}})).await;
     let id = ruled.one.sh(commit).await.success();
     assert_has(&ruled.one.sh(push).await.failure(), &["[remote rejected]", "nobody has decided yet"]);
     ruled.lab.decide("allow").await;

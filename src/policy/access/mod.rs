@@ -24,6 +24,6 @@ pub(crate) use matchable::why_it_cannot_match;
 pub(crate) use mcp::without_tools;
 pub(crate) use operation::{Effect, Operation, RequestLine, Subject};
 pub(crate) use paths::{CertainPath, PossiblePaths};
-pub(crate) use push::{CommandsEnd, is_push, push_lines};
+pub(crate) use push::{CommandsEnd, PushStart, is_push};
 pub(crate) use ruled_request::ModelSocket;
 pub(super) use ruled_request::RuledRequest;

@@ -159,14 +159,49 @@ fn commands(repository: &str, view: &RequestView<'_>) -> Result<(Vec<Operation>,
     Ok((operations, RefusalForm::PushReport { refs, has_sideband }))
 }
 
-/// The lines that say what a push does: each `OLD NEW REF`, and then its options. The commit IDs stand for the pack.
-pub(crate) fn push_lines(mut start: &[u8]) -> Vec<&[u8]> {
-    let mut lines = lines_before_flush(&mut start).unwrap_or_default();
-    if lines.iter().any(|line| has_capability(line, "push-options")) {
-        lines.extend(lines_before_flush(&mut start).unwrap_or_default());
+/// What a push says before its pack, whichever entry or host it is judged by.
+pub(crate) struct PushStart<'a> {
+    /// Each is `OLD NEW REF`.
+    commands: Vec<&'a [u8]>,
+    options: Vec<&'a [u8]>,
+}
+
+impl<'a> PushStart<'a> {
+    /// `None` unless it is a push as git sends one, with at least one ref.
+    pub(crate) fn of(view: &RequestView<'a>) -> Option<Self> {
+        let (Content::Whole(mut rest) | Content::Start(mut rest)) = view.content else { return None };
+        if !is_push(view) || view.headers.contains_key(CONTENT_ENCODING) {
+            return None;
+        }
+        rest = &rest[..rest.len().min(LONGEST_COMMANDS)];
+        let mut commands = lines_before_flush(&mut rest).ok()?;
+        commands.retain(|line| !line.starts_with(b"shallow "));
+        let has_options = commands.iter().any(|line| has_capability(line, "push-options"));
+        let options = if has_options { lines_before_flush(&mut rest).ok()? } else { Vec::new() };
+        (!commands.is_empty() && commands.iter().all(|line| command(line).is_some()))
+            .then_some(Self { commands, options })
     }
-    lines.retain(|line| !line.starts_with(b"shallow "));
-    lines
+
+    pub(crate) fn in_words(&self) -> Vec<u8> {
+        let mut text = Vec::new();
+        for (line, (_, name)) in self.commands.iter().filter_map(|line| Some((line, command(line)?))) {
+            let mut ids = line.split(|byte| *byte == b' ');
+            let [old, new] = [ids.next(), ids.next()].map(Option::unwrap_or_default);
+            text.extend([name.as_bytes(), b"\n  from ", old, b"\n  to   ", new, b"\n"].concat());
+        }
+        for option in &self.options {
+            text.extend(format!("option {}\n", option.escape_ascii()).bytes());
+        }
+        text
+    }
+
+    pub(crate) fn refusal_form(&self) -> RefusalForm {
+        let refs = self.commands.iter().filter_map(|line| Some(command(line)?.1.to_owned())).collect();
+        RefusalForm::PushReport {
+            refs,
+            has_sideband: self.commands.iter().any(|line| has_capability(line, "side-band-64k")),
+        }
+    }
 }
 
 fn lines_before_flush<'a>(rest: &mut &'a [u8]) -> Result<Vec<&'a [u8]>, Halt> {

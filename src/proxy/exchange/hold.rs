@@ -9,7 +9,9 @@ use super::InFlight;
 use crate::{
     approvals::{Answer, HeldRequest, MOST_PENDING, Submission},
     policy::{Consent, Halt, Intent, Permit, Question, Reason, Refusal, access::Operation},
+    proxy::failure::upstream_failure,
     snapshot::Space,
+    upstream::{Failure, Route},
 };
 
 /// An answer that is on its way at the deadline may have used up an approval, so it gets this much longer.
@@ -20,6 +22,7 @@ pub(crate) struct Hold<'a> {
     deadline: Instant,
     joined: Option<Arc<str>>,
     has_consent: bool,
+    can_be_retried: bool,
 }
 
 impl<'a> Hold<'a> {
@@ -29,6 +32,7 @@ impl<'a> Hold<'a> {
             deadline: Instant::now() + in_flight.limits().ask_timeout.0,
             joined: None,
             has_consent: false,
+            can_be_retried: true,
         }
     }
 
@@ -42,6 +46,11 @@ impl<'a> Hold<'a> {
         if self.has_consent {
             return Err(Halt::NeedsApproval(question.clone().into()).into_refusal());
         }
+        let route = Route::keyless(self.in_flight.target.clone());
+        if question.service.is_none() && self.in_flight.proxy().live.current().upstream.refuses_outright(&route) {
+            return Err(upstream_failure(&route.target, &Failure::PrivateAddress));
+        }
+        self.can_be_retried = request.preview.can_be_retried;
         let consent = self.look_for_consent(space, question, request).await?;
         self.has_consent = consent.is_some();
         if self.has_consent {
@@ -101,8 +110,13 @@ impl<'a> Hold<'a> {
                 question.refusal(Reason::ApprovalPending, ", and the gateway cannot ask just now. Try again shortly");
             return refusal.with_status(StatusCode::SERVICE_UNAVAILABLE);
         };
+        let advice = if self.can_be_retried {
+            "Try the same request again later"
+        } else {
+            "Its body is too large to be known again, so try again later only if an admin allows it for a while"
+        };
         let outcome = format!(
-            ", and nobody has decided yet. Try the same request again later; an admin can run `moatgate approval allow {id}`"
+            ", and nobody has decided yet (approval {id}). {advice}. An admin decides in `moatgate approval watch`"
         );
         question.refusal(Reason::ApprovalPending, &outcome)
     }

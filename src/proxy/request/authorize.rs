@@ -80,7 +80,11 @@ enum Decided {
 fn decide(space: &Space, view: &RequestView<'_>, consent: Option<Consent>, request_id: &str) -> Decided {
     match space.decide_with(view, consent) {
         Ok(permit) => Decided::Permitted(permit.into()),
-        Err(Halt::NeedsApproval(question)) => {
+        Err(Halt::NeedsApproval(mut question)) => {
+            // A host's rule knows nothing of git, which shows a reason only in a report on its refs.
+            if question.ruling.form.is_none() {
+                question.ruling.form = access::PushStart::of(view).map(|push| (push.refusal_form(), 0));
+            }
             let request = HeldRequest::request(view, &question, request_id);
             Decided::Held(question, request)
         }
