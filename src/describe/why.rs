@@ -68,7 +68,7 @@ pub(crate) fn cause_and_remedy(line: &Value) -> (String, String) {
             format!("Under `{rule}`, `{operation}` needs a person's approval, and had none."),
             match field(line, "approval").as_str() {
                 "" => "Send the request again, and decide it in `moatgate approval watch`.".to_owned(),
-                id => format!("moatgate approval allow {id} --team {team}"),
+                id => format!("moatgate approval show {id} --team {team}\nmoatgate approval allow {id} --team {team}"),
             },
         ),
         "approval_denied" => (

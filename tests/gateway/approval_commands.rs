@@ -23,7 +23,7 @@ async fn the_commands_set_up_show_decide_and_withdraw_and_why_names_the_approval
     assert_has(&cli(&["approval", "list"]).await.success(), &[&id, "POST /v1/payouts"]);
     let shown = cli(&["approval", "show", &id]).await.success();
     assert!(shown.is_ascii() && !shown.contains(['\u{1b}', '\r']) && !shown.contains("\n[y]"));
-    assert_has(&shown, &["CUT SHORT"]);
+    assert_has(&shown, &["Cut short", "scroll up"]);
 
     assert_has(&cli(&["approval", "allow", &id, "--for", "2h"]).await.success(), &["may use stripe: POST /v1/payouts"]);
     assert_has(&cli(&["approval", "deny", &id]).await.failure(), &["already allowed"]);
@@ -57,6 +57,9 @@ async fn watch_decides_with_one_key_and_never_with_a_key_that_was_meant_for_some
         tmux(&["send-keys", "-l", "any pasted text"]).await;
         tokio::time::sleep(std::time::Duration::from_millis(700)).await;
         lab.pending(1).await;
+        tmux(&["send-keys", "n"]).await;
+        // A second tap must not decide the request that follows.
+        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
         tmux(&["send-keys", "n"]).await;
     });
     reply.refused(403, "approval_denied");

@@ -35,8 +35,11 @@ async fn an_approval_shows_the_request_lets_it_through_once_and_is_audited() {
         approval["request"],
         json!({
             "method": "POST", "url": "https://api.stripe.com/v1/refunds?expand=charge", "body": "amount=1",
-            "headers": ["content-type: application/x-www-form-urlencoded", "stripe-account: acct_1"],
-            "cut_short": false, "can_be_retried": true,
+            "headers": [
+                format!("authorization: ({} bytes)", ruled.one["STRIPE_API_KEY"].len() + 7),
+                "content-type: application/x-www-form-urlencoded", "stripe-account: acct_1",
+            ],
+            "cut_short": false, "has_pack": false, "can_be_retried": true,
         })
     );
     let id = &approval["id"];
@@ -77,10 +80,11 @@ async fn a_late_decision_survives_a_restart_and_is_only_for_the_same_request_of_
     ruled.call(REFUND, "amount=10").await.refused(403, "approval_pending");
     ruled.call(&format!("{REFUND}?amount=10"), "amount=1").await.refused(403, "approval_pending");
     ruled.one.call(same().with("stripe-account", "acct_2")).await.refused(403, "approval_pending");
+    ruled.one.call(same().with("traceparent", &"a".repeat(3000))).await.refused(403, "approval_pending");
     ruled.one.call(same().with("idempotency-key", "new")).await.ok();
     ruled.one.call(same()).await.refused(403, "approval_pending");
 
-    let newest = path_of(&ruled.lab.pending(5).await[0]);
+    let newest = path_of(&ruled.lab.pending(6).await[0]);
     ruled.lab.ask("POST", &newest, json!({"decision": "deny"})).await;
     ruled.one.call(same()).await.refused(403, "approval_denied");
     ruled.one.call(same()).await.refused(403, "approval_pending");
@@ -171,6 +175,7 @@ async fn an_unlisted_host_asks_before_anything_is_dialled_even_for_a_tunnel() {
     );
     ruled.call("POST http://new.example.test/b", "text").await.ok();
     assert_has(&ruled.call("GET http://moatgate.internal/", "").await.text(), &["host new.example.test"]);
+    ruled.call("GET http://127.0.0.1:1/", "").await.refused(403, "private_address");
     for (choice, status) in [("deny", "403"), ("allow", "200")] {
         let ((head, _), _) = join!(ruled.one.try_tunnel("pinned.example.test:443"), ruled.lab.decide(choice));
         assert_eq!(&head[9..12], status);
@@ -215,7 +220,12 @@ async fn a_space_has_at_most_twenty_pending_and_its_flood_stops_no_other() {
     let rest = ruled.lab.read(&format!("{APPROVALS}?after={}", page["next"].as_str().unwrap())).await;
     assert_eq!((&page["approvals"][0]["space"], rest["approvals"].as_array().unwrap().len()), (&json!("two"), 6));
 
-    ruled.lab.execute("UPDATE approvals SET closes_at = 1").await;
+    let oldest = path_of(&rest["approvals"][0]);
+    ruled.lab.api("POST", &oldest, json!({"decision": "allow", "for": "31d"})).await.problem(422, "30 days");
+    ruled.lab.ask("POST", &oldest, json!({"decision": "allow", "for": "1h"})).await;
+    assert_eq!(ruled.lab.pending(1).await[0]["space"], "two");
+
+    ruled.lab.execute("UPDATE approvals SET closes_at = 1 WHERE closes_at > 0").await;
     ruled.lab.pending(0).await;
     ruled.lab.api("POST", &path_of(&page["approvals"][0]), json!({"decision": "allow"})).await.problem(409, "expired");
 }
@@ -245,4 +255,36 @@ async fn a_gateway_that_stops_tells_its_held_requests_to_try_again() {
         ruled.lab.signal(rustix::process::Signal::TERM);
     });
     reply.refused(403, "approval_pending");
+}
+
+#[tokio::test]
+async fn a_retry_can_change_only_what_clients_change_and_only_a_little() {
+    let ruled = Ruled::asking("100ms").await;
+    ruled.set(json!({"tracker": {"default": "none", "ask": ["tool *", "POST /upload"]}})).await;
+    let call = |id: u32, baggage: &str| {
+        let params = json!({"name": "a", "arguments": {"id": 1}, "_meta": {"progressToken": id, "baggage": baggage}});
+        ruled.request(
+            "POST https://tracker.example.test/mcp",
+            &json!({"id": id, "method": "tools/call", "params": params}),
+        )
+    };
+    let upload = |boundary: &str, text: &str| {
+        let body =
+            format!("--{boundary}\r\nContent-Disposition: form-data; name=a\r\n\r\n{text}\r\n--{boundary}--\r\n");
+        let request = post("https://tracker.example.test/upload", body).bearer(&ruled.one["TRACKER_API_KEY"]);
+        request.with("content-type", &format!("multipart/form-data; boundary={boundary}"))
+    };
+    for (first, altered, retry) in [
+        (call(1, "a"), call(2, &"a".repeat(3000)), Some(call(3, "b"))),
+        (upload("one", "a"), upload("two", "b"), Some(upload("two", "a"))),
+        (upload("one", "a--one"), upload("two", "a--two"), None),
+    ] {
+        assert!(!ruled.is_sent(first).await);
+        ruled.lab.decide("allow").await;
+        assert!(!ruled.is_sent(altered).await);
+        ruled.lab.decide("deny").await;
+        if let Some(retry) = retry {
+            assert!(ruled.is_sent(retry).await);
+        }
+    }
 }

@@ -20,6 +20,8 @@ use crate::{
     store::{ApprovalDetails, ApprovalRow, ApprovalState},
 };
 
+const LONGEST: Lifetime = Lifetime::days(30);
+
 type Named = Path<(String, String)>;
 
 pub(super) fn routes() -> Api {
@@ -134,6 +136,9 @@ struct ApprovalDecision {
 async fn decide_approval(caller: Caller, Path((team, id)): Named, body: Body) -> Reply<Approval> {
     let team = caller.team(&team, Permission::Write)?;
     let verdict = match body.parse()? {
+        ApprovalDecision { lifetime: Some(lifetime), .. } if lifetime.seconds() > LONGEST.seconds() => {
+            return Err(Invalid::at(&["for"], "an approval lasts at most 30 days; an allow rule lasts for good").into());
+        }
         ApprovalDecision { decision: Choice::Allow, lifetime } => {
             lifetime.map_or(ApprovalChoice::AllowOnce, ApprovalChoice::AllowFor)
         }

@@ -46,7 +46,7 @@ enum Command {
     },
     /// Refuse the request
     Deny(Id),
-    /// Take back an approval, and end the streams that rely on it
+    /// End a standing approval with its streams, or a one-time approval that has not been used
     Withdraw(Id),
     /// Show each request as it comes, and decide it with one key
     Watch {

@@ -14,6 +14,8 @@ use crate::{
 };
 
 const BAR: &str = "  | ";
+/// With the table, this fills a small terminal.
+const USUAL_LINES: usize = 18;
 const LONGEST_IN_LIST: usize = 80;
 
 pub(super) fn list(approvals: &[Approval]) -> String {
@@ -51,12 +53,10 @@ pub(super) fn whole(approval: &Approval) -> String {
         ("For a while", format!("would cover {}", covers.join("; "))),
     ];
     lines.push(table(None, rows.map(|(label, text)| [label.to_owned(), text])));
-    if request.as_ref().is_some_and(|shown| shown.cut_short) {
-        lines.push("CUT SHORT: the request has more than is shown, because it is long or is not text.".to_owned());
+    if lines.len() > USUAL_LINES {
+        lines.push(format!("That was {} lines, so scroll up to see all that it would send.", lines.len()));
     }
-    if request.as_ref().is_some_and(|shown| !shown.can_be_retried) {
-        lines.push("Its body is too large to read, so allowing once works only while it is still waiting.".to_owned());
-    }
+    lines.extend(request.iter().flat_map(RequestPreview::warnings).map(str::to_owned));
     lines.join("\n")
 }
 

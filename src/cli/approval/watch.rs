@@ -19,8 +19,8 @@ use crate::{
     store::ApprovalState,
 };
 
-/// When a question goes away by itself, a key that was meant for it must not answer the next one.
-const PAUSE_AFTER_SURPRISE: Duration = Duration::from_secs(1);
+/// A second tap, or a key for a question that has just gone away, must not answer the next one.
+const PAUSE_BETWEEN_QUESTIONS: Duration = Duration::from_secs(1);
 const WAITING: &str = "Waiting for requests. Press q to quit.";
 
 #[derive(PartialEq)]
@@ -86,6 +86,7 @@ pub(super) async fn watch(client: &Client, all: &str, lifetime: Lifetime) -> Res
                 Key::Skip => drop(skipped.insert(oldest.id)),
                 _ => said.clear(),
             }
+            tokio::time::sleep(PAUSE_BETWEEN_QUESTIONS).await;
         } else {
             if news != said {
                 print(&news)?;
@@ -119,7 +120,6 @@ async fn ask(
             match client.get::<Approval>(path).await {
                 Ok(now) if now.state != ApprovalState::Pending => {
                     print(format!("Meanwhile, {}", describe::outcome(&now)))?;
-                    tokio::time::sleep(PAUSE_AFTER_SURPRISE).await;
                     return Ok(Key::Skip);
                 }
                 _ => continue,

@@ -58,6 +58,14 @@ impl Draft {
         (row.state, row.until, row.closes_at) = (state, until, until.or(Some(OPEN_FOR.ahead())));
         row.decided_by = Some(self.actor.clone());
         self.update_approval(kind, row).await?;
+        // A question that this answers must not stay open, or allowing it later would send its request a second time.
+        for mut other in self.store.unclosed_approvals_of(&row.space).await? {
+            let is_covered =
+                until.is_some() && other.details.topics.iter().all(|topic| row.details.topics.contains(topic));
+            if is_covered && other.state == ApprovalState::Pending {
+                self.close_approval("approval.expired", &mut other).await?;
+            }
+        }
         self.recompile_holder(row).await
     }
 
