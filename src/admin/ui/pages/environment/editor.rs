@@ -1,0 +1,270 @@
+//! An environment's settings. A save takes two steps: the first shows what it would change, and the second makes it.
+
+use http::{Method, StatusCode};
+use maud::{Markup, html};
+use serde_json::{Map, Value, json};
+
+use super::{
+    changes,
+    frame::Current,
+    read_only,
+    sections::{self, Choices},
+    settings_form::{Entered, SECTIONS, fields_of, hosts_in},
+    summary,
+};
+use crate::{
+    admin::{
+        Preview, Problem,
+        caller::Permission,
+        ui::{
+            controls::Form,
+            fields::{Fields, is_under},
+            visit::{Outcome, Visit},
+            widgets::{Tone, notice, prose, sentence},
+        },
+        views::{Diff, Environment},
+    },
+    dotenv,
+};
+
+/// The API names one error at a time, so it is asked again without the field at fault, up to this often.
+const MOST_ERRORS: usize = 12;
+
+pub(in crate::admin::ui) async fn page(visit: &mut Visit) -> Outcome {
+    let current = Current::read(visit).await?;
+    let aside = summary::panel(visit, &current).await;
+    let main = if visit.is_post || current.is_editable_by(visit) {
+        visit.require(Permission::Write)?;
+        let mut editor = Editor { visit, current: &current, conflict: None, review: None };
+        if editor.visit.is_post {
+            if let Some(saved) = editor.take_post().await? {
+                let reach = if saved.spaces.is_empty() { "" } else { upgrade_words(&saved) };
+                return visit.done(&format!("Saved {} as v{}.{reach}", saved.name, saved.version), &current.url);
+            }
+        } else {
+            editor.visit.form.fields = fields_of(&current.settings).with("base", &current.view.version.to_string());
+        }
+        editor.render()
+    } else {
+        read_only::settings(&current.settings)
+    };
+    current.show(visit, "Settings", html! { .with-aside { (main) aside { (aside) } } }).await
+}
+
+fn upgrade_words(saved: &Environment) -> &'static str {
+    if saved.spaces.iter().all(|space| space.version == saved.version) { " Its spaces run it now." } else { "" }
+}
+
+struct Editor<'a> {
+    visit: &'a mut Visit,
+    current: &'a Current,
+    /// What others have saved since the person began.
+    conflict: Option<Diff>,
+    review: Option<Review>,
+}
+
+struct Review {
+    preview: Preview,
+    /// It stands for the edits that are shown, so that no others can be saved unseen.
+    fingerprint: String,
+    upgrades: bool,
+}
+
+impl Editor<'_> {
+    /// Returns the environment if it was saved.
+    async fn take_post(&mut self) -> Result<Option<Environment>, Problem> {
+        let is_arranging = arrange(&mut self.visit.form);
+        self.catch_up().await?;
+        if is_arranging || !self.visit.form.errors.is_empty() {
+            return Ok(None);
+        }
+        let Some((edits, preview)) = self.check().await else { return Ok(None) };
+        let (view, upgrades) = (&self.current.view, self.visit.form.fields.has("auto_upgrade"));
+        let subject = format!("{} {} {edits}", view.id, view.version);
+        let fingerprint = self.visit.control().master_key().fingerprint("reviewed edits", &subject);
+        if self.visit.form.fields.get("reviewed") != fingerprint {
+            self.review = Some(Review { preview, fingerprint, upgrades });
+            return Ok(None);
+        }
+        match self.visit.exchange(Method::PUT, &self.current.url, edits, Some(&self.current.tag)).await {
+            Ok((saved, _)) => return Ok(Some(saved)),
+            Err(problem) if problem.status == StatusCode::PRECONDITION_FAILED => {
+                self.visit
+                    .form
+                    .fail("", "Someone else saved first, so nothing was overwritten. Save again to see their changes");
+            }
+            Err(problem) => self.visit.form.fail("", problem.detail),
+        }
+        Ok(None)
+    }
+
+    /// If someone else has saved, takes their version for each section that the person has left alone.
+    async fn catch_up(&mut self) -> Result<(), Problem> {
+        let newest = self.current.view.version;
+        let base: u32 = self.visit.form.fields.get("base").parse().unwrap_or(newest);
+        if base == newest {
+            return Ok(());
+        }
+        let old: Value = self.visit.get(&self.current.at(&format!("/versions/{base}"))).await?;
+        self.conflict = Some(self.visit.get(&self.current.at(&format!("/diff?from={base}"))).await?);
+        let (fields, theirs) = (&mut self.visit.form.fields, fields_of(&self.current.settings));
+        let entered = Entered::read(fields, &old["settings"]);
+        let edits = edits_since(&old["settings"], &entered);
+        let has_error = |section| entered.errors.iter().any(|(name, _)| is_under(name, section));
+        for section in SECTIONS.into_iter().filter(|section| !edits.contains_key(*section) && !has_error(section)) {
+            fields.remove(section);
+            fields.0.extend(theirs.0.iter().filter(|(name, _)| is_under(name, section)).cloned());
+        }
+        fields.set("base", newest.to_string());
+        Ok(())
+    }
+
+    /// The edits and what they would change. `None` once every error has been put beside its field.
+    async fn check(&mut self) -> Option<(Value, Preview)> {
+        let (mut fields, mut skipped) = (self.visit.form.fields.clone(), Vec::new());
+        for round in 0..MOST_ERRORS {
+            let entered = Entered::read(&fields, &self.current.settings);
+            for (name, why) in entered.errors.iter().filter(|_| round == 0) {
+                self.visit.form.fail(name, why);
+            }
+            let mut edits = edits_since(&self.current.settings, &entered);
+            edits.retain(|section, _| !skipped.contains(section));
+            let problem = match self.visit.send(Method::POST, &self.current.at("/preview"), json!(edits)).await {
+                Ok(preview) => return self.visit.form.errors.is_empty().then(|| (edits.into(), preview)),
+                Err(problem) => problem,
+            };
+            let key = problem.field.as_deref().unwrap_or_default();
+            let name = entered.field_for(key);
+            self.visit.form.fail(name, with_host(&fields, name, key, problem.message()));
+            match name.rsplit_once('.').filter(|(row, _)| row.ends_with(|c: char| c.is_ascii_digit())) {
+                Some((row, _)) => fields.remove(row),
+                None if name.is_empty() => break,
+                None => skipped.extend(name.split('.').next().map(str::to_owned)),
+            }
+        }
+        None
+    }
+
+    fn render(&self) -> Markup {
+        let (visit, view) = (&*self.visit, &self.current.view);
+        let (form, save) = (&visit.form, format!("Save as v{}", view.version + 1));
+        let controls = sections::all(form, &choices(visit), &self.current.settings);
+        // The ID keeps the form good even if someone renames the environment meanwhile.
+        html! { form #form.stack method="post" action=(visit.environment_url(&view.id)) data-dirty[visit.is_post] {
+            // Enter presses a form's first button, which must not be a Remove.
+            button hidden { (save) }
+            input type="hidden" name="base" value=(form.fields.get("base"));
+            @if let Some(diff) = &self.conflict { (self.render_conflict(diff)) }
+            (form.other_errors(&controls))
+            @if let Some(review) = &self.review { (self.render_review(review, &save)) }
+            (controls)
+            .panel.save-bar {
+                @if form.errors.is_empty() {
+                    p.quiet { span.if-dirty { "You have unsaved changes." } span.if-clean { "You see what changes before it is saved." } }
+                } @else {
+                    p.error { "Nothing was saved. Fix what is marked in red." }
+                }
+                button.primary #save { (save) }
+            }
+        } }
+    }
+
+    fn render_conflict(&self, diff: &Diff) -> Markup {
+        let who = self.current.view.versions.first().map_or("Someone", |version| &version.saved_by);
+        html! { section.panel role="alert" {
+            .body { (notice(Tone::Warn, html! { p {
+                strong { (who) " saved v" (diff.to) " while you were editing." }
+                " Nothing was overwritten, and your edits are still here. Where you both changed a section, saving replaces theirs with yours. They changed:"
+            } })) }
+            (changes::list(&diff.changes))
+        } }
+    }
+
+    fn render_review(&self, Review { preview, fingerprint, upgrades }: &Review, save: &str) -> Markup {
+        html! { section #review.panel tabindex="-1" autofocus aria-labelledby="review-title" {
+            header { h2 #review-title { "Review v" (preview.diff.to) } span.quiet { "Not saved yet" } }
+            (changes::list(&preview.diff.changes))
+            .body {
+                @for note in &preview.notes { (notice(Tone::Warn, html! { p { (prose(&sentence(note))) } })) }
+                p { (self.current.reach(*upgrades)) }
+                input type="hidden" name="reviewed" value=(fingerprint);
+                .actions { button.primary { (save) } span.quiet { "or go on editing below." } }
+            }
+        } }
+    }
+}
+
+/// Adds or removes a row, and takes in a pasted `.env`. True if that is all that was asked for.
+fn arrange(form: &mut Form) -> bool {
+    let fields = &mut form.fields;
+    let is_arranging = ["add", "remove", "paste"].iter().any(|button| fields.has(button));
+    if let Some(row) = fields.filled("remove").map(str::to_owned) {
+        fields.remove(&row);
+    }
+    if let Some(list) = fields.filled("add").map(str::to_owned) {
+        let row = fields.next_row(&list);
+        let first = match list.as_str() {
+            "secret_files" => "path",
+            "access" => "key",
+            "repositories" | "variables" => "name",
+            _ => "rule",
+        };
+        form.focus = format!("{row}.{first}");
+        fields.add(&form.focus, "");
+    }
+    match dotenv::parse(fields.get("dotenv.text")) {
+        Ok(variables) if variables.len() > 1000 => form.fail("dotenv.text", "an environment has at most 200 variables"),
+        Ok(variables) => add_variables(fields, variables.iter().map(|(name, value)| (&**name, value.as_str()))),
+        Err(why) => form.fail("dotenv.text", why),
+    }
+    is_arranging
+}
+
+fn add_variables<'a>(fields: &mut Fields, variables: impl Iterator<Item = (&'a str, &'a str)>) {
+    let old = fields.split_rows("variables");
+    for (name, value) in variables {
+        let (row, same) = (fields.next_row("variables"), old.iter().find(|(_, row)| row.get("name") == name));
+        let is_hidden = !fields.has("dotenv.visible") || same.is_some_and(|(_, row)| row.has("hidden"));
+        if let Some((prefix, _)) = same {
+            fields.remove(prefix);
+        }
+        fields.add(format!("{row}.name"), name);
+        fields.add(format!("{row}.value"), value);
+        fields.tick(&format!("{row}.hidden"), is_hidden);
+    }
+    fields.remove("dotenv.text");
+}
+
+/// The sections that differ from these settings.
+fn edits_since(settings: &Value, entered: &Entered) -> Map<String, Value> {
+    let untouched = Entered::read(&fields_of(settings), settings).sections;
+    entered
+        .sections
+        .iter()
+        .filter(|(section, value)| untouched[*section] != **value)
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .collect()
+}
+
+/// A list of hosts is one field, so its error says which host is meant.
+fn with_host(fields: &Fields, name: &str, key: &str, message: &str) -> String {
+    let index = key.strip_prefix(name).and_then(|rest| rest.strip_prefix('.')?.parse::<usize>().ok());
+    match index.filter(|_| is_under(name, "network")).and_then(|index| hosts_in(fields.get(name)).get(index).copied()) {
+        Some(host) => format!("`{host}`: {message}"),
+        None => message.to_owned(),
+    }
+}
+
+fn choices(visit: &Visit) -> Choices {
+    let (config, directory) = (visit.control().config(), visit.control().directory());
+    let keys = directory.teams.get(&*visit.team).map(|team| team.keys.clone()).unwrap_or_default();
+    let is_connected = |name: &str| keys.integrations.iter().any(|key| *key.service.name == *name);
+    Choices {
+        profiles: keys.ai_profiles.keys().map(ToString::to_string).collect(),
+        integrations: config
+            .services
+            .integrations()
+            .map(|service| (service.name.to_string(), is_connected(&service.name)))
+            .collect(),
+    }
+}
