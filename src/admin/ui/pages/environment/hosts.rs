@@ -1,0 +1,102 @@
+//! The hosts that an environment's spaces asked for, and adding them to its allowlist.
+
+use http::Method;
+use maud::html;
+use serde_json::json;
+
+use super::{frame::Current, settings_form::texts};
+use crate::{
+    admin::{
+        caller::Permission,
+        history::Hosts,
+        ui::{
+            dialog::Dialog,
+            visit::{Outcome, PAGE_SIZE, Visit, escape},
+            widgets::{Tone, action, badge, codes, count, empty, number, panel, post_button, table, when},
+        },
+        views::Environment,
+    },
+    model::{Host, Invalid},
+};
+
+const SINCE: &str = "/hosts?since=7d";
+
+pub(in crate::admin::ui) async fn list(visit: &mut Visit) -> Outcome {
+    let current = Current::read(visit).await?;
+    let Hosts { mut hosts, missing } = visit.get(&current.at(SINCE)).await?;
+    let (may_edit, has_list) = (current.is_editable_by(visit), current.settings["network"]["allow"].is_array());
+    hosts.retain(|one| visit.finds(&one.host));
+    hosts.sort_by_key(|one| one.allowed);
+    let start = visit.query.get("after").parse().unwrap_or(0_usize).min(hosts.len());
+    let next = Some(start + PAGE_SIZE as usize).filter(|next| *next < hosts.len()).map(|next| next.to_string());
+    let rows = html! { @for one in hosts[start..].iter().take(PAGE_SIZE as usize) { tr {
+        td.main { a href=(visit.at(&format!("/activity?environment={}&host={}", current.view.name, escape(&one.host)))) { code { (one.host) } } }
+        td { @if one.allowed { (badge(Tone::Good, "allowed")) } @else { (badge(Tone::Bad, "not allowed")) } }
+        td { (count(one.requests.unsigned_abs(), "request")) @if one.refused > 0 { span.quiet { ", " (number(one.refused.unsigned_abs())) " refused" } } }
+        td { (count(one.spaces.unsigned_abs(), "space")) }
+        td.quiet { (when(one.last_seen)) }
+        td.actions { @if may_edit && !one.allowed {
+            (post_button(&current.at(&format!("/allow-host?host={}", escape(&one.host))), "Allow"))
+        } }
+    } } };
+    let actions = html! {
+        (visit.search_box("Search hosts"))
+        @if may_edit && !has_list && !hosts.is_empty() { (action(&current.at("/allow-host"), "Allow only these…")) }
+    };
+    let body = html! {
+        @if hosts.is_empty() {
+            (empty("No hosts in the last 7 days", "They appear here once this environment's spaces send requests."))
+        } @else {
+            @if may_edit && has_list {
+                p.body.quiet { "Allow saves v" (current.view.version + 1) " with the host on the list. " (current.reach(current.settings["auto_upgrade"] == true)) }
+            }
+            (table(&["Host", "In the current version", "Requests", "From", "Last seen", ""], rows))
+        }
+        @if missing > 0 { p.body.quiet { "History lacks " (count(missing.unsigned_abs(), "line")) " that came too fast, so hosts may be missing." } }
+        (visit.pager(next.as_deref()))
+    };
+    current.show(visit, "Hosts", panel("Hosts that its spaces asked for", actions, body)).await
+}
+
+/// Adds one host to the allowlist, or makes an allowlist of all that have been asked for.
+pub(in crate::admin::ui) async fn allow(visit: &mut Visit) -> Outcome {
+    visit.require(Permission::Write)?;
+    let (current, one) = (Current::read(visit).await?, visit.query.filled("host").map(str::to_owned));
+    let (mut network, back) = (current.settings["network"].clone(), current.at("/hosts"));
+    let hosts = match &one {
+        Some(host) if network["allow"].is_null() => {
+            return visit.done(&format!("`{host}` is allowed already, as every public host is."), &back);
+        }
+        Some(host) => vec![host.clone()],
+        None if visit.is_post => visit.form.fields.all("hosts").map(str::to_owned).collect(),
+        None => {
+            let Hosts { hosts, .. } = visit.get(&current.at(SINCE)).await?;
+            hosts.into_iter().filter(|one| one.needs_entry && is_one_host(&one.host)).map(|one| one.host).collect()
+        }
+    };
+    // A space chose these names, so none may stand for more than one host.
+    if !hosts.iter().all(|host| is_one_host(host)) {
+        return Err(
+            Invalid::new("this is not the name of one host; a pattern goes in the environment's settings").into()
+        );
+    }
+    let old: Vec<_> = texts(&current.settings["network"]["allow"]).collect();
+    network["allow"] =
+        old.iter().copied().chain(hosts.iter().map(String::as_str).filter(|host| !old.contains(host))).collect();
+    if let Some(saved) = current.submit::<Environment>(visit, Method::PUT, "", json!({"network": network})).await {
+        let what = one.map_or(count(hosts.len() as u64, "host"), |host| format!("`{host}`"));
+        return visit.done(&format!("Saved v{}, which allows {what}.", saved.version), &back);
+    }
+    let controls = html! {
+        div { (codes(&hosts)) }
+        @for host in &hosts { input type="hidden" name="hosts" value=(host); }
+        @if one.is_none() { p { "Every other host is then refused, apart from the services whose keys a space gets." } }
+    };
+    let dialog = Dialog::new(if one.is_some() { "Allow this host" } else { "Allow only these hosts" }, &back);
+    let dialog = dialog.effect(current.reach(current.settings["auto_upgrade"] == true)).controls(controls);
+    visit.ask(dialog.button(format!("Save as v{}", current.view.version + 1))).await
+}
+
+fn is_one_host(text: &str) -> bool {
+    !text.contains('*') && text.parse::<Host>().is_ok()
+}
