@@ -1,0 +1,195 @@
+//! One space: how to connect it, its set-up, its spending and its requests.
+
+use http::StatusCode;
+use maud::{Markup, html};
+
+use super::{
+    lines,
+    space_rows::{self, state},
+};
+use crate::{
+    admin::{
+        Problem,
+        caller::Permission,
+        history::Lines,
+        ui::{
+            charts::budget_meter,
+            fields::Fields,
+            layout::{heading, live},
+            visit::{Outcome, Visit},
+            widgets::{
+                Tone, action, badge, codes, copyable, cost, empty, facts, notice, number, output, panel, post_button,
+                prose, quiet, sentence, when,
+            },
+        },
+        views::Space,
+    },
+    audit::Decision,
+    control::Setup,
+    describe::SpaceUsage,
+    proxy::Explanation,
+    store::SetupState,
+};
+
+pub(in crate::admin::ui) async fn page(visit: &mut Visit) -> Outcome {
+    let space = space_rows::of_team(visit, &visit.parameter("space")).await?;
+    let (name, url) = (&space.name, visit.space_url(&space.name));
+    let may_use = visit.caller.live_space(&visit.control().live.snapshot(), name, Permission::Use).is_ok();
+    let (may_write, at) = (visit.may(Permission::Write), |rest: &str| format!("{url}/{rest}"));
+    let usage: SpaceUsage = visit.get(&format!("/spaces/{name}/usage")).await?;
+    let recent = visit.get::<Lines>(&visit.at(&format!("/history?space={name}&limit=10"))).await;
+    let setup = if may_use { Some(visit.get::<Setup>(&format!("/spaces/{name}/setup")).await?) } else { None };
+    let actions = html! {
+        @if may_use && !space.paused { (action(&at("pause"), "Pause")) }
+        @if may_write { (action(&at("fork"), "Fork")) }
+        @if may_write && !space.declared { (action(&at("move"), "Move")) }
+        @if may_use { (action(&at("rotate"), "Rotate")) }
+        @if may_use && !space.declared { (action(&at("delete"), "Delete")) }
+    };
+    let title = html! { a href=(visit.at("/spaces")) { "Spaces" } (name) @if space.declared { (badge(Tone::Plain, "config file")) } };
+    let all_activity = html! { a href=(visit.at(&format!("/activity?space={name}"))) { "All activity" } };
+    let requests =
+        lines::or_problem(visit, &recent, empty("Nothing yet", "Requests appear here once the space is connected."));
+    let content = html! {
+        (heading(title, if space.declared { "The config file declares it, so only the operator can move or delete it, in that file." } else { "" }, actions))
+        @if let Some(who) = &space.paused_by {
+            (notice(Tone::Warn, html! { p { (who) " paused this space, so its requests are refused." } @if may_use { (post_button(&at("resume"), "Resume")) } }))
+        }
+        .with-aside {
+            .stack {
+                @if may_use { (panel("Connect", "", connect(name, &at("credentials")))) }
+                (panel("Recent activity", all_activity, live("recent", requests)))
+                div #explain { (panel("Would this request be allowed?", "", explain(visit, name).await?)) }
+                @if let Some(setup) = &setup { (live("setup", setup_panel(setup, may_write.then(|| at("reset-setup"))))) }
+            }
+            aside.stack {
+                (panel("About", "", html! { .body { (about(visit, &space).await?) } }))
+                (panel("AI spending", html! { a href=(visit.at(&format!("/usage?space={name}"))) { "Usage" } }, live("spending", spending(&usage))))
+            }
+        }
+    };
+    visit.show(name, content).await
+}
+
+fn connect(name: &str, credentials: &str) -> Markup {
+    html! { .body {
+        p { "In a shell where " code { "moatgate" } " reaches this gateway, this sets the proxy, the CA and the placeholders:" }
+        (copyable(&format!("eval \"$(moatgate space env {name})\"")))
+        .actions { (action(credentials, "Connect a container or VM…")) }
+    } }
+}
+
+async fn about(visit: &Visit, space: &Space) -> Result<Markup, Problem> {
+    let (url, may_write) = (visit.space_url(&space.name), visit.may(Permission::Write));
+    let mut store = visit.control().read().await?.store;
+    let row = store.space(&space.name).await?;
+    let environment = if let Some(row) = row { Some(store.environment_by_id(&row.environment).await?) } else { None };
+    let environment = environment.filter(|row| row.is_active());
+    let key = visit.control().live.snapshot().spaces.named(&space.name).and_then(|live| live.key_id.clone());
+    let is_operator = visit.may(Permission::Operate) && !space.declared;
+    Ok(facts([
+        (
+            "Environment",
+            html! {
+                @if let Some(row) = &environment {
+                    a href=(visit.environment_url(&row.name)) { (row.name) } " v" (space.version)
+                    @if space.version < row.version {
+                        " " (badge(Tone::Warn, format!("v{} is newer", row.version)))
+                        @if may_write { " " a href={ (visit.environment_url(&row.name)) "/upgrade?space=" (space.name) } data-dialog { "Upgrade" } }
+                    }
+                } @else { (space.environment) " v" (space.version) " " (quiet("(deleted)")) }
+            },
+        ),
+        ("State", state(space)),
+        ("Owner", html! { @if let Some(owner) = &space.owner { (owner) } }),
+        ("Created", space.created_at.map(when).unwrap_or_default()),
+        ("Will be deleted", space.expires_at.map(when).unwrap_or_default()),
+        (
+            "Addresses",
+            html! {
+                @if is_operator || !space.addresses.is_empty() { (codes(&space.addresses)) }
+                @if is_operator { " " a href={ (url) "/addresses" } data-dialog { "Change" } }
+            },
+        ),
+        (
+            "Space key",
+            html! { @if let Some(key) = key {
+                "Active"
+                @if may_write { " · " a href=(visit.at(&format!("/keys/{}.{key}/revoke", space.name))) data-dialog { "Revoke" } }
+            } },
+        ),
+    ]))
+}
+
+fn spending(usage: &SpaceUsage) -> Markup {
+    html! { .body {
+        .figures { p { strong { (if usage.requests == 0 { "$0.00".to_owned() } else { cost(usage.cost_usd) }) } (quiet(if usage.budget.is_some() { "in its budget's period" } else { "this month" })) } }
+        @if let Some(budget) = &usage.budget { (budget_meter(budget)) }
+        p.quiet { (number(usage.requests)) " calls, " (number(usage.input_tokens + usage.output_tokens)) " tokens" }
+    } }
+}
+
+async fn explain(visit: &mut Visit, name: &str) -> Result<Markup, Problem> {
+    let (mut verdict, mut query) = (None, Fields::default());
+    let asked = visit.query.get("request").to_owned();
+    match asked.split_once(char::is_whitespace) {
+        Some((method, url)) if url.contains("://") => query = query.with("method", method).with("url", url),
+        None if asked.contains("://") => query = query.with("method", "GET").with("url", &asked),
+        _ => query = query.with("operation", &asked).with("service", visit.query.get("service")),
+    }
+    if !asked.is_empty() {
+        match visit.get::<Explanation>(&format!("/spaces/{name}/explain?{}", query.encode())).await {
+            Ok(explanation) => verdict = Some(explanation),
+            Err(problem) if problem.status == StatusCode::UNPROCESSABLE_ENTITY => {
+                visit.form.fail("request", problem.message())
+            }
+            Err(problem) => return Err(problem),
+        }
+    }
+    let field = visit.form.field("request", "Request").example("GET https://api.github.com/user");
+    Ok(html! { form.body method="get" action="#explain" {
+        .row.labelled {
+            (field.hint("A method and a URL, or an operation such as push acme/app main. Nothing is sent.").text())
+            .narrow { (visit.form.field("service", "Service").example("Optional").text()) }
+            button { "Check" }
+        }
+        @if let Some(Explanation { decision, reason, message, .. }) = verdict {
+            @let (tone, word) = match (decision, reason.as_deref()) {
+                (_, Some("approval_pending")) => (Tone::Warn, "It would wait for a person."),
+                (Decision::Refused, _) => (Tone::Bad, "It would be refused."),
+                _ => (Tone::Good, "It would be allowed."),
+            };
+            (notice(tone, html! { p { strong { (word) } " " (prose(&sentence(message.split_once("): ").filter(|_| reason.is_some()).map_or(&message, |(_, why)| why)))) } }))
+        }
+    } })
+}
+
+fn setup_panel(setup: &Setup, reset: Option<String>) -> Markup {
+    let (tone, word) = match setup.state {
+        None => {
+            return panel(
+                "Set-up",
+                "",
+                html! { p.body.quiet { "Its environment has no repositories or setup script, so there is nothing to set up." } },
+            );
+        }
+        Some(SetupState::Queued) => (Tone::Plain, "queued".to_owned()),
+        Some(SetupState::Running) => (Tone::Info, "running".to_owned()),
+        Some(SetupState::Ok) => (Tone::Good, "ok".to_owned()),
+        Some(SetupState::Failed) => {
+            (Tone::Bad, setup.exit_code.map_or("failed".to_owned(), |code| format!("failed with exit code {code}")))
+        }
+        Some(SetupState::Interrupted) => (Tone::Warn, "interrupted".to_owned()),
+    };
+    let is_queued = setup.state == Some(SetupState::Queued);
+    let again = html! { @if let Some(url) = reset.filter(|_| !is_queued) { (action(&url, "Run again")) } };
+    panel(
+        html! { "Set-up" (badge(tone, word)) },
+        again,
+        html! { .body {
+            @if is_queued { p.quiet { "It starts when " code { "moatgate apply" } " runs in the space." } }
+            @else if setup.output.is_empty() { p.quiet { "It has printed nothing." } }
+            @else { (output("The set-up's output", &setup.output)) }
+        } },
+    )
+}

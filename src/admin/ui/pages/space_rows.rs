@@ -1,0 +1,49 @@
+//! Finding a team's spaces, for the pages that list them.
+
+use maud::{Markup, html};
+
+use crate::{
+    admin::{
+        Problem,
+        ui::{
+            visit::{PAGE_SIZE, Visit, escape},
+            widgets::{Tone, badge, quiet, when},
+        },
+        views::{self, Space},
+    },
+    control::Rejection,
+    store::{Among, SpaceFilter},
+};
+
+/// The page that the query asks for, and its `next`.
+pub(super) async fn find(visit: &Visit, among: Among<'_>) -> Result<(Vec<Space>, Option<String>), Problem> {
+    let mut draft = visit.control().read().await?;
+    let mut rows = draft.store.find_spaces(SpaceFilter { among, text: visit.query.get("q") }, visit.page()).await?;
+    let next = views::cut(&mut rows, PAGE_SIZE, |row| row.name.to_string());
+    // A search's spaces lie far apart, and the view of several reads the last use of all between them.
+    if visit.query.has("q") || !matches!(among, Among::Team(_)) {
+        let mut spaces = Vec::new();
+        for row in rows {
+            spaces.push(views::space(&mut draft, row).await?);
+        }
+        return Ok((spaces, next));
+    }
+    Ok((views::spaces(&mut draft, rows).await?, next))
+}
+
+/// Names are unique across teams, and a page of one team must not act on another's space.
+pub(super) async fn of_team(visit: &Visit, name: &str) -> Result<Space, Problem> {
+    let missing = || Rejection::not_found(format!("{} has no space of this name", visit.team)).into();
+    if name.is_empty() {
+        return Err(missing());
+    }
+    let space: Space = visit.get(&format!("/spaces/{}", escape(name))).await?;
+    if *space.team == *visit.team { Ok(space) } else { Err(missing()) }
+}
+
+pub(super) fn state(space: &Space) -> Markup {
+    html! {
+        @if space.paused { (badge(Tone::Warn, "paused")) " " }
+        @if let Some(moment) = space.last_used_at { span.quiet { "used " (when(moment)) } } @else { (quiet("not used yet")) }
+    }
+}

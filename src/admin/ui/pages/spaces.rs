@@ -1,0 +1,89 @@
+//! The list of spaces, and making one.
+
+use http::Method;
+use maud::html;
+use serde_json::json;
+
+use super::{
+    environments,
+    space_rows::{self, state},
+};
+use crate::{
+    admin::{
+        caller::Permission,
+        ui::{
+            dialog::Dialog,
+            layout::heading,
+            visit::{Outcome, Visit},
+            widgets::{Tone, badge, empty, main_action, panel, table, when},
+        },
+        views::Space,
+    },
+    store::Among,
+};
+
+pub(super) fn may_create(visit: &Visit) -> bool {
+    visit.may(Permission::Write) || visit.caller.has_self_service(&visit.team)
+}
+
+pub(in crate::admin::ui) async fn list(visit: &mut Visit) -> Outcome {
+    let (spaces, next) = space_rows::find(visit, Among::Team(&visit.team)).await?;
+    let rows = html! { @for space in &spaces { tr {
+        td.main { a href=(visit.space_url(&space.name)) { (space.name) } @if space.declared { " " (badge(Tone::Plain, "config file")) } }
+        td { (space.environment) " " span.quiet { "v" (space.version) } }
+        td { @if let Some(owner) = &space.owner { (owner) } }
+        td { (state(space)) @if let Some(moment) = space.expires_at { span.quiet { ", deleted " (when(moment)) } } }
+    } } };
+    let new = visit.at("/spaces/+");
+    let body = html! {
+        @if !spaces.is_empty() {
+            (table(&["Name", "Environment", "Owner", "State"], rows))
+        } @else if visit.query.has("q") {
+            (empty("No space has that in its name", "Try a shorter part of the name."))
+        } @else if may_create(visit) {
+            (empty("No spaces yet", html! { a href=(new) data-dialog { "Create one" } " for each sandbox or agent that calls through the gateway." }))
+        } @else {
+            (empty("No spaces yet", "Ask an admin of the team to create one for you."))
+        }
+        (visit.pager(next.as_deref()))
+    };
+    let content = html! {
+        (heading("Spaces", "A space is one sandbox. It holds placeholders, and never a real key.", html! { @if may_create(visit) { (main_action(&new, "New space")) } }))
+        (panel("All spaces", visit.search_box("Search spaces"), body))
+    };
+    visit.show("Spaces", content).await
+}
+
+pub(in crate::admin::ui) async fn create(visit: &mut Visit) -> Outcome {
+    if !may_create(visit) {
+        visit.require(Permission::Write)?;
+    }
+    let (environments, path, fields) = (environments::all(visit).await?, visit.at("/spaces"), &visit.form.fields);
+    let body = json!({
+        "name": fields.get("name"), "environment": fields.filled("environment"),
+        "owner": fields.filled("owner"), "expires_in": fields.filled("expires_in"),
+    });
+    if let Some(Space { name, environment, version, .. }) = visit.submit(Method::POST, &path, body).await {
+        return visit.done(&format!("Created the space {name} on {environment} v{version}."), &visit.space_url(&name));
+    }
+    if let Some(default) =
+        environments.iter().find(|row| row.is_default).filter(|_| !visit.form.fields.has("environment"))
+    {
+        visit.form.fields.set("environment", &*default.name);
+    }
+    let environments: Vec<_> = environments.iter().map(|row| (&*row.name, &*row.name)).collect();
+    let (directory, me) =
+        (visit.control().directory(), if visit.caller.member_name().is_some() { "You" } else { "Nobody" });
+    let members = directory.teams.get(&*visit.team).into_iter().flat_map(|team| team.members.keys());
+    let owners: Vec<_> = [("", me)].into_iter().chain(members.map(|name| (&**name, &**name))).collect();
+    let form = &visit.form;
+    let controls = html! {
+        (form.field("name", "Name").hint("Lower-case letters, digits, - and _.").example("alice").text())
+        (form.field("environment", "Environment").hint("It gets that environment's current version.").select(&environments))
+        @if visit.may(Permission::Write) && owners.len() > 1 {
+            (form.field("owner", "Owner").hint("The space is paused if its owner leaves the team.").select(&owners))
+        }
+        (form.field("expires_in", "Delete after").hint("Such as 8h or 30d. Leave it empty to keep the space.").text())
+    };
+    visit.ask(Dialog::new("New space", &path).controls(controls).button("Create space")).await
+}
