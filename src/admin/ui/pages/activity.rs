@@ -1,0 +1,172 @@
+//! The team's history, and one request with the reason for its outcome.
+
+use http::StatusCode;
+use maud::{Markup, html};
+use serde_json::Value;
+
+use super::{environments, lines};
+use crate::{
+    admin::{
+        caller::Permission,
+        history::Lines,
+        ui::{
+            fields::Fields,
+            layout::{heading, live, pause_button},
+            visit::{Outcome, PAGE_SIZE, Visit, escape},
+            widgets::{action, code, copyable, count, empty, facts, number, panel, prose},
+        },
+    },
+    control::Rejection,
+    describe::{cause_and_remedy, field},
+    store::Owner,
+};
+
+/// Each is a parameter of the API's search, with its label and an example.
+const USUAL: [(&str, &str, &str); 3] =
+    [("space", "Space", ""), ("host", "Host", "api.github.com"), ("since", "Since", "2h, or 2030-01-31")];
+const MORE: [(&str, &str, &str); 6] = [
+    ("environment", "Environment", ""),
+    ("service", "Service", "github"),
+    ("reason", "Reason", "rule_refused"),
+    ("event", "Change", "key.rotated"),
+    ("request_id", "Request ID", ""),
+    ("until", "Until", "1h"),
+];
+const DECISIONS: [(&str, &str); 6] = [
+    ("", "Any"),
+    ("refused", "Refused"),
+    ("injected", "Key added"),
+    ("passed", "Passed"),
+    ("tunnelled", "Tunnelled"),
+    ("answered", "Answered"),
+];
+
+pub(in crate::admin::ui) async fn list(visit: &mut Visit) -> Outcome {
+    let names = USUAL.iter().chain(&MORE).map(|(name, ..)| *name).chain(["decision", "after"]);
+    let query = Fields(names.map(|name| (name.to_owned(), visit.query.get(name).to_owned())).collect());
+    let found = visit.get::<Lines>(&visit.at(&format!("/history?limit={PAGE_SIZE}&{}", query.encode()))).await;
+    let is_filtered = !query.encode().is_empty();
+    let nothing = if is_filtered {
+        empty(
+            "Nothing matches these filters",
+            html! { "Each must match exactly. " a href=(visit.path) { "Clear them" } " to see everything." },
+        )
+    } else {
+        empty(
+            "No activity yet",
+            html! { "Requests appear here as they end. " a href=(visit.at("/spaces")) { "Connect a space" } " to send the first." },
+        )
+    };
+    let results = match &found {
+        Err(problem) if problem.status == StatusCode::UNPROCESSABLE_ENTITY => {
+            visit.form.fail_with(problem);
+            nothing
+        }
+        _ => lines::or_problem(visit, &found, nothing),
+    };
+    let (next, missing) = found.map(|lines| (lines.next, lines.missing.unsigned_abs())).unwrap_or_default();
+    let results = html! {
+        (results)
+        @if missing > 0 { p.body.quiet { (count(missing, "line")) " came too fast to be kept here. The audit log has them." } }
+        (visit.pager(next.as_deref()))
+    };
+    let (form, is_live) = (&visit.form, !query.has("after"));
+    let content = html! {
+        (heading("Activity", "Every request and change, newest first.", if is_live { pause_button() } else { html! {} }))
+        form.stack method="get" role="search" {
+            .filters {
+                (form.field("decision", "Outcome").select(&DECISIONS))
+                @for (name, label, example) in USUAL { (form.field(name, label).example(example).text()) }
+                .actions { button { "Filter" } @if is_filtered { a href=(visit.path) { "Clear" } } }
+            }
+            details open[MORE.iter().any(|(name, ..)| query.has(name))] {
+                summary { "More filters" }
+                .filters { @for (name, label, example) in MORE { (form.field(name, label).example(example).text()) } }
+            }
+        }
+        .panel { @if is_live { (live("lines", results)) } @else { (results) } }
+    };
+    visit.show("Activity", content).await
+}
+
+pub(in crate::admin::ui) async fn request(visit: &mut Visit) -> Outcome {
+    let found: Lines =
+        visit.get(&visit.at(&format!("/history?request_id={}", escape(&visit.parameter("request"))))).await?;
+    let line = lines::parse(&found)
+        .pop()
+        .ok_or_else(|| Rejection::not_found("history has no such request. It may be too old"))?;
+    let (get, rows) = (|name| field(&line, name), environments::all(visit).await?);
+    let environment = rows.iter().find(|row| *row.name == *get("environment"));
+    let is_editable = visit.may(Permission::Write) && environment.is_some_and(|row| row.owner != Owner::Config);
+    let environment = environment.map(|row| visit.environment_url(&row.name));
+    let is_live = visit
+        .control()
+        .live
+        .snapshot()
+        .spaces
+        .named(&get("space"))
+        .is_some_and(|space| *space.version.team == *visit.team);
+    let space = is_live.then(|| visit.space_url(&get("space")));
+    let (cause, remedy) = cause_and_remedy(&line);
+    let why = html! { .body {
+        p { (prose(&cause)) }
+        .actions { (ways_on(visit, &line, environment.as_deref(), space.as_deref(), is_editable)) }
+        @if remedy.starts_with("moatgate ") { details { summary { "The same by command" } (copyable(&remedy)) } } @else { p.quiet { (prose(&remedy)) } }
+    } };
+    let link = |url: &Option<String>, text: String| html! { @if let Some(url) = url { a href=(url) { (text) } } @else { (text) } };
+    let amount = |name| number(line[name].as_u64().unwrap_or_default());
+    let details = facts([
+        ("Request", code(&lines::request(&line))),
+        ("Outcome", lines::outcome(&line)),
+        ("Time", html! { (get("time").replace('T', " ").replace('Z', " UTC")) }),
+        ("Space", link(&space, get("space"))),
+        ("Environment", html! { (link(&environment, get("environment"))) " v" (get("version")) }),
+        ("Service", html! { (get("service")) }),
+        ("Operation", code(&get("operation"))),
+        ("Rule", code(&get("rule"))),
+        ("Status", html! { (get("status")) }),
+        (
+            "Transfer",
+            html! { (amount("bytes_up")) " bytes up, " (amount("bytes_down")) " down, in " (amount("duration_ms")) " ms" },
+        ),
+        (
+            "AI call",
+            html! { @if line["model"].is_string() {
+                (code(&get("model"))) ", " (amount("input_tokens")) " tokens in, " (amount("output_tokens")) " out"
+                @if line["cost_usd"].is_number() { ", $" (get("cost_usd")) }
+            } },
+        ),
+        ("From", code(&get("peer"))),
+        ("Request ID", code(&get("request_id"))),
+    ]);
+    let content = html! {
+        (heading(html! { a href=(visit.at("/activity")) { "Activity" } "Request" }, "", ""))
+        @if !get("reason").is_empty() { (panel(if get("decision") == "refused" { "Why it was refused" } else { "What happened" }, "", why)) }
+        (panel("Details", "", html! { .body { (details) } }))
+    };
+    visit.show("Request", content).await
+}
+
+/// Links to the setting behind a refusal.
+fn ways_on(visit: &Visit, line: &Value, environment: Option<&str>, space: Option<&str>, is_editable: bool) -> Markup {
+    let reason = field(line, "reason");
+    let setting = match reason.as_str() {
+        "host_not_allowed" | "own_key_refused" => Some(("network", "network settings")),
+        "rule_refused" | "approval_pending" | "approval_denied" => Some(("access", "rules")),
+        "safe_for_third_parties" => Some(("access", "access settings")),
+        "not_granted" | "repository_not_granted" => Some(("integrations", "integrations")),
+        "budget_exceeded" | "unmetered" => Some(("ai", "budget")),
+        _ => None,
+    };
+    html! {
+        @if let Some(url) = environment.filter(|_| is_editable && reason == "host_not_allowed") {
+            (action(&format!("{url}/allow-host?host={}", escape(&field(line, "host"))), "Allow this host"))
+        }
+        @if let Some(id) = line["approval"].as_str() { a.button href=(visit.at(&format!("/approvals/{}", escape(id)))) { "See the approval" } }
+        @if let Some((url, (section, words))) = environment.zip(setting) {
+            a.button href={ (url) "#section-" (section) } { "Open the " (words) " of " (field(line, "environment")) }
+        }
+        @if reason == "credential_unavailable" { a.button href=(visit.at("/integrations")) { "Open Integrations" } }
+        @if let Some(url) = space.filter(|_| ["space_paused", "wrong_placeholder"].contains(&&*reason)) { a.button href=(url) { "Open the space" } }
+    }
+}

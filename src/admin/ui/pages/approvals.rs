@@ -1,0 +1,168 @@
+//! The requests that wait for a person.
+
+use http::Method;
+use maud::{Markup, html};
+use serde_json::{Value, json};
+
+use crate::{
+    admin::{
+        Approval,
+        caller::Permission,
+        ui::{
+            dialog::Dialog,
+            layout::{heading, live, pause_button},
+            visit::{Outcome, PAGE_SIZE, Visit, escape},
+            widgets::{Tone, action, badge, code, codes, empty, facts, notice, output, panel, table, when},
+        },
+    },
+    store::ApprovalState,
+};
+
+const TABS: [(&str, &str); 4] = [("", "Waiting"), ("allowed", "Allowed"), ("denied", "Denied"), ("expired", "Expired")];
+const DURATIONS: [(&str, &str); 4] = [("1h", "1 hour"), ("15m", "15 minutes"), ("8h", "8 hours"), ("7d", "7 days")];
+
+pub(in crate::admin::ui) async fn list(visit: &mut Visit) -> Outcome {
+    let (state, after) = (visit.query.get("state").to_owned(), escape(visit.query.get("after")));
+    let path = visit.at(&format!("/approvals?state={}&limit={PAGE_SIZE}&after={after}", escape(&state)));
+    let (approvals, next) = visit.list::<Approval>(&path, "approvals").await?;
+    let (is_waiting, pager) = (state.is_empty() || state == "pending", visit.pager(next.as_deref()));
+    let how = html! {
+        "A request waits here when a rule of its " a href=(visit.at("/environments")) { "environment" } " says Ask, or when its host is not listed and the environment asks about those."
+    };
+    let body = html! {
+        @if approvals.is_empty() {
+            .panel { (empty(if is_waiting { "Nothing is waiting" } else { "None in the last 30 days" }, how)) }
+        } @else if is_waiting {
+            // The oldest comes first, so that a new one moves no button.
+            .stack { @for approval in approvals.iter().rev() { (card(visit, approval)) } (pager) }
+        } @else {
+            .panel { (decided(visit, &approvals)) (pager) }
+        }
+    };
+    let content = html! {
+        (heading("Approvals", "Risky requests wait here until an owner or admin decides.", pause_button()))
+        nav.tabs aria-label="State" { @for (own, label) in TABS {
+            @let is_current = own == state || own.is_empty() && is_waiting;
+            a href={ (visit.path) @if !own.is_empty() { "?state=" (own) } } aria-current=[is_current.then_some("page")] { (label) }
+        } }
+        (live("approvals", body))
+    };
+    visit.show("Approvals", content).await
+}
+
+fn url_of(visit: &Visit, id: &str) -> String {
+    visit.at(&format!("/approvals/{}", escape(id)))
+}
+
+fn decided(visit: &Visit, approvals: &[Approval]) -> Markup {
+    table(
+        &["Operation", "Space", "State", "Asked", ""],
+        html! { @for approval in approvals { tr {
+            td.main { a href=(url_of(visit, &approval.id)) { (code(&approval.operation)) } }
+            td { (approval.space) }
+            td { (state(approval)) }
+            td.quiet { (when(approval.asked_at)) }
+            td.actions { (withdraw_link(visit, approval)) }
+        } } },
+    )
+}
+
+fn withdraw_link(visit: &Visit, approval: &Approval) -> Markup {
+    let is_in_force = approval.state == ApprovalState::Allowed && approval.open_until.is_some();
+    html! { @if is_in_force && visit.may(Permission::Write) { (action(&format!("{}/withdraw", url_of(visit, &approval.id)), "Withdraw")) } }
+}
+
+fn state(Approval { state, decided_by, until, .. }: &Approval) -> Markup {
+    html! {
+        @match (state, until) {
+            (ApprovalState::Pending, _) => (badge(Tone::Warn, "waiting")),
+            (ApprovalState::Allowed, None) => (badge(Tone::Good, "allowed once")),
+            (ApprovalState::Allowed, Some(until)) => (badge(Tone::Good, html! { "allowed, ends " (when(*until)) })),
+            (ApprovalState::Denied, _) => (badge(Tone::Bad, "denied")),
+            (ApprovalState::Expired, _) => (badge(Tone::Plain, "expired")),
+        }
+        @if let Some(who) = decided_by { span.quiet { " decided by " (who) } }
+    }
+}
+
+fn card(visit: &Visit, approval: &Approval) -> Markup {
+    let Approval { id, space, environment, service, request, .. } = approval;
+    let shown = facts([
+        ("Operation", code(&approval.operation)),
+        (
+            "Request",
+            request
+                .as_ref()
+                .map_or(code(&approval.host), |request| code(&format!("{} {}", request.method, request.url))),
+        ),
+        (
+            "Body",
+            html! { @if let Some(request) = request.as_ref().filter(|request| !request.body.is_empty()) {
+                (output("Body", &request.body))
+                @if request.body.lines().count() > 12 { p.hint { (request.body.lines().count()) " lines. Scroll to read them all." } }
+            } },
+        ),
+        (
+            "Headers",
+            html! { @if let Some(request) = request.as_ref().filter(|request| !request.headers.is_empty()) {
+                (output("Headers", &request.headers.join("\n")))
+            } },
+        ),
+        ("Key", html! { @if let Some(service) = service { "The team's key for " (service) } @else { "None" } }),
+        ("Held by", html! { (code(&approval.rule)) " in " (environment) }),
+    ]);
+    let body = html! { .body {
+        (shown)
+        @for warning in request.iter().flat_map(|request| request.warnings()) { (notice(Tone::Warn, warning)) }
+        @if approval.state == ApprovalState::Pending && visit.may(Permission::Write) { (buttons(visit, approval)) }
+    } };
+    let title = html! { (space) " asks" (state(approval)) };
+    let side = html! { a href=(url_of(visit, id)) { (when(approval.asked_at)) } (withdraw_link(visit, approval)) };
+    html! { div id={ "approval-" (id) } data-decision[approval.state == ApprovalState::Pending] { (panel(title, side, body)) } }
+}
+
+fn buttons(visit: &Visit, approval: &Approval) -> Markup {
+    html! { form method="post" action=(url_of(visit, &approval.id)) {
+        .actions {
+            button.primary name="choice" value="once" { "Allow once" }
+            button name="choice" value="deny" { "Deny" }
+            span.quiet { "or" }
+            button name="choice" value="while" { "Allow for" }
+            select name="for" aria-label="How long to allow it for" { @for (value, label) in DURATIONS { option value=(value) { (label) } } }
+        }
+        p.hint { "Allowing for a while covers every request of this space that falls under " (codes(&approval.covers)) }
+    } }
+}
+
+pub(in crate::admin::ui) async fn page(visit: &mut Visit) -> Outcome {
+    let (path, fields) = (url_of(visit, &visit.parameter("approval")), &visit.form.fields);
+    let (body, outcome) = match fields.get("choice") {
+        "once" => (json!({"decision": "allow"}), "Allowed once".to_owned()),
+        "while" => {
+            (json!({"decision": "allow", "for": fields.get("for")}), format!("Allowed for {}", fields.get("for")))
+        }
+        other => (json!({"decision": other}), "Denied".to_owned()),
+    };
+    if let Some(Approval { space, rule, .. }) = visit.submit(Method::POST, &path, body).await {
+        return visit.done(&format!("{outcome}: the request of {space} under `{rule}`."), &visit.at("/approvals"));
+    }
+    let approval: Approval = visit.get(&path).await?;
+    let content = html! {
+        (heading(html! { a href=(visit.at("/approvals")) { "Approvals" } "Request" }, "", ""))
+        (visit.form.other_errors(&html! {}))
+        (card(visit, &approval))
+    };
+    visit.show("Approval", content).await
+}
+
+pub(in crate::admin::ui) async fn withdraw(visit: &mut Visit) -> Outcome {
+    visit.require(Permission::Write)?;
+    let (path, back) = (url_of(visit, &visit.parameter("approval")), visit.at("/approvals?state=allowed"));
+    let Approval { space, covers, .. } = visit.get(&path).await?;
+    if visit.did(Method::DELETE, &path, Value::Null).await {
+        return visit.done(&format!("Withdrew the approval. {space} must ask again."), &back);
+    }
+    let effect =
+        html! { (space) " must ask again for " (codes(&covers)) "and its streams that rely on this approval end." };
+    visit.ask(Dialog::new("Withdraw this approval", &back).effect(effect).danger("Withdraw")).await
+}

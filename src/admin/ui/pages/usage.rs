@@ -1,0 +1,151 @@
+//! What AI calls have cost, by day, space and model.
+
+use http::StatusCode;
+use maud::{Markup, html};
+use time::Date;
+
+use crate::{
+    admin::{
+        Problem,
+        ui::{
+            charts::{self, Bar, budget_meter},
+            fields::Fields,
+            layout::heading,
+            visit::{Outcome, Visit},
+            widgets::{Tone, code, codes, cost, count, empty, notice, number, panel, quiet},
+        },
+        usage::{UsageReport, UsageRow},
+    },
+    model::Dollars,
+    settings::Per,
+    usage::{Period, today},
+};
+
+const MOST_ROWS: usize = 25;
+/// A longer range has only its table.
+const MOST_BARS: usize = 370;
+
+pub(in crate::admin::ui) async fn page(visit: &mut Visit) -> Outcome {
+    let query = Fields(["from", "to", "space"].map(|name| (name.to_owned(), visit.query.get(name).to_owned())).into());
+    let path = |by: &str| visit.at(&format!("/usage?by={by}&{}", query.encode()));
+    let paths = [
+        path("day"),
+        path(&format!("space&limit={MOST_ROWS}")),
+        path(&format!("model&limit={MOST_ROWS}")),
+        path(&format!("environment&limit={MOST_ROWS}")),
+    ];
+    let report = match futures_util::future::try_join_all(paths.iter().map(|path| visit.get::<UsageReport>(path))).await
+    {
+        Ok(reports) => {
+            visit.form.fields.set("from", &*reports[0].from);
+            visit.form.fields.set("to", &*reports[0].to);
+            report(visit, &reports)
+        }
+        Err(problem) if problem.status == StatusCode::UNPROCESSABLE_ENTITY => {
+            visit.form.fail_with(&problem);
+            html! {}
+        }
+        Err(problem) => return Err(problem),
+    };
+    let last_month =
+        today().replace_day(1).ok().and_then(Date::previous_day).map(|day| day.to_string()).unwrap_or_default();
+    let month = |to: &str| visit.url_with(&query.with("from", "").with("to", to));
+    let form = &visit.form;
+    let content = html! {
+        (heading("Usage", "What AI calls have cost. Days are in UTC.", html! { a.button href=(month("")) { "This month" } a.button href=(month(&last_month)) { "Last month" } }))
+        form.filters method="get" role="search" {
+            (form.field("from", "From").date())
+            (form.field("to", "To").date())
+            (form.field("space", "Space").example("All spaces").text())
+            .actions { button { "Show" } }
+        }
+        (report)
+    };
+    visit.show("Usage", content).await
+}
+
+fn report(visit: &Visit, reports: &[UsageReport]) -> Markup {
+    let [days, spaces, models, environments] = reports else { return html! {} };
+    if days.rows.is_empty() {
+        let next = html! { "Calls are counted once a space uses a key from " a href=(visit.at("/ai")) { "an AI profile" } "." };
+        return html! { .panel { (empty("No AI calls in these days", next)) } };
+    }
+    let snapshot = visit.control().live.snapshot();
+    let space = |name: &str| {
+        let live = snapshot.spaces.named(name).filter(|space| *space.version.team == *visit.team);
+        html! {
+            a href=(visit.url_with(&visit.query.with("space", name))) { (name) }
+            @if let Some(budget) = live.and_then(|space| space.usage(&visit.control().ledger).budget) { (budget_meter(&budget)) }
+        }
+    };
+    let top = |title: &str, report: &UsageReport| {
+        if report.rows.len() == MOST_ROWS {
+            quiet(format!("The {MOST_ROWS} costliest {title}"))
+        } else {
+            html! {}
+        }
+    };
+    html! {
+        @if !days.unpriced_models.is_empty() {
+            (notice(Tone::Warn, html! { p { "These models have no price, so their calls are missing from the costs: " (codes(days.unpriced_models.iter().take(20))) } }))
+        }
+        (panel("By day", "", html! {
+            .body { (totals(days)) (chart(days)) }
+            details { summary { "As a table" } (rows("Day", days, |day| html! { (day) })) }
+        }))
+        (panel("By space", top("spaces", spaces), rows("Space", spaces, space)))
+        (panel("By model", top("models", models), rows("Model", models, code)))
+        (panel("By environment", top("environments", environments), rows("Environment", environments, |name| html! { (name) })))
+    }
+}
+
+pub(super) async fn this_month(visit: &Visit) -> Result<UsageReport, Problem> {
+    visit.get(&visit.at("/usage?by=day")).await
+}
+
+pub(super) fn totals(days: &UsageReport) -> Markup {
+    let sum = |part: fn(&UsageRow) -> u64| days.rows.iter().map(part).fold(0, u64::saturating_add);
+    html! {
+        .figures {
+            p { strong { (cost(Some(Dollars(sum(|row| row.cost_usd.unwrap_or_default().0))))) } (quiet("spent")) }
+            p { strong { (number(sum(|row| row.requests))) } (quiet("calls")) }
+            p { strong { (number(sum(|row| row.input_tokens.saturating_add(row.output_tokens)))) } (quiet("tokens")) }
+        }
+        @if let Some(budget) = &days.budget { div { p.quiet { "The team's budget" } (budget_meter(budget)) } }
+    }
+}
+
+pub(super) fn chart(days: &UsageReport) -> Markup {
+    let (Ok(Period::Day(from)), Ok(Period::Day(to))) = (days.from.parse(), days.to.parse()) else { return html! {} };
+    let dates: Vec<_> = std::iter::successors(Some(from), |day| day.next_day()).take_while(|day| *day <= to).collect();
+    if dates.len() > MOST_BARS {
+        return html! {};
+    }
+    let bar = |date: &Date| {
+        let label = date.to_string();
+        let row = days.rows.iter().find(|row| row.key == label);
+        let (dollars, calls) = row.map(|row| (row.cost_usd.unwrap_or_default(), row.requests)).unwrap_or_default();
+        Bar { label, parts: [dollars.as_number(), 0.0], words: format!("{dollars} for {}", count(calls, "call")) }
+    };
+    let limit = days
+        .budget
+        .as_ref()
+        .filter(|budget| budget.per == Per::Day)
+        .and_then(|budget| budget.usd)
+        .map(Dollars::as_number);
+    let unit = |dollars| Dollars::from_number(dollars).unwrap_or_default().to_string();
+    charts::bars("Spending by day", &dates.iter().map(bar).collect::<Vec<_>>(), limit, unit)
+}
+
+fn rows(heading: &str, report: &UsageReport, key: impl Fn(&str) -> Markup) -> Markup {
+    html! { table.numbers {
+        thead { tr {
+            th scope="col" { (heading) } th scope="col" { "Calls" }
+            th.optional scope="col" { "Input tokens" } th.optional scope="col" { "Output tokens" } th scope="col" { "Cost" }
+        } }
+        tbody { @for row in &report.rows { tr {
+            td { (key(&row.key)) } td { (number(row.requests)) }
+            td.optional { (number(row.input_tokens)) } td.optional { (number(row.output_tokens)) } td { (cost(row.cost_usd)) }
+        } } }
+    } }
+}
