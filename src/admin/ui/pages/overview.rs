@@ -1,0 +1,198 @@
+//! A team's first page: what needs a person now, and then traffic and spending.
+
+use std::collections::BTreeSet;
+
+use maud::{Markup, html};
+
+use super::{lines, spaces::may_create, usage};
+use crate::{
+    admin::{
+        Approval, Problem,
+        caller::Permission,
+        history::Lines,
+        key_views::Connection,
+        team_keys::{Integrations, Profiles},
+        ui::{
+            charts::{self, Bar, budget_meter, share_spent},
+            layout::{heading, live, pause_button},
+            visit::{Outcome, Visit},
+            widgets::{Tone, badge, code, count, empty, number, panel, quiet},
+        },
+        usage::UsageReport,
+    },
+    describe::field,
+    model::Moment,
+    store::{Page, Search},
+};
+
+const MOST_OF_A_KIND: u32 = 5;
+const HOUR: i64 = 3_600_000;
+const NEARLY_SPENT: f64 = 0.8;
+
+pub(in crate::admin::ui) async fn page(visit: &mut Visit) -> Outcome {
+    let (spending, hours) = tokio::join!(usage::this_month(visit), traffic(visit));
+    let spending = spending?;
+    let refusals = visit.get::<Lines>(&visit.at("/history?decision=refused&since=24h&limit=5")).await;
+    let (steps, needs) = (first_steps(visit).await?, needs(visit, &spending).await?);
+    let link = |rest: &str, label: &str| html! { a href=(visit.at(rest)) { (label) } };
+    let parts = html! { .stack {
+        @if let Some(steps) = &steps { (panel("Get to a first request", "", steps)) }
+        @if steps.is_none() || !needs.is_empty() {
+            (panel("Needs you", "", html! {
+                @if needs.is_empty() { p.body.quiet { "Nothing does. Approvals, failed set-ups, rejected keys and budgets that run low appear here." } }
+                ul.items { @for need in needs { (need) } }
+            }))
+        }
+        @if refusals.as_ref().is_ok_and(|found| !found.lines.is_empty()) {
+            (panel("Latest refusals", link("/activity?decision=refused", "All refusals"), lines::or_problem(visit, &refusals, html! {})))
+        }
+        .halves {
+            (panel("Traffic in 24 hours", link("/activity", "Activity"), hours))
+            (panel("AI spending this month", link("/usage", "Usage"), html! {
+                @if spending.rows.is_empty() { (empty("No AI calls this month", "They are counted once a space uses an AI key.")) }
+                @else { .body { (usage::totals(&spending)) (usage::chart(&spending)) } }
+            }))
+        }
+    } };
+    visit.show("Overview", html! { (heading("Overview", "", pause_button())) (live("overview", parts)) }).await
+}
+
+/// `None` once a request has got through.
+async fn first_steps(visit: &Visit) -> Result<Option<Markup>, Problem> {
+    let has_key =
+        visit.control().directory().teams.get(&*visit.team).is_some_and(|team| team.keys.all().next().is_some());
+    let space =
+        visit.control().read().await?.store.spaces_of_team(&visit.team, Page { after: "", limit: 1 }).await?.pop();
+    for decision in ["injected", "passed", "tunnelled"] {
+        let found = visit.get::<Lines>(&visit.at(&format!("/history?decision={decision}&limit=1"))).await;
+        if found.is_ok_and(|found| !found.lines.is_empty()) && (decision == "injected" || has_key) {
+            return Ok(None);
+        }
+    }
+    let link = |url: &str, label: &str, is_shown: bool| html! { @if is_shown { a.button href=(url) { (label) } } };
+    let may_write = visit.may(Permission::Write);
+    let steps = [
+        (
+            has_key,
+            "Connect a key",
+            "The gateway keeps it, and spaces get a placeholder.",
+            html! {
+                .actions { (link(&visit.at("/ai"), "AI", may_write)) (link(&visit.at("/integrations"), "Integrations", may_write)) }
+            },
+        ),
+        (
+            space.is_some(),
+            "Create a space",
+            "One for each sandbox. It starts on the default environment.",
+            link(&visit.at("/spaces/+"), "New space", may_create(visit)),
+        ),
+        (
+            false,
+            "Send a request from it",
+            "Its page has the command that connects it.",
+            html! {
+                @if let Some(space) = &space { (link(&visit.space_url(&space.name), &format!("Open {}", space.name), true)) }
+            },
+        ),
+    ];
+    Ok(Some(html! { ol.items { @for (index, (is_done, title, about, way)) in steps.into_iter().enumerate() { li {
+        span.step.good[is_done] { @if is_done { "✓" span.unseen { " Done:" } } @else { (index + 1) } }
+        div { strong { (title) } p.quiet { (about) } }
+        @if !is_done { (way) }
+    } } } }))
+}
+
+async fn needs(visit: &Visit, spending: &UsageReport) -> Result<Vec<Markup>, Problem> {
+    let need = |tone, kind: &str, words: Markup, url: &str, label: &str| {
+        html! {
+            li { div { (badge(tone, kind)) " " (words) } a.button href=(url) { (label) } }
+        }
+    };
+    let mut needs = Vec::new();
+    let (approvals, _) =
+        visit.list::<Approval>(&visit.at(&format!("/approvals?limit={MOST_OF_A_KIND}")), "approvals").await?;
+    for Approval { id, space, operation, .. } in approvals {
+        let words = html! { (space) " asks to " (code(&operation)) };
+        needs.push(need(Tone::Warn, "approval", words, &visit.at(&format!("/approvals/{id}")), "Review"));
+    }
+    let failed = visit.control().read().await?.store.failed_setups(&visit.team, MOST_OF_A_KIND).await?;
+    for space in failed {
+        needs.push(need(
+            Tone::Bad,
+            "set-up",
+            html! { "The set-up of " (space) " failed" },
+            &format!("{}#setup", visit.space_url(&space)),
+            "Open",
+        ));
+    }
+    let Integrations { integrations } = visit.get(&visit.at("/integrations")).await?;
+    let Profiles { profiles } = visit.get(&visit.at("/ai-profiles")).await?;
+    let ai =
+        profiles.iter().flat_map(|profile| profile.keys.iter().chain(&profile.custom_apis)).map(|key| (key, "/ai"));
+    for (Connection { name, .. }, page) in
+        integrations.iter().map(|key| (key, "/integrations")).chain(ai).filter(|(key, _)| key.rejected_since.is_some())
+    {
+        needs.push(need(Tone::Bad, "key", html! { (name) " rejects the team's key" }, &visit.at(page), "Open"));
+    }
+    if let Some(budget) = spending.budget.as_ref().filter(|budget| share_spent(budget) >= NEARLY_SPENT) {
+        needs.push(need(
+            Tone::Warn,
+            "budget",
+            html! { "The team's AI budget is running out" (budget_meter(budget)) },
+            &visit.at("/usage"),
+            "Open",
+        ));
+    }
+    // Each space that has reached 80% has a warning in history, and the ledger says whether that still holds.
+    let warnings = visit.get::<Lines>(&visit.at("/history?event=budget.warning&limit=200")).await;
+    let warned: BTreeSet<_> = warnings.iter().flat_map(lines::parse).map(|line| field(&line, "space")).collect();
+    let snapshot = visit.control().live.snapshot();
+    let spaces =
+        warned.iter().filter_map(|name| snapshot.spaces.named(name)).filter(|space| *space.version.team == *visit.team);
+    let budgets =
+        spaces.filter_map(|space| Some((space.identity.name.clone(), space.usage(&visit.control().ledger).budget?)));
+    for (name, budget) in
+        budgets.filter(|(_, budget)| share_spent(budget) >= NEARLY_SPENT).take(MOST_OF_A_KIND as usize)
+    {
+        let words = html! { "The AI budget of " (name) (if share_spent(&budget) < 1.0 { " is running out" } else { " is spent" }) (budget_meter(&budget)) };
+        needs.push(need(Tone::Warn, "budget", words, &visit.space_url(&name), "Open"));
+    }
+    Ok(needs)
+}
+
+async fn traffic(visit: &Visit) -> Markup {
+    let end = (Moment::now().0 / HOUR + 1) * HOUR;
+    let times: Vec<_> = (0..=24).rev().map(|hours| Moment(end - hours * HOUR)).collect();
+    let mut hours = [[0; 2]; 24];
+    for decision in ["injected", "passed", "tunnelled", "refused"] {
+        let filters = vec![("decision", decision.to_owned())];
+        let search = Search {
+            team: &visit.team,
+            filters,
+            request_id: None,
+            since: times[0],
+            until: None,
+            after: None,
+            limit: 0,
+        };
+        let Ok(counts) = visit.control().history.counts(&search, &times).await else {
+            return empty("History cannot be read", "Activity says why.");
+        };
+        for (hour, requests) in hours.iter_mut().zip(counts) {
+            hour[usize::from(decision == "refused")] += requests;
+        }
+    }
+    let [allowed, refused] = [0, 1].map(|part| hours.iter().map(|hour| hour[part]).sum::<u64>());
+    if allowed + refused == 0 {
+        return empty("No requests in 24 hours", "They are counted once a space is connected.");
+    }
+    let bar = |(time, [allowed, refused]): (&Moment, [u64; 2])| Bar {
+        label: format!("{} UTC", &time.to_string()[11..16]),
+        parts: [allowed as f64, refused as f64],
+        words: format!("{} allowed, {} refused", count(allowed, "request"), number(refused)),
+    };
+    html! { .body {
+        .figures { p { strong { (number(allowed)) } (quiet("allowed")) } p { strong.removed[refused > 0] { (number(refused)) } (quiet("refused")) } }
+        (charts::bars("Requests by hour", &times.iter().zip(hours).map(bar).collect::<Vec<_>>(), None, |requests| number(requests as u64)))
+    } }
+}
