@@ -20,7 +20,7 @@ use crate::{
 };
 
 const MOST_BODY_BYTES: usize = 1 << 20;
-const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+pub(super) const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 const LARGEST_PAGE: u32 = 10_000;
 
 pub(super) struct Path<T>(pub(super) T);

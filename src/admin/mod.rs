@@ -10,6 +10,7 @@ pub(crate) mod key_views;
 mod listener;
 mod problem;
 mod routers;
+mod ui;
 pub(crate) mod views;
 
 pub(crate) use api::{

@@ -29,6 +29,12 @@ impl Problem {
         let title = status.canonical_reason().unwrap_or_default().to_owned();
         Self { title, status: status.as_u16(), detail: detail.into(), field: None }
     }
+
+    /// The detail, without the field's name before it.
+    pub(super) fn message(&self) -> &str {
+        let rest = self.field.as_ref().and_then(|field| self.detail.strip_prefix(field.as_str())?.strip_prefix(": "));
+        rest.unwrap_or(&self.detail)
+    }
 }
 
 impl From<Rejection> for Problem {

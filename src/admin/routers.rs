@@ -12,7 +12,7 @@ use http::{HeaderValue, StatusCode, header::CACHE_CONTROL};
 use tokio::runtime::Handle;
 use tower::ServiceExt;
 
-use super::{api, caller::bearer_token, for_spaces, health, problem::Problem};
+use super::{api, caller::bearer_token, for_spaces, health, problem::Problem, ui};
 use crate::{control::Control, proxy::Proxy};
 
 pub(crate) struct Routers {
@@ -47,13 +47,16 @@ impl Routers {
         from_snapshot.merge(self.for_setup_reports.clone()).fallback_service(self.for_space_keys.clone())
     }
 
-    /// What the admin port serves. A space key gets the spaces' table here too.
+    /// What the admin port serves. A space key gets the spaces' table here too, and never the dashboard.
     pub(crate) fn admin_port(self, proxy: Arc<Proxy>) -> Router {
         let Self { control, for_people, for_space_keys, .. } = self;
-        health::routes(control.clone(), proxy.clone()).fallback(async move |request: Request| {
+        let dashboard = ui::pages(ui::Dashboard { control: control.clone(), api: for_people.clone() })
+            .layer(middleware::from_fn_with_state((control.clone(), Handle::current()), run_to_the_end));
+        health::routes(control.clone(), proxy.clone()).merge(ui::assets()).fallback(async move |request: Request| {
             let space = control.live.snapshot().spaces.with_key(bearer_token(request.headers()));
             let router = match space.map(|space| proxy.count_internal_call(&space.identity)) {
-                None => for_people,
+                None if request.uri().path().starts_with("/api/") => for_people,
+                None => dashboard,
                 Some(Ok(())) => for_space_keys,
                 Some(Err(refusal)) => return Problem::new(refusal.status, refusal.message).into_response(),
             };

@@ -7,7 +7,7 @@ use sqlx::{
     any::{AnyArguments, AnyRow},
     query,
     query::Query,
-    query_as,
+    query_as, query_scalar,
 };
 use utoipa::ToSchema;
 
@@ -126,6 +126,11 @@ impl Transaction {
             query("SELECT * FROM approvals WHERE team = $1 AND state = $2 AND id < $3 ORDER BY id DESC LIMIT $4");
         let below = if page.after.is_empty() { "z" } else { page.after };
         self.approval_rows(select.bind(team).bind(to_word(state)).bind(below).bind(i64::from(page.limit) + 1)).await
+    }
+
+    pub(crate) async fn count_approvals(&mut self, team: &str, state: ApprovalState) -> Result<i64> {
+        let select = query_scalar("SELECT COUNT(*) FROM approvals WHERE team = $1 AND state = $2");
+        Ok(select.bind(team).bind(to_word(state)).fetch_one(&mut *self.sql).await?)
     }
 
     /// The ID and fingerprint of each that the space can still wait for or use, and whether it is pending.

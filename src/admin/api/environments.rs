@@ -41,17 +41,22 @@ async fn list_environments(
 ) -> Reply<Environments> {
     let team = caller.team(&team, Permission::Read)?;
     let page = paging.page()?;
-    let lacks_base = caller.control.read().await?.should_get_base(&team).await?;
-    if lacks_base {
-        let mut change = caller.change().await?;
-        change.draft.default_environment(&team).await?;
-        change.commit().await?;
-    }
+    ensure_base(&caller, &team).await?;
     let mut draft = caller.control.read().await?;
     let mut rows = draft.store.active_environments(&team, views::one_more(page)).await?;
     let next = views::cut(&mut rows, page.limit, |row| row.name.to_string());
     let environments = views::environments(&mut draft, &rows).await?;
     Ok(Json(Environments { environments, next }))
+}
+
+pub(in crate::admin) async fn ensure_base(caller: &Caller, team: &Name) -> Result<(), Problem> {
+    let lacks_base = caller.control.read().await?.should_get_base(team).await?;
+    if lacks_base {
+        let mut change = caller.change().await?;
+        change.draft.default_environment(team).await?;
+        change.commit().await?;
+    }
+    Ok(())
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -33,7 +33,7 @@ pub(crate) struct Key {
 }
 
 impl Key {
-    fn of(space: &Space) -> Option<Self> {
+    pub(in crate::admin) fn of(space: &Space) -> Option<Self> {
         let (name, scopes) = (&space.identity.name, space.version.settings.space_key_scopes()?);
         Some(Self { id: format!("{name}.{}", space.key_id.as_ref()?), space: name.clone(), scopes })
     }
