@@ -126,9 +126,11 @@ fn buttons(visit: &Visit, approval: &Approval) -> Markup {
         .actions {
             button.primary name="choice" value="once" { "Allow once" }
             button name="choice" value="deny" { "Deny" }
-            span.quiet { "or" }
-            button name="choice" value="while" { "Allow for" }
-            select name="for" aria-label="How long to allow it for" { @for (value, label) in DURATIONS { option value=(value) { (label) } } }
+            .actions {
+                span.quiet { "or" }
+                button name="choice" value="while" { "Allow for" }
+                select name="for" aria-label="How long to allow it for" { @for (value, label) in DURATIONS { option value=(value) { (label) } } }
+            }
         }
         p.hint { "Allowing for a while covers every request of this space that falls under " (codes(&approval.covers)) }
     } }

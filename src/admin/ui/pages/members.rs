@@ -56,7 +56,7 @@ pub(in crate::admin::ui) async fn list(visit: &mut Visit) -> Outcome {
         } @else if total > 0 {
             (empty("No member has that in their name", "Try a shorter part of the name."))
         } @else {
-            (empty("No members yet", html! { a href=(add) data-dialog { "Add an owner" } ", who can then run the team without the operator." }))
+            (empty("No members yet", html! { a href={ (add) "?role=owner" } data-dialog { "Add an owner" } ", who can then run the team without the operator." }))
         }
         (visit.pager(next.as_deref()))
     };

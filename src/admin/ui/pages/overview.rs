@@ -91,7 +91,7 @@ async fn first_steps(visit: &Visit) -> Result<Option<Markup>, Problem> {
             "Send a request from it",
             "Its page has the command that connects it.",
             html! {
-                @if let Some(space) = &space { (link(&visit.space_url(&space.name), &format!("Open {}", space.name), true)) }
+                @if let Some(space) = &space { (link(&visit.space_url(&space.name), "Open the space", true)) }
             },
         ),
     ];

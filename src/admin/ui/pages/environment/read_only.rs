@@ -94,7 +94,7 @@ fn table_of(settings: &Value, section: &str) -> Markup {
 
 fn each(rows: impl Iterator<Item = (String, String)>) -> Markup {
     let rows: Vec<_> = rows.collect();
-    html! { @if rows.is_empty() { (quiet("None")) } @for (name, value) in rows { p { (code(&name)) " " (quiet(code(&value))) } } }
+    html! { @if rows.is_empty() { (quiet("None")) } @for (name, value) in rows { p { (codes([name])) (code(&value)) } } }
 }
 
 fn rules(access: &Value) -> Markup {
