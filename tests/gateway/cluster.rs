@@ -224,3 +224,21 @@ async fn an_approval_is_decided_on_any_gateway_and_used_once_among_them() {
     first.read(APPROVALS).await;
     tokio::join!(here.call_stripe(), second.decide("deny")).0.refused(403, "approval_denied");
 }
+
+#[tokio::test]
+async fn a_sign_in_works_and_ends_on_every_gateway() {
+    let (first, second) = two_nodes("5m").await;
+    let link = first.ask("POST", "/sign-in-links", Value::Null).await;
+    let code = [("code", link["path"].as_str().unwrap().rsplit('=').next().unwrap())];
+    let nobody = Visitor::default();
+    let replies = join_all([&first, &second].map(|node| nobody.post(node, "/sign-in", &code))).await;
+    let [signed_in] = &replies.iter().filter(|reply| reply.status == 303).collect::<Vec<_>>()[..] else {
+        panic!("{replies:?}")
+    };
+    let operator = Visitor::of(signed_in);
+    for node in [&first, &second] {
+        operator.open(node, "/teams/acme/spaces/one").await.ok();
+    }
+    operator.post(&second, "/sign-out", &[]).await;
+    assert_eq!(operator.open(&first, "/teams/acme").await.status, 303);
+}

@@ -16,6 +16,7 @@ mod space;
 mod stand_in;
 mod store;
 mod vendors;
+mod visitor;
 mod websocket;
 
 use std::{
@@ -46,6 +47,7 @@ pub(crate) use space::Space;
 #[allow(unused_imports, reason = "the benchmarks use it")]
 pub(crate) use stand_in::p256_key;
 pub(crate) use stand_in::{Inbox, Seen, StandIn, respond, respond_json};
+pub(crate) use visitor::Visitor;
 pub(crate) use websocket::*;
 
 pub(crate) const AI_PROVIDERS: [&str; 4] = ["anthropic", "openai", "gemini", "openrouter"];
