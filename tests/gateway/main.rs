@@ -23,6 +23,8 @@ mod clients;
 mod cluster;
 mod commands;
 mod config_errors;
+mod dashboard;
+mod dashboard_browser;
 mod declared;
 mod destinations;
 mod discord_and_slack;
