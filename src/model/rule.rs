@@ -115,6 +115,9 @@ fn unknown_keyword(word: &str) -> String {
     if word.starts_with('/') {
         return format!("a path needs a method; did you mean `* {word}`?");
     }
+    if ["all", "read", "none"].contains(&word) {
+        return format!("`{word}` is no rule; did you mean `default = \"{word}\"`?");
+    }
     let methods = METHODS.map(str::to_ascii_lowercase);
     let keywords =
         NameKind::ALL.iter().map(|kind| kind.word()).chain(RefChange::ALL.iter().map(|change| change.word()));
@@ -245,6 +248,7 @@ mod tests {
             ("GET v1", "`GET /v1`"),
             ("GET *", "`GET /**`"),
             ("GTE /v1", "`get`"),
+            ("read", "`default = \"read\"`"),
             ("/v1/charges", "`* /v1/charges`"),
             ("POST https://api.stripe.com/v1/refunds", "`POST /v1/refunds`"),
             ("GET /v1/charges?limit=1", "`GET /v1/charges`"),
