@@ -22,7 +22,7 @@ scenario("every setting is edited with controls, reviewed, saved, and reaches a 
   await owner.press("Add variable");
   await owner.fill({ Name: "DB", Value: SECRET, Hidden: true });
   await owner.press("Paste .env");
-  await owner.fill({ "Lines of a .env file": "\ufeffexport A=1\r\nB='two\r\nlines'\r\n", "Show these values to every member": true });
+  await owner.fill({ "Lines of a .env file": "\ufeffexport A=1\r\nB='two\r\nlines'\r\n", "Show new values to every member": true });
   await owner.press("Add these variables");
   await owner.press("Add file");
   await owner.fill({ Path: "app/.env", Contents: `${SECRET}\n`, Script: "\necho </textarea>", "US dollars": "$7.50", "Space key": true, exec: true });
@@ -79,7 +79,7 @@ for (const [team, javaScriptEnabled] of [["errors", true], ["plain", false]]) {
     await owner.fill({ Name: "PATH", Value: SECRET, Hidden: true, "Apply changes to running spaces": true });
     await owner.press("Add repository");
     await owner.fill({ Repository: "no slash", "US dollars": "lots", "Allow only listed hosts": true, "Allowed hosts": "ok.test\nnot/a/host" });
-    await owner.press("Save as v2");
+    await owner.review();
     assert.match(await owner.errorOf("Name"), /reserved/);
     assert.match(await owner.errorOf("Repository"), /owner/);
     assert.match(await owner.errorOf("US dollars"), /number/);
@@ -88,8 +88,8 @@ for (const [team, javaScriptEnabled] of [["errors", true], ["plain", false]]) {
     if (javaScriptEnabled) await owner.audit();
     await owner.fill({ Name: "DB", Repository: "acme/app", "US dollars": "", "Allowed hosts": "ok.test" });
 
-    await api("PUT", path, { setup_script: "theirs" });
-    await owner.press("Save as v2");
+    await api("PUT", path, { setup_script: "theirs", variables: { THEIRS: "1" } });
+    await owner.review();
     await owner.sees("operator saved v2 while you were editing");
     await owner.page.context().clearCookies();
     await owner.press("Save as v3");
@@ -98,7 +98,8 @@ for (const [team, javaScriptEnabled] of [["errors", true], ["plain", false]]) {
     await owner.fill({ Token: token });
     await owner.press("Continue");
     await owner.sees("Saved web as v3");
-    assert.deepEqual([(await manifest()).variables.DB, (await manifest()).setup_script], [SECRET, "theirs"]);
+    const { variables, setup_script } = await manifest();
+    assert.deepEqual([variables.DB, variables.THEIRS, setup_script], [SECRET, "1", "theirs"]);
     // Without scripts, the refused form is itself a page, whose status the browser logs.
     if (!javaScriptEnabled) assert.match(owner.problems.splice(0).join(), /^[^,]* status of 422 [^,]*$/);
   });
@@ -110,10 +111,25 @@ scenario("leaving with unsaved changes asks first, and an edit after the review 
   const asked = new Promise((resolve) => owner.page.once("dialog", (dialog) => resolve(dialog.dismiss().then(() => dialog.type()))));
   await owner.page.getByRole("link", { name: "Usage" }).click({ noWaitAfter: true });
   assert.equal(await asked, "beforeunload");
-  await owner.press("Save as v2");
+  await owner.review();
   await owner.fill({ Script: "two" });
+  await owner.press("Save as v2");
+  assert.equal((await api("GET", path)).version, 1);
   await owner.save(2, "+ two");
   assert.equal((await api("GET", path)).settings.setup_script, "two");
+});
+
+scenario("a colleague's save is kept wherever the person changed nothing", async (signIn) => {
+  const { owner, path } = await withWeb(signIn, "merges");
+  await api("PUT", path, { variables: { HIDE: "was-in-the-open", GONE: "1", MINE: "1", CR: "a\rb" }, repositories: ["acme/a"], space_key: { enabled: true } });
+  await owner.page.reload();
+  await owner.press("Remove MINE");
+  await owner.fill({ Tokens: "5000" });
+  const variables = { HIDE: { value: "was-in-the-open", hidden: true }, MINE: "1", CR: "a\rb", NEW: "1" };
+  await api("PUT", path, { variables, space_key: null, budget: { usd: 3, per: "month" }, access: { stripe: "read" } });
+  await owner.save(4);
+  const { changes } = await api("GET", `${path}/diff`);
+  assert.deepEqual(changes.map(({ section, name, to }) => [section, name, to]), [["budget", null, { usd: 3, tokens: 5000, per: "month" }], ["variables", "MINE", null]]);
 });
 
 scenario("an environment is copied from a declared one, made the default, renamed and deleted", async (signIn) => {

@@ -78,9 +78,14 @@ class Person {
     return this.page.locator(`[id="${id}"]`).textContent();
   }
 
+  async review() {
+    await this.page.locator("#save").click();
+    await this.page.locator("[aria-busy]").waitFor({ state: "detached" });
+  }
+
   /** Saves an environment, after seeing these words in the review. */
   async save(version, ...reviewed) {
-    await this.press(`Save as v${version}`);
+    await this.review();
     for (const text of reviewed) await this.page.locator("#review").getByText(text).first().waitFor();
     await this.press(`Save as v${version}`, this.page.locator("#review"));
     await this.sees(new RegExp(`Saved .* as v${version}`));

@@ -6,10 +6,10 @@ use similar::{ChangeTag, TextDiff};
 
 use super::settings_form::texts;
 use crate::{
-    admin::ui::widgets::{Tone, badge, code, empty},
+    admin::ui::widgets::{Tone, badge, budget_words, code, empty},
     describe::field,
     model::printable,
-    settings::{AccessEntry, AccessForm, Applies, Budget, Difference, Edit},
+    settings::{AccessEntry, AccessForm, Applies, Budget, Difference},
 };
 
 pub(super) fn list(changes: &[Difference]) -> Markup {
@@ -29,11 +29,11 @@ pub(super) fn list(changes: &[Difference]) -> Markup {
     }
 }
 
-fn values(Difference { section, change, from, to, .. }: &Difference) -> Markup {
+fn values(Difference { section, from, to, .. }: &Difference) -> Markup {
     let [old, new] = [from, to].map(|value| lines(section, value));
     let diff = TextDiff::configure().timeout(std::time::Duration::from_millis(50)).diff_lines(&old, &new);
     html! {
-        @if old == new { p.quiet { @if *change == Edit::Changed { "Replaced" } @else { "Changed" } } }
+        @if old == new { p.quiet { "Changed" } }
         @for line in diff.iter_all_changes() {
             @let text = printable(line.value().trim_end_matches('\n'));
             @match line.tag() {
@@ -77,9 +77,7 @@ pub(super) fn in_words(section: &str, value: &Value) -> String {
         }
         ("variables", _) => format!("••••{} (hidden)", field(value, "last_four")),
         ("secret_files", _) => format!("{} bytes", value["bytes"]),
-        ("budget", _) => {
-            serde_json::from_value::<Budget>(value.clone()).map_or("none".to_owned(), |budget| budget.to_string())
-        }
+        ("budget", _) => serde_json::from_value::<Budget>(value.clone()).map_or("none".to_owned(), budget_words),
         _ => value["base_url"].as_str().unwrap_or("a key").to_owned(),
     }
 }

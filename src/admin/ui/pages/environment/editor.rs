@@ -7,9 +7,10 @@ use serde_json::{Map, Value, json};
 use super::{
     changes,
     frame::Current,
+    merge::{BEGAN, began_with, merge},
     read_only,
     sections::{self, Choices},
-    settings_form::{Entered, SECTIONS, fields_of, hosts_in},
+    settings_form::{Entered, fields_of, hosts_in},
     summary,
 };
 use crate::{
@@ -42,7 +43,9 @@ pub(in crate::admin::ui) async fn page(visit: &mut Visit) -> Outcome {
                 return visit.done(&format!("Saved {} as v{}.{reach}", saved.name, saved.version), &current.url);
             }
         } else {
-            editor.visit.form.fields = fields_of(&current.settings).with("base", &current.view.version.to_string());
+            let fields = fields_of(&current.settings);
+            editor.visit.form.fields =
+                fields.with("base", &current.view.version.to_string()).with(BEGAN, &began_with(&fields));
         }
         editor.render()
     } else {
@@ -68,6 +71,7 @@ struct Review {
     /// It stands for the edits that are shown, so that no others can be saved unseen.
     fingerprint: String,
     upgrades: bool,
+    is_empty: bool,
 }
 
 impl Editor<'_> {
@@ -83,7 +87,7 @@ impl Editor<'_> {
         let subject = format!("{} {} {edits}", view.id, view.version);
         let fingerprint = self.visit.control().master_key().fingerprint("reviewed edits", &subject);
         if self.visit.form.fields.get("reviewed") != fingerprint {
-            self.review = Some(Review { preview, fingerprint, upgrades });
+            self.review = Some(Review { preview, fingerprint, upgrades, is_empty: edits == json!({}) });
             return Ok(None);
         }
         match self.visit.exchange(Method::PUT, &self.current.url, edits, Some(&self.current.tag)).await {
@@ -98,24 +102,15 @@ impl Editor<'_> {
         Ok(None)
     }
 
-    /// If someone else has saved, takes their version for each section that the person has left alone.
+    /// If someone else has saved, notes what they changed, and takes it into the form.
     async fn catch_up(&mut self) -> Result<(), Problem> {
         let newest = self.current.view.version;
         let base: u32 = self.visit.form.fields.get("base").parse().unwrap_or(newest);
-        if base == newest {
-            return Ok(());
+        if base != newest {
+            self.conflict = Some(self.visit.get(&self.current.at(&format!("/diff?from={base}"))).await?);
+            merge(&mut self.visit.form.fields, &fields_of(&self.current.settings));
+            self.visit.form.fields.set("base", newest.to_string());
         }
-        let old: Value = self.visit.get(&self.current.at(&format!("/versions/{base}"))).await?;
-        self.conflict = Some(self.visit.get(&self.current.at(&format!("/diff?from={base}"))).await?);
-        let (fields, theirs) = (&mut self.visit.form.fields, fields_of(&self.current.settings));
-        let entered = Entered::read(fields, &old["settings"]);
-        let edits = edits_since(&old["settings"], &entered);
-        let has_error = |section| entered.errors.iter().any(|(name, _)| is_under(name, section));
-        for section in SECTIONS.into_iter().filter(|section| !edits.contains_key(*section) && !has_error(section)) {
-            fields.remove(section);
-            fields.0.extend(theirs.0.iter().filter(|(name, _)| is_under(name, section)).cloned());
-        }
-        fields.set("base", newest.to_string());
         Ok(())
     }
 
@@ -153,10 +148,11 @@ impl Editor<'_> {
         html! { form #form.stack method="post" action=(visit.environment_url(&view.id)) data-dirty[visit.is_post] {
             // Enter presses a form's first button, which must not be a Remove.
             button hidden { (save) }
-            input type="hidden" name="base" value=(form.fields.get("base"));
+            @for name in ["base", BEGAN] { input type="hidden" name=(name) value=(form.fields.get(name)); }
             @if let Some(diff) = &self.conflict { (self.render_conflict(diff)) }
             (form.other_errors(&controls))
             @if let Some(review) = &self.review { (self.render_review(review, &save)) }
+            nav.index aria-label="Sections" { @for (id, title) in sections::INDEX { a href={ "#section-" (id) } { (title) } } }
             (controls)
             .panel.save-bar {
                 @if form.errors.is_empty() {
@@ -164,7 +160,10 @@ impl Editor<'_> {
                 } @else {
                     p.error { "Nothing was saved. Fix what is marked in red." }
                 }
-                button.primary #save { (save) }
+                .actions {
+                    a.button.if-dirty href=(self.current.url) { "Discard" }
+                    button.primary[self.review.is_none()] #save { @if self.review.is_some() { "Review again" } @else { (save) "…" } }
+                }
             }
         } }
     }
@@ -174,21 +173,22 @@ impl Editor<'_> {
         html! { section.panel role="alert" {
             .body { (notice(Tone::Warn, html! { p {
                 strong { (who) " saved v" (diff.to) " while you were editing." }
-                " Nothing was overwritten, and your edits are still here. Where you both changed a section, saving replaces theirs with yours. They changed:"
+                " Nothing was overwritten, and your edits are still here. Their changes are now in the form too, except where you changed the same entry. They changed:"
             } })) }
             (changes::list(&diff.changes))
         } }
     }
 
-    fn render_review(&self, Review { preview, fingerprint, upgrades }: &Review, save: &str) -> Markup {
+    fn render_review(&self, Review { preview, fingerprint, upgrades, is_empty }: &Review, save: &str) -> Markup {
         html! { section #review.panel tabindex="-1" autofocus aria-labelledby="review-title" {
             header { h2 #review-title { "Review v" (preview.diff.to) } span.quiet { "Not saved yet" } }
             (changes::list(&preview.diff.changes))
-            .body {
+            .body hidden[*is_empty] {
                 @for note in &preview.notes { (notice(Tone::Warn, html! { p { (prose(&sentence(note))) } })) }
                 p { (self.current.reach(*upgrades)) }
-                input type="hidden" name="reviewed" value=(fingerprint);
-                .actions { button.primary { (save) } span.quiet { "or go on editing below." } }
+                p.hint { "An upgrade brings what is marked live to a running space. The rest is only for spaces that have not been set up." }
+                // Only this button saves, so a double click on the other cannot skip the review.
+                .actions { button.primary name="reviewed" value=(fingerprint) { (save) } span.quiet { "or go on editing below." } }
             }
         } }
     }
@@ -198,9 +198,6 @@ impl Editor<'_> {
 fn arrange(form: &mut Form) -> bool {
     let fields = &mut form.fields;
     let is_arranging = ["add", "remove", "paste"].iter().any(|button| fields.has(button));
-    if let Some(row) = fields.filled("remove").map(str::to_owned) {
-        fields.remove(&row);
-    }
     if let Some(list) = fields.filled("add").map(str::to_owned) {
         let row = fields.next_row(&list);
         let first = match list.as_str() {
@@ -212,10 +209,18 @@ fn arrange(form: &mut Form) -> bool {
         form.focus = format!("{row}.{first}");
         fields.add(&form.focus, "");
     }
+    let pasted_from = fields.next_row("variables");
     match dotenv::parse(fields.get("dotenv.text")) {
-        Ok(variables) if variables.len() > 1000 => form.fail("dotenv.text", "an environment has at most 200 variables"),
+        Ok(variables) if variables.len() > 200 => form.fail("dotenv.text", "an environment has at most 200 variables"),
         Ok(variables) => add_variables(fields, variables.iter().map(|(name, value)| (&**name, value.as_str()))),
         Err(why) => form.fail("dotenv.text", why),
+    }
+    if form.fields.has("paste") {
+        form.focus = format!("{pasted_from}.name");
+    }
+    // This comes last, so that no new row gets the removed one's number, and with it what the script kept of it.
+    if let Some(row) = form.fields.filled("remove").map(str::to_owned) {
+        form.fields.remove(&row);
     }
     is_arranging
 }
@@ -224,7 +229,7 @@ fn add_variables<'a>(fields: &mut Fields, variables: impl Iterator<Item = (&'a s
     let old = fields.split_rows("variables");
     for (name, value) in variables {
         let (row, same) = (fields.next_row("variables"), old.iter().find(|(_, row)| row.get("name") == name));
-        let is_hidden = !fields.has("dotenv.visible") || same.is_some_and(|(_, row)| row.has("hidden"));
+        let is_hidden = same.map_or(!fields.has("dotenv.visible"), |(_, row)| row.has("hidden"));
         if let Some((prefix, _)) = same {
             fields.remove(prefix);
         }

@@ -11,7 +11,7 @@ use crate::admin::{
     ui::{
         layout::heading,
         visit::{Outcome, Visit, escape},
-        widgets::{Tone, action, badge, count, main_action, notice, prose, sentence},
+        widgets::{Tone, action, badge, count, main_action, notice, prose, risky_action, sentence},
     },
     views::Environment,
 };
@@ -96,7 +96,7 @@ impl Current {
             (0, _) => format!("No space runs this environment yet. New spaces get v{next}."),
             (_, true) => format!("This reaches {spaces} at once, except any that the config file pins to a version."),
             (_, false) => format!(
-                "New spaces get v{next}, as do those that the config file declares. The rest of its {spaces} change only when you upgrade them."
+                "New spaces get v{next}. Its {spaces} will not change until you upgrade, unless declared in the config file."
             ),
         }
     }
@@ -111,7 +111,7 @@ impl Current {
         let actions = html! { @if may_write {
             @if !view.default { (action(&self.at("/make-default"), "Make default")) }
             @if !view.declared { (action(&copy, "Copy")) (action(&self.at("/rename"), "Rename")) }
-            @if !view.declared && !view.default { (action(&self.at("/delete"), "Delete")) }
+            @if !view.declared && !view.default { (risky_action(&self.at("/delete"), "Delete")) }
         } };
         let page = html! {
             (heading(title, "", actions))

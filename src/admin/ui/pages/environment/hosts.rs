@@ -2,7 +2,7 @@
 
 use http::Method;
 use maud::html;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{frame::Current, settings_form::texts};
 use crate::{
@@ -64,9 +64,6 @@ pub(in crate::admin::ui) async fn allow(visit: &mut Visit) -> Outcome {
     let (current, one) = (Current::read(visit).await?, visit.query.filled("host").map(str::to_owned));
     let (mut network, back) = (current.settings["network"].clone(), current.at("/hosts"));
     let hosts = match &one {
-        Some(host) if network["allow"].is_null() => {
-            return visit.done(&format!("`{host}` is allowed already, as every public host is."), &back);
-        }
         Some(host) => vec![host.clone()],
         None if visit.is_post => visit.form.fields.all("hosts").map(str::to_owned).collect(),
         None => {
@@ -75,21 +72,44 @@ pub(in crate::admin::ui) async fn allow(visit: &mut Visit) -> Outcome {
         }
     };
     // A space chose these names, so none may stand for more than one host.
-    if !hosts.iter().all(|host| is_one_host(host)) {
+    if hosts.len() > 1000 || !hosts.iter().all(|host| is_one_host(host)) {
         return Err(
             Invalid::new("this is not the name of one host; a pattern goes in the environment's settings").into()
         );
     }
+    if one.is_some() && network["allow"].is_null() {
+        return Err(Invalid::new("this environment allows every public host already").into());
+    }
+    // Only a space on the current version is offered, so that its upgrade brings nothing but the host.
+    let asker = visit.query.filled("space").and_then(|name| visit.control().live.snapshot().spaces.named(name));
+    let asker = asker.filter(|space| {
+        let version = &space.version;
+        (&*version.team, &version.environment, version.number)
+            == (&*visit.team, &current.view.name, current.view.version)
+    });
+    let asker = asker.map(|space| space.identity.name.clone()).filter(|_| current.settings["auto_upgrade"] != true);
     let old: Vec<_> = texts(&current.settings["network"]["allow"]).collect();
     network["allow"] =
         old.iter().copied().chain(hosts.iter().map(String::as_str).filter(|host| !old.contains(host))).collect();
     if let Some(saved) = current.submit::<Environment>(visit, Method::PUT, "", json!({"network": network})).await {
         let what = one.map_or(count(hosts.len() as u64, "host"), |host| format!("`{host}`"));
-        return visit.done(&format!("Saved v{}, which allows {what}.", saved.version), &back);
+        let mut notice = format!("Saved v{}, which allows {what}.", saved.version);
+        if let Some(name) = asker.filter(|_| visit.form.fields.has("upgrade")) {
+            match visit.send::<Value>(Method::POST, &current.at("/upgrade"), json!({"spaces": [name]})).await {
+                Ok(_) => notice += &format!(" {name} runs it now."),
+                Err(problem) => notice += &format!(" {name} was not upgraded: {}.", problem.message()),
+            }
+        }
+        return visit.done(&notice, &back);
+    }
+    if !visit.is_post {
+        visit.form.fields.tick("upgrade", true);
     }
     let controls = html! {
         div { (codes(&hosts)) }
         @for host in &hosts { input type="hidden" name="hosts" value=(host); }
+        (current.seen())
+        @if let Some(name) = asker { (visit.form.field("upgrade", &format!("Upgrade {name} to it now")).checkbox()) }
         @if one.is_none() { p { "Every other host is then refused, apart from the services whose keys a space gets." } }
     };
     let dialog = Dialog::new(if one.is_some() { "Allow this host" } else { "Allow only these hosts" }, &back);

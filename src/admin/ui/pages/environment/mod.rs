@@ -5,6 +5,7 @@ mod changes;
 pub(in crate::admin::ui) mod editor;
 mod frame;
 pub(in crate::admin::ui) mod hosts;
+mod merge;
 mod read_only;
 mod sections;
 mod settings_form;

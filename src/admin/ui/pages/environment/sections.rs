@@ -9,6 +9,18 @@ use crate::{
     settings::SCOPES,
 };
 
+pub(super) const INDEX: [(&str, &str); 9] = [
+    ("repositories", "Repositories"),
+    ("variables", "Variables"),
+    ("secret_files", "Secret files"),
+    ("setup", "Setup script"),
+    ("ai", "AI"),
+    ("integrations", "Integrations"),
+    ("network", "Network"),
+    ("access", "Access"),
+    ("space_key", "Space key"),
+];
+
 type Row = (String, Fields);
 
 /// What the team has to choose from.
@@ -20,21 +32,20 @@ pub(super) struct Choices {
 
 pub(super) fn all(form: &Form, choices: &Choices, settings: &Value) -> Markup {
     let script = form.field("setup_script", "Script").hint("bash runs it once in /workspace, after the clones.");
-    html! {
-        (section(form, "repositories", "Repositories", repositories(form)))
-        (section(form, "variables", "Variables", variables(form)))
-        (section(form, "secret_files", "Secret files", secret_files(form)))
-        (section(form, "setup", "Setup script", script.example("npm ci").lines(5)))
-        (section(form, "ai", "AI", ai(form, choices, settings)))
-        (section(form, "integrations", "Integrations", integrations(form, choices)))
-        (section(form, "network", "Network", network(form)))
-        (section(form, "access", "Access", access(form)))
-        (section(form, "space_key", "Space key", space_key(form)))
-    }
-}
-
-fn section(form: &Form, id: &str, title: &str, body: Markup) -> Markup {
-    html! { div id={ "section-" (id) } { (panel(title, "", html! { .body { (form.error(id)) (body) } })) } }
+    let bodies = [
+        repositories(form),
+        variables(form),
+        secret_files(form),
+        script.example("npm ci").lines(5),
+        ai(form, choices, settings),
+        integrations(form, choices),
+        network(form),
+        access(form),
+        space_key(form),
+    ];
+    html! { @for ((id, title), body) in INDEX.into_iter().zip(bodies) {
+        div id={ "section-" (id) } { (panel(title, "", html! { .body { (form.error(id)) (body) } })) }
+    } }
 }
 
 fn add_button(list: &str, label: &str) -> Markup {
@@ -91,8 +102,8 @@ fn variables(form: &Form) -> Markup {
         details open[form.fields.has("dotenv.text")] {
             summary { "Paste .env" }
             .stack {
-                (paste.hint("A name that is already here gets the new value. Nothing is expanded.").secret_lines(5))
-                (form.field("dotenv.visible", "Show these values to every member").checkbox())
+                (paste.hint("A name that is already here gets the new value, and stays hidden or visible. Nothing is expanded.").secret_lines(5))
+                (form.field("dotenv.visible", "Show new values to every member").checkbox())
                 .actions { button name="paste" value="on" { "Add these variables" } }
             }
         }
@@ -144,7 +155,8 @@ pub(in crate::admin::ui) fn budget_controls(form: &Form) -> Markup {
 fn integrations(form: &Form, choices: &Choices) -> Markup {
     let mut options: Vec<_> = choices.integrations.iter().map(|(name, _)| (name.as_str(), name.as_str())).collect();
     // One that the operator has since removed must not drop out by itself.
-    let gone: Vec<_> = form.fields.all("integrations.only").filter(|name| !options.contains(&(name, name))).collect();
+    let gone: Vec<_> =
+        form.fields.all("integrations.only").filter(|name| !options.contains(&(name, name))).take(100).collect();
     options.extend(gone.into_iter().map(|name| (name, name)));
     let connected: Vec<_> =
         choices.integrations.iter().filter(|(_, is_on)| *is_on).map(|(name, _)| name.as_str()).collect();

@@ -142,7 +142,7 @@ impl Entered {
             entered.repositories(fields),
             entered.variables(fields, &base["variables"]),
             entered.secret_files(fields),
-            json!(fields.has("setup_script").then(|| fields.raw("setup_script"))),
+            json!(fields.has("setup_script").then(|| as_stored(fields.raw("setup_script"), &base["setup_script"]))),
             json!(fields.get("ai_profile")),
             if fields.has("integrations.all") { json!("all") } else { json!(only) },
             json!({"enabled": fields.has("space_key.enabled"), "scopes": all("space_key.scopes")}),
@@ -213,14 +213,12 @@ impl Entered {
             fields.split_rows("variables").iter().filter(|(_, row)| row.has("name") || row.has("value"))
         {
             let (name, typed) = (row.get("name"), row.raw("value"));
-            // A browser cannot hold a carriage return, so a value that differs only in those is left as it is stored.
-            let stored = base[name].as_str().filter(|stored| stored.replace("\r\n", "\n").replace('\r', "\n") == typed);
             let is_kept = row.has("kept") && typed.is_empty();
             if is_kept && !row.has("hidden") {
                 self.fail(prefix, "value", "a hidden value cannot be shown again, so replace it to stop hiding it");
                 continue;
             }
-            let value = if is_kept { None } else { stored.or(Some(typed)) };
+            let value = if is_kept { None } else { Some(as_stored(typed, &base[name])) };
             let entry = json!({"value": value, "hidden": row.has("hidden")});
             self.insert(&mut table, ["variables", name], (prefix, "name"), entry);
         }
@@ -263,6 +261,11 @@ impl Entered {
         }
         table.into()
     }
+}
+
+/// A browser cannot hold a carriage return, so a text that differs only in those is left as it is stored.
+fn as_stored<'a>(typed: &'a str, stored: &'a Value) -> &'a str {
+    stored.as_str().filter(|stored| stored.replace("\r\n", "\n").replace('\r', "\n") == typed).unwrap_or(typed)
 }
 
 pub(super) fn hosts_in(text: &str) -> Vec<&str> {

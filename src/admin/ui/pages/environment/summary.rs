@@ -6,7 +6,7 @@ use super::frame::Current;
 use crate::{
     admin::ui::{
         visit::Visit,
-        widgets::{self, Tone, codes, count, facts, notice, prose, quiet, sentence},
+        widgets::{self, Tone, budget_words, codes, count, facts, notice, prose, quiet, sentence},
     },
     describe::Summary,
     settings::Unlisted,
@@ -36,7 +36,7 @@ fn contents(summary: &Summary) -> Markup {
             ("Integrations", codes(&summary.integrations)),
             ("Rules for", codes(summary.access.keys())),
             ("Network", html! { (hosts) }),
-            ("Budget", html! { @for (budget, whose) in budgets { @if let Some(budget) = budget { p { (budget) " " (whose) } } } }),
+            ("Budget", html! { @for (budget, whose) in budgets { @if let Some(budget) = budget { p { (budget_words(budget)) " " (whose) } } } }),
             ("Repositories", codes(summary.repositories.iter().map(|checkout| &checkout.name))),
             ("Variables", codes(&summary.variables)),
             ("Secret files", codes(&summary.secret_files)),
