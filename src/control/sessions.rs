@@ -78,11 +78,15 @@ impl Control {
 
     pub(crate) async fn signed_in(&self, cookie: &str) -> Result<Option<Person>> {
         let row = self.read().await?.store.session(&hash_token(cookie), false).await?;
-        Ok(row.map(
-            |SessionRow { token_hash, operator_of }| {
-                if operator_of.is_empty() { Person::Member { token_hash } } else { Person::Operator }
-            },
-        ))
+        // Without a shared store there is one operator's token, whichever name this gateway had when it was used.
+        let is_former = |row: &SessionRow| {
+            !self.store.is_shared()
+                && !row.operator_of.is_empty()
+                && row.token_hash != hash_token(self.admin_token.expose())
+        };
+        Ok(row.filter(|row| !is_former(row)).map(|SessionRow { token_hash, operator_of }| {
+            if operator_of.is_empty() { Person::Member { token_hash } } else { Person::Operator }
+        }))
     }
 
     pub(crate) async fn sign_out(&self, cookie: &str) -> Result<()> {

@@ -21,7 +21,7 @@ pub(crate) fn cause_and_remedy(line: &Value) -> (String, String) {
     let (cause, remedy) = match line["reason"].as_str().unwrap_or_default() {
         "" => ("The gateway let it through, so the status is the server's own.".to_owned(), String::new()),
         "host_not_allowed" => (
-            format!("{host} is not in the version's network.allow."),
+            format!("{host} is not on the allowlist (`network.allow`) of the version that the space ran."),
             change("network", &format!("--allow={}", quote(&host))),
         ),
         "rule_refused" => {

@@ -46,9 +46,11 @@ scenario("a new team gets from nothing to a first request, and then manages its 
   assert.match(await shell(STRIPE), /is paused/);
   await act("Resume", null, "Resumed uno");
   await act("Check", null, "Nothing is sent");
-  await operator.fill({ Request: "GET https://api.github.com/user" });
-  await operator.press("Check");
-  await operator.sees("It would be refused");
+  for (const [request, verdict] of [["api.stripe.com/v1/charges", "allowed"], ["GET http://localhost/", "refused"]]) {
+    await operator.fill({ Request: request });
+    await operator.press("Check");
+    await operator.sees(`It would be ${verdict}`);
+  }
   await act("Rotate", "Rotate credentials", "has new credentials");
   assert.match(await shell(STRIPE), /407/);
   await act("Fork", "Fork", "Created two as a fork of uno", { "Name of the fork": "two" });
@@ -64,11 +66,13 @@ scenario("a new team gets from nothing to a first request, and then manages its 
   await act("Delete", "Delete space", "Deleted the space uno");
 
   shell = await shellIn("two");
+  const placeholder = (await api("GET", "/spaces/two/manifest")).variables.STRIPE_API_KEY;
+  assert.match(await shell(STRIPE), /2222/);
   await operator.press("Integrations");
   await operator.press("Remove", operator.row("stripe"));
   await operator.press("Remove key");
   await operator.sees("Removed the key for stripe");
-  assert.match(await shell(STRIPE), /not granted/);
+  assert.equal(JSON.parse(await shell(STRIPE)), placeholder.slice(-4));
 });
 
 scenario("AI keys and a custom API reach a space, and its calls show under Usage against the budget", async (signIn) => {
@@ -92,9 +96,9 @@ scenario("AI keys and a custom API reach a space, and its calls show under Usage
   await operator.sees("••••4444");
   await operator.press("Settings");
   await operator.press("Change", operator.row("Team budget"));
-  await operator.fill({ "US dollars": "1.2" });
+  await operator.fill({ "US dollars": "100", Tokens: "228" });
   await operator.press("Save");
-  await operator.sees("$1.20 per month");
+  await operator.sees("$100.00 or 228 tokens per month");
 
   const shell = await shellIn("thinker");
   assert.match(await shell('curl -sS -H "Authorization: Bearer $SEARCH_API_KEY" $SEARCH_BASE_URL/whose'), /4444/);
@@ -103,7 +107,7 @@ scenario("AI keys and a custom API reach a space, and its calls show under Usage
   await operator.sees("The team's AI budget is running out");
   await operator.sees("$1.00");
   await operator.press("Usage");
-  await operator.sees("83% of $1.20 per month");
+  await operator.sees("83% of $100.00 or 228 tokens");
   await operator.press("thinker");
   assert.match(operator.page.url(), /space=thinker/);
   await operator.audit();
@@ -116,7 +120,8 @@ scenario("an owner adds, promotes and removes a member, whose sign-in follows", 
   await owner.fill({ Name: "reader" });
   await owner.press("Add member");
   const token = await owner.scope.locator("pre").textContent();
-  await owner.press("Done");
+  await owner.page.keyboard.press("Escape");
+  await owner.sees("2 members");
   const reader = await signIn(token);
   await reader.press("Spaces");
   await reader.sees("Ask an admin");
@@ -150,7 +155,8 @@ scenario("activity and approvals are live, and a refusal leads to the setting th
   await api("PUT", "/teams/lively/integrations/stripe", { key: "sk_test_of_this_team_5555" });
   await api("POST", "/teams/lively/spaces", { name: "busy" });
   const access = { stripe: { default: "none", ask: ["* /v1/whose"] } };
-  await api("PUT", "/teams/lively/environments/base", { auto_upgrade: true, network: { allow: [] }, access });
+  await api("PUT", "/teams/lively/environments/base", { network: { allow: [] }, access });
+  await api("POST", "/teams/lively/environments/base/upgrade", {});
   const shell = await shellIn("busy");
   await owner.press("Activity");
   await owner.fill({ Outcome: { label: "Refused" } });

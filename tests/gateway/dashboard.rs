@@ -181,3 +181,54 @@ async fn lists_page_and_search_and_the_assets_are_small() {
     }
     assert!(bytes < 100 << 10);
 }
+
+fn hidden_field<'a>(page: &'a str, name: &str) -> &'a str {
+    page.split(&format!("name=\"{name}\" value=\"")).nth(1).and_then(|rest| rest.split('"').next()).unwrap_or_default()
+}
+
+#[tokio::test]
+async fn a_typed_secret_comes_back_only_to_its_field_and_person_and_no_link_fills_one_in() {
+    let lab = Lab::with_web().await;
+    let (ada, olive) = (Visitor::with(&lab, &lab.real["ada"]).await, Visitor::with(&lab, &lab.real["olive"]).await);
+    let (aws, secret) = ("/teams/acme/integrations/aws", "the-secret-half-of-a-key");
+    let failed = ada.post(&lab, aws, &[("secret_access_key", secret)]).await.text();
+    let sealed = hidden_field(&failed, "secret_access_key~");
+    assert!(!sealed.is_empty() && !failed.contains(secret));
+    assert!(!ada.post(&lab, aws, &[("region", ""), ("region~", sealed)]).await.text().contains(secret));
+    let rest = [("access_key_id", "AKIAIOSFODNN7EXAMPLE"), ("secret_access_key", ""), ("secret_access_key~", sealed)];
+    assert_eq!([olive.post(&lab, aws, &rest).await.status, ada.post(&lab, aws, &rest).await.status], [422, 303]);
+    assert!(!ada.open(&lab, &format!("{aws}?secret_access_key=planted")).await.text().contains("secret_access_key~"));
+
+    let large = "a".repeat(200 << 10);
+    assert_has(&Visitor::default().post(&lab, aws, &[("a", &large)]).await.text(), &["in another tab"]);
+    assert_eq!(ada.open(&lab, "/teams/%ff/spaces").await.status, 404);
+}
+
+#[tokio::test]
+async fn a_dialog_overwrites_nothing_that_changed_since_it_opened_or_that_it_does_not_show() {
+    let lab = Lab::with_web().await;
+    let olive = Visitor::with(&lab, &lab.real["olive"]).await;
+    lab.ask("POST", "/teams/acme/members", json!({"name": "kim", "role": "owner"})).await;
+    let page = olive.open(&lab, "/teams/acme/members/kim").await.text();
+    lab.ask("PATCH", "/teams/acme/members/kim", json!({"role": "member"})).await;
+    let fields = [("role", "owner"), ("expires_in", "1d"), ("rests_on", hidden_field(&page, "rests_on"))];
+    assert_has(
+        &olive.post(&lab, "/teams/acme/members/kim", &fields).await.text(),
+        &["Someone else changed this first"],
+    );
+    assert_eq!(olive.post(&lab, "/teams/acme/ai/gone/make-default", &[]).await.status, 404);
+
+    let url = "https://bare.example.test/v1";
+    lab.ask(
+        "PUT",
+        "/teams/acme/ai-profiles/main/custom-apis/bare",
+        json!({"base_url": url, "prefix": "", "key": "old-key"}),
+    )
+    .await;
+    olive
+        .post(&lab, "/teams/acme/ai/main/custom-apis/bare", &[("base_url", url), ("prefix", ""), ("key", "new-key")])
+        .await;
+    let dev = lab.space("dev").await;
+    dev.call(get(url).with("authorization", &dev["BARE_API_KEY"])).await.ok();
+    assert_eq!(lab.upstream.last().header("authorization"), "new-key");
+}

@@ -2,8 +2,13 @@
 
 use maud::{Markup, html};
 
-use super::widgets::number;
-use crate::{describe::BudgetState, model::Dollars, settings::Budget};
+use super::widgets::budget_words;
+use crate::{
+    control::Control,
+    settings::Budget,
+    snapshot::Space,
+    usage::{Account, Period, Tally, today},
+};
 
 const HEIGHT: f64 = 100.0;
 
@@ -48,15 +53,40 @@ fn round_up(value: f64) -> f64 {
     [2.0, 4.0, 6.0, 8.0].into_iter().map(|step| step * power).find(|top| *top >= value).unwrap_or(10.0 * power)
 }
 
-/// From 0 to 1.
-pub(super) fn share_spent(budget: &BudgetState) -> f64 {
-    let limit = budget.usd.map_or(budget.tokens.unwrap_or_default() as f64, Dollars::as_number);
-    if limit > 0.0 { 1.0 - budget.remaining.as_f64().unwrap_or_default() / limit } else { 1.0 }
+/// A budget, with what has been spent in its present period.
+#[derive(Clone, Copy)]
+pub(super) struct Spent(Budget, Tally);
+
+impl Spent {
+    pub(super) fn by_space(control: &Control, space: &Space) -> Option<Self> {
+        let [(account, budget), _] = space.payer().accounts;
+        Some(Self::of(control, &account, budget?))
+    }
+
+    pub(super) fn by_team(control: &Control, team: &str) -> Option<Self> {
+        Some(Self::of(control, &Account::of_team(team), control.directory().teams.get(team)?.keys.budget?))
+    }
+
+    fn of(control: &Control, account: &Account, budget: Budget) -> Self {
+        Self(budget, control.ledger.spent(account, Period::of(budget.per, today())))
+    }
+
+    /// From 0 to 1. A budget is spent when either its dollars or its tokens are.
+    pub(super) fn share(self) -> f64 {
+        let Self(budget, spent) = self;
+        let parts =
+            [budget.usd.map(|limit| (spent.cost.0, limit.0)), budget.tokens.map(|limit| (spent.tokens(), limit))];
+        parts
+            .into_iter()
+            .flatten()
+            .map(|(spent, limit)| if spent >= limit { 1.0 } else { spent as f64 / limit as f64 })
+            .fold(0.0, f64::max)
+    }
 }
 
-pub(super) fn budget_meter(state: &BudgetState) -> Markup {
-    let (share, budget) = (share_spent(state), Budget { usd: state.usd, tokens: state.tokens, per: state.per });
-    let words = format!("{}% of {budget}", number((share * 100.0 + 1e-6) as u64));
+pub(super) fn budget_meter(spent: Spent) -> Markup {
+    let share = spent.share();
+    let words = format!("{}% of {}", (share * 100.0 + 1e-6) as u64, budget_words(spent.0));
     html! {
         .meter.warn[(0.8..1.0).contains(&share)].bad[share >= 1.0] {
             svg viewBox="0 0 100 1" preserveAspectRatio="none" aria-hidden="true" { rect width=(format!("{:.1}", share * 100.0)) height="1" {} }

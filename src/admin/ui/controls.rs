@@ -12,6 +12,7 @@ use crate::{admin::Problem, control::Control, model::Secret};
 
 /// A typed secret goes back to the browser only encrypted, in a field whose name has this at its end.
 const SEALED: char = '~';
+const MOST_ERRORS: usize = 20;
 
 pub(super) struct Form {
     pub(super) fields: Fields,
@@ -20,17 +21,17 @@ pub(super) struct Form {
     /// The field that gets the cursor.
     pub(super) focus: String,
     control: Arc<Control>,
-    /// A sealed secret opens only for the page at which it was typed.
-    place: String,
+    /// The page and the person that typed secrets are sealed for. `None` unless the form was posted, so that no link can
+    /// fill a secret in unseen.
+    place: Option<String>,
 }
 
 impl Form {
-    pub(super) fn new(mut fields: Fields, control: &Arc<Control>, path: &str) -> Self {
-        let place = format!("dashboard field at {path}");
-        let sealed: HashMap<_, _> = fields.0.extract_if(.., |(name, _)| name.ends_with(SEALED)).collect();
+    pub(super) fn new(mut fields: Fields, control: &Arc<Control>, place: Option<String>) -> Self {
+        let mut sealed: HashMap<_, _> = fields.0.extract_if(.., |(name, _)| name.ends_with(SEALED)).collect();
         for (name, value) in fields.0.iter_mut().filter(|(_, value)| value.is_empty()) {
-            if let Some(secret) =
-                sealed.get(&format!("{name}{SEALED}")).and_then(|text| control.master_key().open(&place, text))
+            if let Some((text, place)) = sealed.remove(&format!("{name}{SEALED}")).zip(place.as_ref())
+                && let Some(secret) = control.master_key().open(&format!("{place} in {name}"), &text)
             {
                 secret.expose().clone_into(value);
             }
@@ -39,7 +40,9 @@ impl Form {
     }
 
     pub(super) fn fail(&mut self, field: &str, message: impl ToString) {
-        self.errors.push((field.to_owned(), sentence(&message.to_string())));
+        if self.errors.len() < MOST_ERRORS {
+            self.errors.push((field.to_owned(), sentence(&message.to_string())));
+        }
     }
 
     /// For a form whose fields are named like the API's keys.
@@ -201,13 +204,16 @@ impl<'a> Field<'a> {
     }
 
     fn sealed(&self) -> Markup {
-        let secret = Some(self.value()).filter(|text| !text.is_empty()).map(Secret::new);
-        let sealed = secret.and_then(|secret| self.form.control.master_key().seal(&self.form.place, &secret).ok());
+        let place = self.form.place.as_ref().filter(|_| !self.value().is_empty());
+        let seal = |place| {
+            self.form.control.master_key().seal(&format!("{place} in {}", self.name), &Secret::new(self.value())).ok()
+        };
+        let sealed = place.and_then(seal);
         html! { @if let Some(sealed) = sealed { input type="hidden" name={ (self.name) (SEALED) } value=(sealed); } }
     }
 
     fn secret_placeholder(&self) -> &str {
-        if self.value().is_empty() { self.example } else { "Kept as you entered it" }
+        if self.value().is_empty() || self.form.place.is_none() { self.example } else { "Kept as you entered it" }
     }
 
     fn value(&self) -> &str {

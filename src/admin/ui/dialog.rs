@@ -1,6 +1,7 @@
 //! An action that asks first. It is a page of its own, which the script shows over the page that links to it.
 
 use maud::{Markup, Render, html};
+use serde_json::Value;
 
 use super::visit::{Outcome, Visit};
 
@@ -38,6 +39,15 @@ impl Dialog {
 }
 
 impl Visit {
+    /// Says what a dialog's form was filled in from. If someone has changed that since, the form is not sent.
+    pub(super) fn rests_on(&mut self, state: &Value) {
+        let seen = self.control().master_key().fingerprint("dialog", &state.to_string());
+        if self.is_post && self.form.fields.filled("rests_on").is_some_and(|given| given != seen) {
+            self.form.fail("", "Someone else changed this first, so nothing was saved. Cancel to see their change, or confirm to replace it");
+        }
+        self.form.fields.set("rests_on", seen);
+    }
+
     /// A dialog with no button only tells something.
     pub(super) async fn ask(&mut self, Dialog { title, effect, controls, button, back }: Dialog) -> Outcome {
         let content = html! {
@@ -46,12 +56,13 @@ impl Visit {
                 (effect)
                 (self.form.other_errors(&controls))
                 (controls)
+                @if let Some(seen) = self.form.fields.filled("rests_on") { input type="hidden" name="rests_on" value=(seen); }
                 footer.actions {
                     @if let Some((label, tone)) = &button {
                         a.button href=(back) data-cancel { "Cancel" }
                         button class=(tone) { (label) }
                     } @else {
-                        a.button.primary href=(back) { "Done" }
+                        a.button.primary href=(back) data-done { "Done" }
                     }
                 }
             }

@@ -23,16 +23,20 @@ use super::{
 use crate::{
     admin::{Problem, caller::Caller, input::BODY_TIMEOUT},
     control::{Control, Person, SESSION_LIFETIME},
-    model::Secret,
+    model::{Lifetime, Moment, Secret},
 };
 
 /// A save has at most 1 MiB of JSON, and a form's encoding can triple that.
 const MOST_BODY_BYTES: usize = 5 << 20;
+/// Anyone can send this much. A form that is carried through a sign-in must fit it once it is sealed.
+const MOST_BYTES_SIGNED_OUT: usize = 256 << 10;
+const CARRIED_FOR: Lifetime = Lifetime::hours(12);
 /// A full form has 20,000 rules of two fields each.
 const MOST_FIELDS: usize = 50_000;
 const TOKEN: &str = "token";
 /// A form that was posted after its sign-in had ended, encrypted.
 const INTERRUPTED: &str = "interrupted_form";
+const SIGN_IN_ELSEWHERE: &str = "your sign-in has ended. Sign in again in another tab, and then send this form again";
 const UNKNOWN_TOKEN: &str = "this gateway does not know that token. It may have expired or been removed";
 
 /// A request whose origin has been checked, and whose form has been read.
@@ -40,6 +44,8 @@ pub(super) struct Arrival {
     head: Parts,
     fields: Fields,
     cookies: Cookies,
+    /// Whom the cookie stands for.
+    person: Option<Person>,
 }
 
 impl FromRequest<Dashboard> for Arrival {
@@ -52,6 +58,10 @@ impl FromRequest<Dashboard> for Arrival {
             head.uri = whole.clone();
         }
         let mut fields = Fields::parse(head.uri.query().unwrap_or_default().as_bytes());
+        let (cookies, mut person) = (Cookies::of(&head.headers, &dashboard.control), None);
+        if let Some(cookie) = cookies.get(cookies::SESSION) {
+            person = dashboard.control.signed_in(cookie).await.map_err(|error| trouble(&error.into()))?;
+        }
         if head.method == Method::POST {
             if !is_from_own_origin(&head.headers) {
                 return Err(trouble(&Problem::new(
@@ -59,14 +69,20 @@ impl FromRequest<Dashboard> for Arrival {
                     "this form came from another site, so nothing was changed",
                 )));
             }
-            let body =
-                tokio::time::timeout(BODY_TIMEOUT, to_bytes(body, MOST_BODY_BYTES)).await.ok().and_then(Result::ok);
+            let body = tokio::time::timeout(
+                BODY_TIMEOUT,
+                to_bytes(body, if person.is_some() { MOST_BODY_BYTES } else { MOST_BYTES_SIGNED_OUT }),
+            )
+            .await
+            .ok()
+            .and_then(Result::ok);
             let body = body.filter(|body| memchr::memchr_iter(b'&', body).count() < MOST_FIELDS);
-            let too_large =
-                Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "the form is over 5 MiB, or did not arrive in time");
+            let why =
+                if person.is_some() { "the form is over 5 MiB, or did not arrive in time" } else { SIGN_IN_ELSEWHERE };
+            let too_large = Problem::new(StatusCode::PAYLOAD_TOO_LARGE, why);
             fields = Fields::parse(&body.ok_or_else(|| trouble(&too_large))?);
         }
-        Ok(Self { cookies: Cookies::of(&head.headers, &dashboard.control), head, fields })
+        Ok(Self { head, fields, cookies, person })
     }
 }
 
@@ -104,10 +120,8 @@ impl Arrival {
         let control = &dashboard.control;
         let person = if self.head.method == Method::POST && self.fields.has(INTERRUPTED) && self.fields.has(TOKEN) {
             self.sign_in_by_token(control).await?
-        } else if let Some(cookie) = self.cookies.get(cookies::SESSION) {
-            control.signed_in(cookie).await?
         } else {
-            None
+            self.person.take()
         };
         let Some(person) = person else { return Ok(None) };
         // The member may have been added on another gateway a moment ago.
@@ -128,11 +142,15 @@ impl Arrival {
         let sealed = match self.fields.filled(INTERRUPTED) {
             Some(sealed) => sealed.to_owned(),
             None => {
-                let json = serde_json::to_string(&self.fields.0).map_err(anyhow::Error::from)?;
-                dashboard.control.master_key().seal(&self.place_of_form(), &Secret::new(json))?
+                let encoded = form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.fields.0).finish();
+                if encoded.len() > MOST_BYTES_SIGNED_OUT / 2 {
+                    return Err(Problem::new(StatusCode::FORBIDDEN, SIGN_IN_ELSEWHERE));
+                }
+                let dated = Secret::new(format!("{} {encoded}", CARRIED_FOR.ahead()));
+                dashboard.control.master_key().seal(&self.place_of_form(), &dated)?
             }
         };
-        let mut form = Form::new(Fields::default(), &dashboard.control, "");
+        let mut form = Form::new(Fields::default(), &dashboard.control, None);
         if self.fields.has(INTERRUPTED) {
             form.fail(TOKEN, if self.fields.has(TOKEN) { UNKNOWN_TOKEN } else { "you are still signed out" });
         }
@@ -164,21 +182,24 @@ impl FromRequest<Dashboard> for Visit {
             return Err(arrival.ask_to_sign_in(dashboard).unwrap_or_else(|problem| trouble(&problem)));
         };
         if let Some(sealed) = arrival.fields.filled(INTERRUPTED) {
-            let json = dashboard.control.master_key().open(&arrival.place_of_form(), sealed);
-            let fields = json.and_then(|json| serde_json::from_str(json.expose()).ok());
-            let damaged = || trouble(&Problem::new(StatusCode::BAD_REQUEST, "the form is damaged"));
-            arrival.fields = Fields(fields.ok_or_else(damaged)?);
+            let dated = dashboard.control.master_key().open(&arrival.place_of_form(), sealed);
+            let parts = dated.as_ref().and_then(|dated| dated.expose().split_once(' '));
+            let fresh = parts.filter(|(until, _)| until.parse().is_ok_and(|until: Moment| !until.has_passed()));
+            let stale = || trouble(&Problem::new(StatusCode::BAD_REQUEST, "this form is too old to be sent"));
+            arrival.fields = Fields::parse(fresh.ok_or_else(stale)?.1.as_bytes());
         }
         let is_scripted = arrival.is_scripted();
-        let Arrival { mut head, fields, cookies } = arrival;
+        let Arrival { mut head, fields, cookies, .. } = arrival;
+        let place = (head.method == Method::POST)
+            .then(|| format!("dashboard field of {} at {}", caller.name(), head.uri.path()));
         let raw = RawPathParams::from_request_parts(&mut head, &()).await;
-        let parameters =
-            Fields(raw.iter().flatten().map(|(name, value)| (name.to_owned(), value.to_owned())).collect());
+        let raw = raw.map_err(|_| trouble(&Problem::new(StatusCode::NOT_FOUND, "there is no page at this address")))?;
+        let parameters = Fields(raw.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect());
         Ok(Self {
             caller,
             api: dashboard.api.clone(),
             team: String::new(),
-            form: Form::new(fields, &dashboard.control, head.uri.path()),
+            form: Form::new(fields, &dashboard.control, place),
             path: head.uri.path().to_owned(),
             parameters,
             query: Fields::parse(head.uri.query().unwrap_or_default().as_bytes()),
@@ -192,7 +213,7 @@ impl FromRequest<Dashboard> for Visit {
 /// A link is used up only by a POST, so that a chat's preview of it does not spend it.
 pub(super) async fn sign_in(State(dashboard): State<Dashboard>, mut arrival: Arrival) -> Response {
     let (control, is_post) = (&dashboard.control, arrival.head.method == Method::POST);
-    let mut form = Form::new(Fields::default(), control, "");
+    let mut form = Form::new(Fields::default(), control, None);
     let (code, next) = (arrival.fields.get("code").to_owned(), arrival.fields.get("next").to_owned());
     if is_post {
         let signed_in = if code.is_empty() {

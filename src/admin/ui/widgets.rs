@@ -2,7 +2,10 @@
 
 use maud::{Markup, Render, html};
 
-use crate::model::{Dollars, Moment, printable};
+use crate::{
+    model::{Dollars, Moment, printable},
+    settings::{Budget, Per},
+};
 
 #[derive(Clone, Copy)]
 pub(super) enum Tone {
@@ -61,6 +64,10 @@ pub(super) fn facts<const N: usize>(rows: [(&str, Markup); N]) -> Markup {
 /// A link to a dialog, which is a page of its own where there are no scripts.
 pub(super) fn action(url: &str, label: &str) -> Markup {
     html! { a.button href=(url) data-dialog { (label) } }
+}
+
+pub(super) fn risky_action(url: &str, label: &str) -> Markup {
+    html! { a.button.removed href=(url) data-dialog { (label) } }
 }
 
 pub(super) fn main_action(url: &str, label: &str) -> Markup {
@@ -139,6 +146,13 @@ pub(super) fn cost(dollars: Option<Dollars>) -> String {
     let Some(text) = dollars.map(|dollars| dollars.to_string()) else { return "no price".to_owned() };
     let (whole, cents) = text[1..].split_once('.').unwrap_or_default();
     format!("${}.{cents}", number(whole.parse().unwrap_or_default()))
+}
+
+pub(super) fn budget_words(Budget { usd, tokens, per }: Budget) -> String {
+    let amounts: Vec<_> =
+        usd.map(|usd| cost(Some(usd))).into_iter().chain(tokens.map(|tokens| count(tokens, "token"))).collect();
+    let period = if per == Per::Total { "in total".to_owned() } else { format!("per {per}") };
+    format!("{} {period}", amounts.join(" or "))
 }
 
 /// The API's messages are clauses. One that begins with a name keeps its case.

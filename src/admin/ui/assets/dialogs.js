@@ -20,7 +20,11 @@ function show(form) {
   const dialog = document.createElement("dialog");
   dialog.setAttribute("aria-labelledby", "dialog-title");
   dialog.append(form);
-  dialog.addEventListener("close", () => dialog.remove());
+  dialog.addEventListener("close", () => {
+    // A dialog that only reports has changed what the page behind it shows.
+    if (dialog.querySelector("[data-done]")) location.reload();
+    dialog.remove();
+  });
   dialog.addEventListener("cancel", (event) => {
     if (hasUnsavedChanges(dialog) && !confirm("Discard what you entered?")) event.preventDefault();
   });

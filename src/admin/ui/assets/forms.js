@@ -75,7 +75,7 @@ function replace(form, answer, sent) {
     if (control instanceof HTMLInputElement || control instanceof HTMLTextAreaElement) control.value = sent.get(control.name) ?? "";
   }
   form.replaceWith(answer);
-  const wanted = answer.querySelector("[autofocus], [role=alert]") ?? document.getElementById(focused ?? "");
+  const wanted = answer.querySelector("[role=alert], [aria-invalid]") ?? answer.querySelector("[autofocus]") ?? document.getElementById(focused ?? "");
   const target = wanted instanceof HTMLElement ? wanted : answer;
   if (target.tabIndex < 0) target.tabIndex = -1;
   target.focus({ preventScroll: target === answer });

@@ -17,7 +17,7 @@ use crate::{
         },
     },
     control::Rejection,
-    describe::{cause_and_remedy, field},
+    describe::{Summary, cause_and_remedy, field},
     store::Owner,
 };
 
@@ -98,7 +98,12 @@ pub(in crate::admin::ui) async fn request(visit: &mut Visit) -> Outcome {
     let (get, rows) = (|name| field(&line, name), environments::all(visit).await?);
     let environment = rows.iter().find(|row| *row.name == *get("environment"));
     let is_editable = visit.may(Permission::Write) && environment.is_some_and(|row| row.owner != Owner::Config);
-    let environment = environment.map(|row| visit.environment_url(&row.name));
+    let (mut is_fixed, environment) = (false, environment.map(|row| visit.environment_url(&row.name)));
+    if let Some(url) = environment.as_ref().filter(|_| get("reason") == "host_not_allowed") {
+        let endpoint = format!("{}:{}", get("host"), get("port")).parse();
+        let summary = visit.get::<Summary>(&format!("{url}/summary")).await;
+        is_fixed = summary.is_ok_and(|summary| endpoint.is_ok_and(|endpoint| summary.network.allows(&endpoint)));
+    }
     let is_live = visit
         .control()
         .live
@@ -110,7 +115,8 @@ pub(in crate::admin::ui) async fn request(visit: &mut Visit) -> Outcome {
     let (cause, remedy) = cause_and_remedy(&line);
     let why = html! { .body {
         p { (prose(&cause)) }
-        .actions { (ways_on(visit, &line, environment.as_deref(), space.as_deref(), is_editable)) }
+        @if is_fixed { p.quiet { "The current version allows it. A space that is still refused needs an upgrade." } }
+        .actions { (ways_on(visit, &line, environment.as_deref(), space.as_deref(), is_editable && !is_fixed)) }
         @if remedy.starts_with("moatgate ") { details { summary { "The same by command" } (copyable(&remedy)) } } @else { p.quiet { (prose(&remedy)) } }
     } };
     let link = |url: &Option<String>, text: String| html! { @if let Some(url) = url { a href=(url) { (text) } } @else { (text) } };
@@ -160,7 +166,7 @@ fn ways_on(visit: &Visit, line: &Value, environment: Option<&str>, space: Option
     };
     html! {
         @if let Some(url) = environment.filter(|_| is_editable && reason == "host_not_allowed") {
-            (action(&format!("{url}/allow-host?host={}", escape(&field(line, "host"))), "Allow this host"))
+            (action(&format!("{url}/allow-host?host={}&space={}", escape(&field(line, "host")), escape(&field(line, "space"))), "Allow this host"))
         }
         @if let Some(id) = line["approval"].as_str() { a.button href=(visit.at(&format!("/approvals/{}", escape(id)))) { "See the approval" } }
         @if let Some((url, (section, words))) = environment.zip(setting) {

@@ -15,7 +15,7 @@ use crate::{
             dialog::Dialog,
             layout::heading,
             visit::{Outcome, Visit, escape},
-            widgets::{Tone, action, badge, empty, main_action, panel, table},
+            widgets::{Tone, action, badge, empty, main_action, panel, risky_action, table},
         },
     },
     control::Rejection,
@@ -51,7 +51,7 @@ fn profile_panel(visit: &Visit, profile: &Profile) -> Markup {
     let actions = html! { @if visit.may(Permission::Write) {
         (action(&at("custom-apis/+"), "Add custom API"))
         @if !profile.default { (action(&at("make-default"), "Make default")) }
-        @if !profile.declared { (action(&at("delete"), "Delete")) }
+        @if !profile.declared { (risky_action(&at("delete"), "Delete")) }
     } };
     panel(
         title,
@@ -109,13 +109,26 @@ pub(in crate::admin::ui) async fn create_profile(visit: &mut Visit) -> Outcome {
     } else {
         "No space gets it until an environment picks it."
     };
-    let controls = visit.form.field("name", "Name").example("main").text();
+    if profiles.is_empty() && !visit.is_post {
+        visit.form.fields.set("name", "main");
+    }
+    let controls = visit.form.field("name", "Name").text();
     visit.ask(Dialog::new("New AI profile", &back).effect(effect).controls(controls).button("Create profile")).await
 }
 
 pub(in crate::admin::ui) async fn make_default(visit: &mut Visit) -> Outcome {
     visit.require(Permission::Write)?;
     let (name, back) = (name_in_path(visit, "profile")?, visit.at("/ai"));
+    // The API would make a profile that has been deleted meanwhile anew, with no keys.
+    if !visit
+        .control()
+        .directory()
+        .teams
+        .get(&*visit.team)
+        .is_some_and(|team| team.keys.ai_profiles.contains_key(&name))
+    {
+        return Err(Rejection::not_found(format!("there is no profile {name}")).into());
+    }
     if visit.did(Method::PUT, &route(visit, &name), json!({"default": true})).await {
         return visit.done(&format!("{name} is now the team's default profile."), &back);
     }
@@ -180,14 +193,18 @@ pub(in crate::admin::ui) async fn custom_api(visit: &mut Visit) -> Outcome {
             visit.form.fail("name", "the profile has a custom API of this name already")
         }
         (_, Err(why)) if visit.is_post => visit.form.fail("name", why),
-        (Some(api), _) if !visit.is_post => fill_in(visit, api),
         _ => {}
+    }
+    let stored = api.as_ref().filter(|_| !is_new).map(|api| stored_api(visit, api)).unwrap_or_default();
+    visit.rests_on(&stored);
+    for name in CUSTOM_API_KEYS.into_iter().filter(|_| !visit.is_post) {
+        visit.form.fields.set(name, field(&stored, name));
     }
     // A prefix such as "Bearer " ends in a space that matters.
     let fields = &visit.form.fields;
     let given = |name: &&str| {
         Some(((*name).to_owned(), json!(if *name == "prefix" { fields.raw(name) } else { fields.get(name) })))
-            .filter(|_| fields.has(name))
+            .filter(|_| fields.has(name) || stored[name] == "")
     };
     let body: Map<_, _> = CUSTOM_API_KEYS.iter().filter_map(given).collect();
     if let Some(api) = &api
@@ -208,14 +225,12 @@ pub(in crate::admin::ui) async fn custom_api(visit: &mut Visit) -> Outcome {
         .await
 }
 
-fn fill_in(visit: &mut Visit, api: &Key) {
+/// Without its key.
+fn stored_api(visit: &Visit, api: &Key) -> Value {
     let directory = visit.control().directory();
-    let stored = directory.teams.get(&*visit.team).and_then(|team| team.stored_key(&api.id));
-    if let Some(KeyDetails::CustomApi(stored)) = stored.map(|key| &key.details) {
-        let shown = json!(stored.with_key(()));
-        for name in CUSTOM_API_KEYS {
-            visit.form.fields.set(name, field(&shown, name));
-        }
+    match directory.teams.get(&*visit.team).and_then(|team| team.stored_key(&api.id)).map(|key| &key.details) {
+        Some(KeyDetails::CustomApi(stored)) => json!(stored.with_key(())),
+        _ => Value::Null,
     }
 }
 

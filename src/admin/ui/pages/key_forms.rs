@@ -167,6 +167,10 @@ impl Key {
         would_get: impl Fn(&Space) -> bool,
     ) -> Outcome {
         visit.require(Permission::Write)?;
+        let directory = visit.control().directory();
+        visit.rests_on(&json!(
+            directory.teams.get(&*visit.team).and_then(|team| Some(team.stored_key(&self.id)?.updated_at))
+        ));
         let (usual, other_kind, other) = parts_of(&self.name, is_built_in);
         let entry = entry(&visit.form, usual.iter().chain(other));
         if visit.is_post && entry.is_empty() {

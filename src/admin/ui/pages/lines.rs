@@ -53,7 +53,8 @@ fn row(visit: &Visit, line: &Value) -> Markup {
 fn change(line: &Value) -> Markup {
     let version = line["version"].as_u64().map(|version| format!(" v{version}")).unwrap_or_default();
     html! {
-        (sentence_case(&field(line, "event").replace("dashboard.signed_in", "sign-in").replace(['.', '_'], " "))) " by " (printable(&field(line, "actor")))
+        (sentence_case(&field(line, "event").replace("dashboard.signed_in", "sign-in").replace(['.', '_'], " ")))
+        @if !["space", "gateway"].contains(&&*field(line, "actor")) { " by " (printable(&field(line, "actor"))) }
         span.quiet {
             @if let Some(environment) = line["environment"].as_str() { " · " (environment) (version) }
             @if let Some(detail) = line["detail"].as_str() { " · " (code(&shortened(detail))) }

@@ -87,6 +87,7 @@ pub(in crate::admin::ui) async fn add(visit: &mut Visit) -> Outcome {
 
 pub(in crate::admin::ui) async fn edit(visit: &mut Visit) -> Outcome {
     let (Member { name, role, expires_at, .. }, back) = (named(visit).await?, visit.at("/members"));
+    visit.rests_on(&json!([role, expires_at]));
     let mut body = json!({"role": visit.form.fields.get("role")});
     if let Some(text) = visit.form.fields.filled("expires_in") {
         body["expires_in"] = json!(Some(text).filter(|text| !text.eq_ignore_ascii_case("never")));

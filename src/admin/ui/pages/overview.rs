@@ -13,12 +13,11 @@ use crate::{
         key_views::Connection,
         team_keys::{Integrations, Profiles},
         ui::{
-            charts::{self, Bar, budget_meter, share_spent},
+            charts::{self, Bar, Spent, budget_meter},
             layout::{heading, live, pause_button},
             visit::{Outcome, Visit},
             widgets::{Tone, badge, code, count, empty, number, panel, quiet},
         },
-        usage::UsageReport,
     },
     describe::field,
     model::Moment,
@@ -33,7 +32,7 @@ pub(in crate::admin::ui) async fn page(visit: &mut Visit) -> Outcome {
     let (spending, hours) = tokio::join!(usage::this_month(visit), traffic(visit));
     let spending = spending?;
     let refusals = visit.get::<Lines>(&visit.at("/history?decision=refused&since=24h&limit=5")).await;
-    let (steps, needs) = (first_steps(visit).await?, needs(visit, &spending).await?);
+    let (steps, needs) = (first_steps(visit).await?, needs(visit).await?);
     let link = |rest: &str, label: &str| html! { a href=(visit.at(rest)) { (label) } };
     let parts = html! { .stack {
         @if let Some(steps) = &steps { (panel("Get to a first request", "", steps)) }
@@ -50,7 +49,7 @@ pub(in crate::admin::ui) async fn page(visit: &mut Visit) -> Outcome {
             (panel("Traffic in 24 hours", link("/activity", "Activity"), hours))
             (panel("AI spending this month", link("/usage", "Usage"), html! {
                 @if spending.rows.is_empty() { (empty("No AI calls this month", "They are counted once a space uses an AI key.")) }
-                @else { .body { (usage::totals(&spending)) (usage::chart(&spending)) } }
+                @else { .body { (usage::totals(visit, &spending)) (usage::chart(&spending)) } }
             }))
         }
     } };
@@ -102,7 +101,7 @@ async fn first_steps(visit: &Visit) -> Result<Option<Markup>, Problem> {
     } } } }))
 }
 
-async fn needs(visit: &Visit, spending: &UsageReport) -> Result<Vec<Markup>, Problem> {
+async fn needs(visit: &Visit) -> Result<Vec<Markup>, Problem> {
     let need = |tone, kind: &str, words: Markup, url: &str, label: &str| {
         html! {
             li { div { (badge(tone, kind)) " " (words) } a.button href=(url) { (label) } }
@@ -134,7 +133,7 @@ async fn needs(visit: &Visit, spending: &UsageReport) -> Result<Vec<Markup>, Pro
     {
         needs.push(need(Tone::Bad, "key", html! { (name) " rejects the team's key" }, &visit.at(page), "Open"));
     }
-    if let Some(budget) = spending.budget.as_ref().filter(|budget| share_spent(budget) >= NEARLY_SPENT) {
+    if let Some(budget) = Spent::by_team(visit.control(), &visit.team).filter(|spent| spent.share() >= NEARLY_SPENT) {
         needs.push(need(
             Tone::Warn,
             "budget",
@@ -150,11 +149,9 @@ async fn needs(visit: &Visit, spending: &UsageReport) -> Result<Vec<Markup>, Pro
     let spaces =
         warned.iter().filter_map(|name| snapshot.spaces.named(name)).filter(|space| *space.version.team == *visit.team);
     let budgets =
-        spaces.filter_map(|space| Some((space.identity.name.clone(), space.usage(&visit.control().ledger).budget?)));
-    for (name, budget) in
-        budgets.filter(|(_, budget)| share_spent(budget) >= NEARLY_SPENT).take(MOST_OF_A_KIND as usize)
-    {
-        let words = html! { "The AI budget of " (name) (if share_spent(&budget) < 1.0 { " is running out" } else { " is spent" }) (budget_meter(&budget)) };
+        spaces.filter_map(|space| Some((space.identity.name.clone(), Spent::by_space(visit.control(), &space)?)));
+    for (name, budget) in budgets.filter(|(_, budget)| budget.share() >= NEARLY_SPENT).take(MOST_OF_A_KIND as usize) {
+        let words = html! { "The AI budget of " (name) (if budget.share() < 1.0 { " is running out" } else { " is spent" }) (budget_meter(budget)) };
         needs.push(need(Tone::Warn, "budget", words, &visit.space_url(&name), "Open"));
     }
     Ok(needs)

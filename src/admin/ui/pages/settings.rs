@@ -11,7 +11,7 @@ use crate::admin::{
         dialog::Dialog,
         layout::heading,
         visit::{Outcome, Visit},
-        widgets::{Tone, action, badge, quiet},
+        widgets::{Tone, action, badge, budget_words, quiet},
     },
     views::Team,
 };
@@ -48,7 +48,7 @@ pub(in crate::admin::ui) async fn page(visit: &mut Visit) -> Outcome {
         ),
         (
             "Team budget",
-            badge(Tone::Plain, team.budget.map_or("none".to_owned(), |budget| budget.to_string())),
+            badge(Tone::Plain, team.budget.map_or("none".to_owned(), budget_words)),
             "What all of the team's spaces may spend on AI together.",
             change("budget", declared.is_some_and(|team| team.keys.budget.is_some()), Permission::Operate),
         ),
@@ -101,8 +101,9 @@ pub(in crate::admin::ui) async fn notify(visit: &mut Visit) -> Outcome {
 
 pub(in crate::admin::ui) async fn budget(visit: &mut Visit) -> Outcome {
     visit.require(Permission::Operate)?;
+    let team: Team = visit.get(&visit.at("")).await?;
+    visit.rests_on(&json!(team.budget));
     if !visit.is_post {
-        let team: Team = visit.get(&visit.at("")).await?;
         add_budget(&mut visit.form.fields, &json!(team.budget));
     }
     let budget = budget_json(&visit.form.fields).map_err(|(name, why)| visit.form.fail(name, why)).unwrap_or_default();

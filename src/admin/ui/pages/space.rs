@@ -13,13 +13,13 @@ use crate::{
         caller::Permission,
         history::Lines,
         ui::{
-            charts::budget_meter,
+            charts::{Spent, budget_meter},
             fields::Fields,
             layout::{heading, live},
             visit::{Outcome, Visit},
             widgets::{
                 Tone, action, badge, codes, copyable, cost, empty, facts, notice, number, output, panel, post_button,
-                prose, quiet, sentence, when,
+                prose, quiet, risky_action, sentence, when,
             },
         },
         views::Space,
@@ -27,6 +27,7 @@ use crate::{
     audit::Decision,
     control::Setup,
     describe::SpaceUsage,
+    model::METHODS,
     proxy::Explanation,
     store::SetupState,
 };
@@ -37,6 +38,8 @@ pub(in crate::admin::ui) async fn page(visit: &mut Visit) -> Outcome {
     let may_use = visit.caller.live_space(&visit.control().live.snapshot(), name, Permission::Use).is_ok();
     let (may_write, at) = (visit.may(Permission::Write), |rest: &str| format!("{url}/{rest}"));
     let usage: SpaceUsage = visit.get(&format!("/spaces/{name}/usage")).await?;
+    let spent =
+        visit.control().live.snapshot().spaces.named(name).and_then(|space| Spent::by_space(visit.control(), &space));
     let recent = visit.get::<Lines>(&visit.at(&format!("/history?space={name}&limit=10"))).await;
     let setup = if may_use { Some(visit.get::<Setup>(&format!("/spaces/{name}/setup")).await?) } else { None };
     let actions = html! {
@@ -44,7 +47,7 @@ pub(in crate::admin::ui) async fn page(visit: &mut Visit) -> Outcome {
         @if may_write { (action(&at("fork"), "Fork")) }
         @if may_write && !space.declared { (action(&at("move"), "Move")) }
         @if may_use { (action(&at("rotate"), "Rotate")) }
-        @if may_use && !space.declared { (action(&at("delete"), "Delete")) }
+        @if may_use && !space.declared { (risky_action(&at("delete"), "Delete")) }
     };
     let title = html! { a href=(visit.at("/spaces")) { "Spaces" } (name) @if space.declared { (badge(Tone::Plain, "config file")) } };
     let all_activity = html! { a href=(visit.at(&format!("/activity?space={name}"))) { "All activity" } };
@@ -55,6 +58,9 @@ pub(in crate::admin::ui) async fn page(visit: &mut Visit) -> Outcome {
         @if let Some(who) = &space.paused_by {
             (notice(Tone::Warn, html! { p { (who) " paused this space, so its requests are refused." } @if may_use { (post_button(&at("resume"), "Resume")) } }))
         }
+        @if setup.as_ref().is_some_and(|setup| setup.state == Some(SetupState::Failed)) {
+            (notice(Tone::Bad, html! { p { "Its set-up failed. " a href="#setup" { "See the output" } "." } }))
+        }
         .with-aside {
             .stack {
                 @if may_use { (panel("Connect", "", connect(name, &at("credentials")))) }
@@ -64,7 +70,7 @@ pub(in crate::admin::ui) async fn page(visit: &mut Visit) -> Outcome {
             }
             aside.stack {
                 (panel("About", "", html! { .body { (about(visit, &space).await?) } }))
-                (panel("AI spending", html! { a href=(visit.at(&format!("/usage?space={name}"))) { "Usage" } }, live("spending", spending(&usage))))
+                (panel("AI spending", html! { a href=(visit.at(&format!("/usage?space={name}"))) { "Usage" } }, live("spending", spending(&usage, spent))))
             }
         }
     };
@@ -121,10 +127,10 @@ async fn about(visit: &Visit, space: &Space) -> Result<Markup, Problem> {
     ]))
 }
 
-fn spending(usage: &SpaceUsage) -> Markup {
+fn spending(usage: &SpaceUsage, spent: Option<Spent>) -> Markup {
     html! { .body {
         .figures { p { strong { (if usage.requests == 0 { "$0.00".to_owned() } else { cost(usage.cost_usd) }) } (quiet(if usage.budget.is_some() { "in its budget's period" } else { "this month" })) } }
-        @if let Some(budget) = &usage.budget { (budget_meter(budget)) }
+        @if let Some(spent) = spent { (budget_meter(spent)) }
         p.quiet { (number(usage.requests)) " calls, " (number(usage.input_tokens + usage.output_tokens)) " tokens" }
     } }
 }
@@ -132,9 +138,14 @@ fn spending(usage: &SpaceUsage) -> Markup {
 async fn explain(visit: &mut Visit, name: &str) -> Result<Markup, Problem> {
     let (mut verdict, mut query) = (None, Fields::default());
     let asked = visit.query.get("request").to_owned();
-    match asked.split_once(char::is_whitespace) {
-        Some((method, url)) if url.contains("://") => query = query.with("method", method).with("url", url),
-        None if asked.contains("://") => query = query.with("method", "GET").with("url", &asked),
+    let whole = |url: &str| if url.contains("://") { url.to_owned() } else { format!("https://{url}") };
+    let is_url =
+        |text: &str| !text.contains(' ') && text.split('/').next().is_some_and(|start| start.contains(['.', ':']));
+    match asked.split_once(' ') {
+        Some((method, url)) if url.contains("://") || METHODS.contains(&method) && is_url(url) => {
+            query = query.with("method", method).with("url", &whole(url));
+        }
+        None if is_url(&asked) => query = query.with("method", "GET").with("url", &whole(&asked)),
         _ => query = query.with("operation", &asked).with("service", visit.query.get("service")),
     }
     if !asked.is_empty() {
@@ -189,7 +200,16 @@ fn setup_panel(setup: &Setup, reset: Option<String>) -> Markup {
         html! { .body {
             @if is_queued { p.quiet { "It starts when " code { "moatgate apply" } " runs in the space." } }
             @else if setup.output.is_empty() { p.quiet { "It has printed nothing." } }
-            @else { (output("The set-up's output", &setup.output)) }
+            @else { (output("The set-up's output", &as_a_terminal_ends_up(&setup.output))) }
         } },
     )
+}
+
+/// A progress meter writes each state of its line over the one before.
+fn as_a_terminal_ends_up(output: &str) -> String {
+    output
+        .lines()
+        .map(|line| line.trim_end_matches('\r').rsplit('\r').next().unwrap_or_default())
+        .collect::<Vec<_>>()
+        .join("\n")
 }

@@ -124,6 +124,7 @@ pub(in crate::admin::ui) async fn fork(visit: &mut Visit) -> Outcome {
 
 pub(in crate::admin::ui) async fn move_space(visit: &mut Visit) -> Outcome {
     let target = Target::read(visit, Permission::Write).await?;
+    visit.rests_on(&json!([target.space.environment, target.space.version]));
     let version =
         visit.form.fields.filled("version").map(|text| text.trim_start_matches(['v', 'V']).parse::<u32>()).transpose();
     if version.is_err() {
@@ -151,6 +152,7 @@ pub(in crate::admin::ui) async fn move_space(visit: &mut Visit) -> Outcome {
 
 pub(in crate::admin::ui) async fn addresses(visit: &mut Visit) -> Outcome {
     let target = Target::read(visit, Permission::Operate).await?;
+    visit.rests_on(&json!(target.space.addresses));
     let body = json!({"addresses": visit.form.fields.get("addresses").replace(',', " ").split_whitespace().collect::<Vec<_>>()});
     if visit.did(Method::PATCH, &target.route(""), body).await {
         return visit.done("Saved the space's addresses.", &target.url);

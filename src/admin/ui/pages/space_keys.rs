@@ -43,8 +43,12 @@ pub(in crate::admin::ui) async fn list(visit: &mut Visit) -> Outcome {
         }
         (visit.pager(next.as_deref()))
     };
+    let about = html! {
+        "A space key lets a space call this gateway's API about itself. Vendors' keys are under "
+        a href=(visit.at("/ai")) { "AI" } " and " a href=(visit.at("/integrations")) { "Integrations" } "."
+    };
     let content = html! {
-        (heading("API keys", "A space key lets a space call the API about itself. People's tokens are under Members.", ""))
+        (heading("API keys", about, ""))
         (panel("Space keys", visit.search_box("Search spaces"), body))
     };
     visit.show("API keys", content).await

@@ -8,7 +8,7 @@ use crate::{
     admin::{
         Problem,
         ui::{
-            charts::{self, Bar, budget_meter},
+            charts::{self, Bar, Spent, budget_meter},
             fields::Fields,
             layout::heading,
             visit::{Outcome, Visit},
@@ -75,7 +75,7 @@ fn report(visit: &Visit, reports: &[UsageReport]) -> Markup {
         let live = snapshot.spaces.named(name).filter(|space| *space.version.team == *visit.team);
         html! {
             a href=(visit.url_with(&visit.query.with("space", name))) { (name) }
-            @if let Some(budget) = live.and_then(|space| space.usage(&visit.control().ledger).budget) { (budget_meter(&budget)) }
+            @if let Some(spent) = live.and_then(|space| Spent::by_space(visit.control(), &space)) { (budget_meter(spent)) }
         }
     };
     let top = |title: &str, report: &UsageReport| {
@@ -90,7 +90,7 @@ fn report(visit: &Visit, reports: &[UsageReport]) -> Markup {
             (notice(Tone::Warn, html! { p { "These models have no price, so their calls are missing from the costs: " (codes(days.unpriced_models.iter().take(20))) } }))
         }
         (panel("By day", "", html! {
-            .body { (totals(days)) (chart(days)) }
+            .body { (totals(visit, days)) (chart(days)) }
             details { summary { "As a table" } (rows("Day", days, |day| html! { (day) })) }
         }))
         (panel("By space", top("spaces", spaces), rows("Space", spaces, space)))
@@ -103,7 +103,7 @@ pub(super) async fn this_month(visit: &Visit) -> Result<UsageReport, Problem> {
     visit.get(&visit.at("/usage?by=day")).await
 }
 
-pub(super) fn totals(days: &UsageReport) -> Markup {
+pub(super) fn totals(visit: &Visit, days: &UsageReport) -> Markup {
     let sum = |part: fn(&UsageRow) -> u64| days.rows.iter().map(part).fold(0, u64::saturating_add);
     html! {
         .figures {
@@ -111,7 +111,7 @@ pub(super) fn totals(days: &UsageReport) -> Markup {
             p { strong { (number(sum(|row| row.requests))) } (quiet("calls")) }
             p { strong { (number(sum(|row| row.input_tokens.saturating_add(row.output_tokens)))) } (quiet("tokens")) }
         }
-        @if let Some(budget) = &days.budget { div { p.quiet { "The team's budget" } (budget_meter(budget)) } }
+        @if let Some(spent) = Spent::by_team(visit.control(), &visit.team) { div { p.quiet { "The team's budget" } (budget_meter(spent)) } }
     }
 }
 
