@@ -23,6 +23,7 @@ mod metrics;
 mod model;
 mod policy;
 mod proxy;
+mod sandbox;
 mod secret_source;
 mod services;
 mod settings;
