@@ -17,7 +17,7 @@ use super::{
     output::{print, tell},
     run, serve, space, store, team, usage,
 };
-use crate::{config::Origin, describe::Report};
+use crate::{config::Origin, describe::Report, sandbox};
 
 /// A credential-injecting egress gateway: sandboxes hold placeholders, and moatgate adds the real keys.
 #[derive(Parser)]
@@ -27,7 +27,7 @@ use crate::{config::Origin, describe::Report};
     max_term_width = 100,
     after_help = "\
 Start here:
-  moatgate run -- claude     Run one command with placeholders in place of the keys in your environment
+  moatgate run -- claude     Run one command with placeholders in place of your keys; --isolate adds a sandbox
   moatgate init              Write a config, then `moatgate serve` and `moatgate space env dev`
   moatgate dashboard         Sign in to a running gateway in the browser
 
@@ -89,6 +89,9 @@ enum Command {
 }
 
 pub(crate) fn main() -> ExitCode {
+    if sandbox::is_init() {
+        return sandbox::init();
+    }
     let cli = Cli::from_arg_matches(&examples::added_to(Cli::command(), "moatgate").get_matches())
         .unwrap_or_else(|error| error.exit());
     let outcome =

@@ -39,6 +39,10 @@ impl Roots {
         Ok(())
     }
 
+    pub(crate) fn of_pem(bundle: &str) -> Result<Self> {
+        Ok(Self(CertificateDer::pem_slice_iter(bundle.as_bytes()).collect::<Result<_, _>>()?))
+    }
+
     pub(crate) fn client_config(&self) -> ClientConfig {
         self.config(false)
     }

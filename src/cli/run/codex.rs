@@ -16,7 +16,11 @@ const PROVIDER: [&str; 4] =
     ["-c", "model_provider=moatgate", "-c", r#"model_providers.moatgate={name="OpenAI",env_key="OPENAI_API_KEY"}"#];
 
 /// Empty for any other program.
-pub(super) fn flags_for(command: &[OsString], of_space: &BTreeMap<String, String>) -> Vec<&'static str> {
+pub(super) fn flags_for(
+    command: &[OsString],
+    of_space: &BTreeMap<String, String>,
+    is_isolated: bool,
+) -> Vec<&'static str> {
     let mut flags = Vec::new();
     if command.first().and_then(|program| Path::new(program).file_name()).is_none_or(|name| name != "codex") {
         return flags;
@@ -28,7 +32,8 @@ pub(super) fn flags_for(command: &[OsString], of_space: &BTreeMap<String, String
         flags.push(NO_DAEMON);
     }
     let home = env::var_os("CODEX_HOME").map(PathBuf::from).or(env::home_dir().map(|home| home.join(".codex")));
-    let home = home.unwrap_or_default();
+    // In the sandbox, its home is empty.
+    let home = home.filter(|_| !is_isolated).unwrap_or("/nonexistent".into());
     let has_provider = has_word(&["model_provider", "--oss"])
         || files::read(&home.join("config.toml")).is_ok_and(|settings| settings.contains("model_provider"));
     if of_space.contains_key("OPENAI_API_KEY") && !has_provider {

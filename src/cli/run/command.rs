@@ -1,35 +1,64 @@
-//! Starting the private gateway and the command, and waiting for the command.
+//! Starting the gateway and the command, and waiting for the command.
 
-use std::ffi::OsString;
-use std::io::ErrorKind;
-use std::net::Ipv4Addr;
-use std::os::unix::process::ExitStatusExt;
-use std::process::{ExitCode, ExitStatus};
+use std::{
+    ffi::OsString,
+    fs,
+    io::ErrorKind,
+    os::unix::process::ExitStatusExt,
+    path::{Path, PathBuf},
+    process::{ExitCode, ExitStatus},
+};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process};
-use tokio::process::{Child, Command};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::{
+    process::{Child, Command},
+    signal::unix::{SignalKind, signal},
+};
 use tracing::level_filters::LevelFilter;
 
-use super::{codex, variables};
-use crate::cli::{logging, output::tell};
-use crate::config::{Config, Origin};
-use crate::gateway::{Gateway, Takeover};
-use crate::model::{Name, did_you_mean};
+use super::{
+    codex,
+    gateways::{self, Behind, Provision},
+    isolated, refusals, variables,
+};
+use crate::{
+    cli::{location::Location, logging, output::tell},
+    config::{Config, Origin},
+    model::{HostRule, VariableName},
+    sandbox::{Sandbox, Sharing},
+    services::repoint_ca_variables,
+};
 
-/// Run one command with placeholders, behind a private gateway
+/// Run one command with placeholders in place of keys, in a sandbox with --isolate
 ///
-/// The real keys are removed from the command's environment, other variables that look like
-/// credentials are named, and the command's exit status is passed on.
-/// This is no sandbox: the command runs as you, so it can read your files, keys among them, and
-/// can ignore the proxy.
+/// The command gets a private gateway, or with MOATGATE_URL and --space runs as a space of that gateway.
+/// Its exit status is passed on.
+///
+/// Without --isolate this is no sandbox: the real keys are removed from the command's environment, but it runs as
+/// you, so it can read your files, keys among them, and can ignore the proxy.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  moatgate run -- python agent.py")]
+#[command(after_help = "Examples:\n  moatgate run --isolate -- claude\n  \
+    moatgate run --isolate --allow pypi.org --read ~/data -- python agent.py\n  moatgate run -- python agent.py")]
 pub(in crate::cli) struct Args {
     /// The space to run as [default: the only one, or `dev`]
     #[arg(long, value_name = "NAME")]
     space: Option<String>,
+    /// Let it reach only the gateway, and write only the working folder; needs bubblewrap
+    #[arg(long)]
+    isolate: bool,
+    /// Refuse all hosts but these, those that the config lists, and the services that have a key
+    #[arg(long, value_name = "HOST", value_delimiter = ',')]
+    allow: Vec<HostRule>,
+    /// Let it read one more file or folder
+    #[arg(long, value_name = "PATH", requires = "isolate")]
+    read: Vec<PathBuf>,
+    /// Let it write one more file or folder
+    #[arg(long, value_name = "PATH", requires = "isolate")]
+    write: Vec<PathBuf>,
+    /// Pass it one more of this shell's variables
+    #[arg(long, value_name = "NAME", requires = "isolate")]
+    env: Vec<VariableName>,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -37,54 +66,77 @@ pub(in crate::cli) struct Args {
 
 pub(in crate::cli) async fn execute(args: Args, origin: Origin) -> Result<ExitCode> {
     logging::start(LevelFilter::WARN);
-    let document = origin.read()?;
-    let mut config = Config::load(&document).await?;
-    let name = pick_space(&config, args.space.as_deref())?;
-    hide_own_environment()?;
-
+    let remote_space = args.space.as_deref().filter(|_| Location::is_remote());
+    ensure!(
+        remote_space.is_none() || args.allow.is_empty(),
+        "--allow is for a private gateway. On this one, an admin adds a host with `moatgate environment network`"
+    );
     let folder = tempfile::Builder::new().prefix("moatgate-").tempdir().context("cannot make a temporary folder")?;
-    config.fixed.state_dir = folder.path().join("state");
-    config.ca_dir = folder.path().join("certs");
-    config.fixed.proxy = (Ipv4Addr::LOCALHOST, 0).into();
-    config.fixed.admin = config.fixed.proxy;
-    (config.advertise, config.fixed.transparent) = (None, None);
-    config.load_balancers.clear();
-    (config.fixed.store, config.fixed.master_key) = (None, None);
-    config.spaces.retain(|other, _| *other == name);
-    for space in config.spaces.values_mut() {
-        space.addresses.clear();
-        if space.version.take().is_some() {
-            tracing::warn!(
-                "{name} runs its environment as the file has it now: a throwaway store has no older versions"
-            );
-        }
+    let mut local = None;
+    if remote_space.is_none() {
+        let document = origin.read()?;
+        local = Some((Config::load(&document).await?, document));
     }
-    // Standard output belongs to the command, so audit lines are discarded unless the config names a file.
-    config.audit_file.get_or_insert("/dev/null".into());
-    let gateway = Gateway::start(origin, &document, config, Takeover::IfDraining).await?;
+    hide_own_environment()?;
+    let config = local.as_ref().map(|(config, _)| config);
+    let isolation = if args.isolate {
+        let sharing =
+            Sharing { read: args.read, write: args.write, secrets: secret_paths(&origin, config, folder.path()) };
+        Some((isolated::inherited(&args.env, config)?, Sandbox::prepare(sharing, &args.command[0])?))
+    } else {
+        None
+    };
+    let (behind, provision) = match local {
+        Some((mut config, document)) => {
+            let name = gateways::make_private(&mut config, args.space.as_deref(), &args.allow, folder.path())?;
+            Behind::private(origin, &document, config, &name).await?
+        }
+        None => Behind::remote(&origin, remote_space.unwrap_or_default()).await?,
+    };
 
-    let snapshot = gateway.control.live.snapshot();
-    let space = snapshot.spaces.named(&name).context("the space did not load")?;
-    let mut of_space = snapshot.variables(&space, &snapshot.advertise);
-    let mut command = Command::new(&args.command[0]);
-    command.args(codex::flags_for(&args.command, &of_space)).args(&args.command[1..]);
-    variables::fit_git_settings(&mut of_space, space.version.grant.reads_private_repositories());
-    variables::replace_inherited(&mut command, &gateway.control.config(), &of_space);
-    let outcome = supervise(&mut command).await;
-    gateway.stop().await;
+    let mut words = args.command;
+    words.splice(1..1, codex::flags_for(&words, &provision.variables, args.isolate).into_iter().map(OsString::from));
+    let outcome = match isolation {
+        Some((inherited, sandbox)) => isolated::run(sandbox, words, inherited, provision).await.map(as_a_shell_would),
+        None => run_plainly(&words, &behind, provision, folder.path()).await,
+    };
+    let lists_refusals = outcome.is_ok() && (args.isolate || !args.allow.is_empty() || remote_space.is_some());
+    match behind.finish(lists_refusals).await {
+        Ok(lines) if lines.is_empty() => {}
+        Ok(lines) => tell(refusals::describe(&lines, remote_space.is_some())),
+        Err(error) => tell(format!("moatgate: cannot list what was refused: {error:#}")),
+    }
     outcome
 }
 
-fn pick_space(config: &Config, asked: Option<&str>) -> Result<Name> {
-    let only = config.spaces.keys().next().filter(|_| config.spaces.len() == 1).map(|name| &**name);
-    let name = asked.or(only).unwrap_or("dev");
-    match config.spaces.get_key_value(name) {
-        Some((name, _)) => Ok(name.clone()),
-        None => bail!(
-            "the config has no space `{name}`; name one with --space{}",
-            did_you_mean(name, config.spaces.keys().map(|name| &**name))
-        ),
+/// What the sandbox must not show: this config's, and the user's usual one's.
+fn secret_paths(origin: &Origin, config: Option<&Config>, own_folder: &Path) -> Vec<PathBuf> {
+    let mut paths = vec![own_folder.to_owned()];
+    for origin in [origin.clone(), Origin::BuiltIn].into_iter().chain(Origin::users_file().ok().map(Origin::File)) {
+        if let Ok(found) = origin.paths() {
+            paths.extend([found.state_dir, found.ca_dir].into_iter().chain(found.audit_file));
+        }
+        if let Origin::File(file) = origin {
+            paths.push(file);
+        }
     }
+    paths.extend(config.into_iter().flat_map(|config| config.sources.files.iter().cloned()));
+    paths
+}
+
+async fn run_plainly(words: &[OsString], behind: &Behind, provision: Provision, folder: &Path) -> Result<ExitCode> {
+    let Provision { variables: mut of_space, ca_bundle, has_git_token } = provision;
+    let config = if let Behind::Private { gateway, .. } = behind { Some(gateway.control.config()) } else { None };
+    if config.is_none() {
+        let bundle = folder.join("ca-bundle.pem");
+        fs::write(&bundle, ca_bundle)?;
+        repoint_ca_variables(&mut of_space, &bundle.to_string_lossy());
+    }
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
+    variables::fit_git_settings(&mut of_space, has_git_token);
+    variables::replace_inherited(&mut command, config.as_deref(), &of_space);
+    supervise(&mut command).await
 }
 
 /// Makes this process non-dumpable, so that the command cannot read the keys from /proc/$PPID/environ.

@@ -1,7 +1,10 @@
-//! `moatgate run`: runs one command with placeholders, behind a private gateway.
+//! `moatgate run`: runs one command with placeholders, behind a private gateway or a remote one.
 
 mod codex;
 mod command;
+mod gateways;
+mod isolated;
+mod refusals;
 mod variables;
 
 pub(super) use command::{Args, execute};

@@ -11,14 +11,20 @@ use crate::{
 };
 
 /// Removes real keys and other proxies, sets the space's variables, and names the credentials that it knows nothing of.
-pub(super) fn replace_inherited(command: &mut Command, config: &Config, of_space: &BTreeMap<String, String>) {
+pub(super) fn replace_inherited(command: &mut Command, config: Option<&Config>, of_space: &BTreeMap<String, String>) {
     let usual = catalogue().iter().flat_map(|service| service.key_variables.iter().chain(&service.other_key_variables));
-    let known: Vec<&str> =
-        config.sources.variables.iter().chain(usual).map(|name| &**name).chain([TOKEN_VARIABLE]).collect();
+    let known: Vec<&str> = config
+        .iter()
+        .flat_map(|config| &config.sources.variables)
+        .chain(usual)
+        .map(|name| &**name)
+        .chain([TOKEN_VARIABLE])
+        .collect();
     let (mut removed, mut kept) = (Vec::new(), Vec::new());
     for (inherited, value) in env::vars_os() {
         let (name, value) = (inherited.to_string_lossy().into_owned(), value.to_string_lossy());
-        let is_connected_key = config.teams.values().any(|team| team.has_key_in(&value));
+        let is_connected_key =
+            config.iter().flat_map(|config| config.teams.values()).any(|team| team.has_key_in(&value));
         let is_known = known.contains(&&*name);
         if is_connected_key && name.starts_with("GIT_CONFIG_VALUE_") {
             // git fails on a setting that is counted and missing.
