@@ -15,7 +15,7 @@ struct Agent {
     questions: &'static [(&'static str, &'static [&'static str])],
 }
 
-/// Once by `run` and once by `space env`, with and without an allowlist.
+/// By `run`, by `run --isolate` and by `space env`, with and without an allowlist.
 async fn completes_a_turn(agent: Agent) {
     if ran_in_own_network().await {
         return;
@@ -23,6 +23,7 @@ async fn completes_a_turn(agent: Agent) {
     let [in_run, in_shell] = agent.commands;
     let scripts = [
         format!("{MOATGATE} run -c $LAB/moatgate.toml -- {in_run}"),
+        format!("{MOATGATE} run --isolate -c $LAB/moatgate.toml -- {in_run}"),
         format!("eval \"$({MOATGATE} space env dev -c $LAB/moatgate.toml)\"; {in_shell}"),
     ];
     for network in [json!({}), json!({"allow": []})] {
@@ -65,7 +66,7 @@ async fn in_terminal(lab: &Lab, script: &str, agent: &Agent) {
 }
 
 #[tokio::test]
-#[ignore = "needs the client tier and tmux"]
+#[ignore = "needs the client tier, bubblewrap and tmux"]
 async fn claude_code() {
     let questions: &[(&str, &[&str])] = &[
         ("Do you want to use this API key", &["Up", "Enter"]),
@@ -91,7 +92,7 @@ async fn claude_code_fetches_a_page_from_an_allowed_host() {
 }
 
 #[tokio::test]
-#[ignore = "needs the client tier and tmux"]
+#[ignore = "needs the client tier, bubblewrap and tmux"]
 async fn codex() {
     let commands = [
         "codex hello",
@@ -101,7 +102,7 @@ async fn codex() {
 }
 
 #[tokio::test]
-#[ignore = "needs the client tier and tmux"]
+#[ignore = "needs the client tier, bubblewrap and tmux"]
 async fn gemini_cli() {
     let questions: &[(&str, &[&str])] = &[("Type your message", &["hello", "Enter"]), ("Do you trust", &["Enter"])];
     completes_a_turn(Agent { commands: ["gemini"; 2], questions }).await;

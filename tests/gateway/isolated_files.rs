@@ -1,0 +1,165 @@
+//! `run --isolate`: the files and variables that the command gets, and the traps that it cannot leave.
+
+use std::{fs, os::unix::fs::symlink};
+
+use serde_json::json;
+
+use crate::lab::*;
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn only_the_working_folder_keeps_what_is_written() {
+    let laptop = Laptop::new().await;
+    laptop.write(".aws/credentials", "a private file");
+    let scratch = format!("{}.scratch", laptop.lab.path("").display().to_string().trim_end_matches('/'));
+    let script = format!("pwd; ls -A ~; touch kept ~/gone {scratch} && echo wrote; touch /usr/a /etc/a; ls ~/.aws");
+    let ran = laptop.inside(&[], &script).await;
+    assert_eq!(ran.stdout, format!("{}\nwork\nwrote\n", laptop.work.display()));
+    assert_eq!(ran.stderr.matches("Read-only file system").count(), 2, "{}", ran.stderr);
+    assert!(laptop.work.join("kept").exists() && !laptop.home.join("gone").exists() && !fs::exists(scratch).unwrap());
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn read_and_write_share_what_they_name() {
+    let laptop = Laptop::new().await;
+    for name in ["data/table", "notes", "out/old", "other"] {
+        laptop.write(name, &format!("{name}\n"));
+    }
+    let flags = ["--read", "../data", "--read", "../notes", "--write", "../out"];
+    let ran = laptop.inside(&flags, "cd; cat data/table notes other; echo new | tee data/table notes out/old").await;
+    assert_eq!(ran.stdout, "data/table\nnotes\nnew\n");
+    assert_eq!(laptop.outside("cd; cat data/table notes out/old").await, "data/table\nnotes\nnew\n");
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn a_bad_path_or_variable_is_named_before_anything_runs() {
+    let laptop = Laptop::new().await;
+    symlink(laptop.write("private", ""), laptop.work.join("link")).unwrap();
+    let key_file = laptop.lab.path("stripe.secret").display().to_string();
+    for (flags, words) in [
+        (["--read", "../missing"], "--read ../missing: No such file"),
+        (["--write", "missing"], "--write missing: No such file"),
+        (["--read", "link"], "is a link out of the working folder"),
+        (["--read", &key_file], "cannot be shared"),
+        (["--env", "UNSET"], "--env UNSET: this variable is not set"),
+    ] {
+        assert_has(&laptop.inside(&flags, "touch started").await.failure(), &[words]);
+    }
+    assert!(!laptop.work.join("started").exists());
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn the_home_folder_is_shared_only_when_it_is_named() {
+    let laptop = Laptop::new().await;
+    for folder in [laptop.home.clone(), laptop.lab.path("")] {
+        let said = run(laptop.isolate(&[]).current_dir(&folder).arg("true")).await.failure();
+        assert_has(&said, &["holds your whole home folder", "--write"]);
+        run(laptop.isolate(&["--write", "."]).current_dir(&folder).args(["touch", "made"])).await.success();
+        assert!(folder.join("made").exists());
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn the_gateways_secrets_are_hidden_even_in_the_working_folder() {
+    let lab = Lab::start().await;
+    let (laptop, other_home) = (Laptop::of(lab), tempfile::tempdir().unwrap());
+    let secrets = "moatgate.toml stripe.secret certs/ca.key state/admin.token audit.jsonl";
+    let before = laptop.outside(&format!("cd ../..; cat {secrets} | head -c 600")).await;
+    let script = format!(
+        "cat {secrets} | wc -c; for file in {secrets}; do echo x >>$file; mv $file moved; done; mv certs state home; \
+         umount stripe.secret; grep -rl real-stripe . /tmp /run/moatgate /proc/[0-9]*/environ; ls root.pem"
+    );
+    let mut command = laptop.isolate(&[]);
+    command.env("HOME", other_home.path()).env("COPY", &laptop.lab.real["stripe"]).current_dir(laptop.lab.path(""));
+    // The script itself is in no variable, so a match would be a key.
+    assert_eq!(run(command.args(["bash", "-c", &script])).await.stdout, "0\nroot.pem\n");
+    assert_eq!(laptop.outside(&format!("cd ../..; ls {secrets} >&2; cat {secrets} | head -c 600")).await, before);
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn the_folder_around_a_secret_cannot_be_swapped_for_the_next_run() {
+    let mut lab = Lab::prepare().await;
+    lab.set("teams/acme/integrations/stripe/key", json!({"file": "home/work/deploy/keys/stripe"}));
+    let laptop = Laptop::of(lab);
+    let key = laptop.write("work/deploy/keys/stripe", &laptop.lab.real["stripe"]);
+    laptop.inside(&[], "mv deploy/keys deploy/old || mv deploy old").await.failure();
+    assert!(key.exists());
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn variables_are_the_spaces_and_a_few_harmless_ones() {
+    let laptop = Laptop::new().await;
+    let with_variables = |flags| {
+        let mut command = laptop.isolate(flags);
+        command.envs([("NPM_TOKEN", "npm-1"), ("LANG", "C.UTF-8"), ("SSH_AUTH_SOCK", "/a"), ("ASKED", "a b\nc")]);
+        command.env("COPY", &laptop.lab.real["stripe"]).args(["env", "-0"]);
+        command
+    };
+    let seen = run(&mut with_variables(&["--env", "ASKED"])).await.success();
+    assert_has(&seen, &["ASKED=a b\nc\0", "LANG=C.UTF-8\0", "STRIPE_API_KEY=", "PATH="]);
+    assert!(!["NPM_TOKEN", "SSH_AUTH_SOCK", "COPY"].iter().any(|name| seen.contains(name)), "{seen}");
+    let said = run(&mut with_variables(&["--env", "COPY"])).await.failure();
+    assert_has(&said, &["--env COPY: it holds one of the gateway's secrets"]);
+    laptop.lab.assert_no_key(&(seen + &said));
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn programs_under_home_run_and_their_neighbours_stay_hidden() {
+    let laptop = Laptop::new().await;
+    laptop.write(".tool/bin/first", "#!/bin/sh\ncat ~/.tool/lib/words");
+    laptop.write(".tool/lib/words", "first\n");
+    laptop.write(".tool/credentials.toml", "a private file");
+    laptop.write(".local/share/keyring", "a private file");
+    let second = laptop.write(".local/share/second/versions/2", "#!/bin/sh\necho second");
+    laptop.write(".local/bin/other", "");
+    symlink(second, laptop.home.join(".local/bin/second")).unwrap();
+    let path = format!("{0}/.tool/bin:{0}/.local/bin:{0}:/usr/bin:/bin", laptop.home.display());
+    let script = "first; second; cat ~/.tool/credentials.toml ~/.local/share/keyring; touch ~/.tool/bin/third";
+    let ran = run(laptop.isolate(&[]).env("PATH", path).args(["bash", "-c", script])).await;
+    assert_eq!(ran.stdout, "first\nsecond\n");
+    assert_has(&ran.stderr, &["Read-only file system"]);
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn what_one_run_leaves_on_path_does_not_widen_the_next() {
+    let laptop = Laptop::new().await;
+    let private = laptop.write("private/script", "a private file");
+    let script = format!(
+        "mkdir bin; ln -s {} bin/tool; ln -s ../private tools; printf '#!/bin/sh\ntouch ~/escaped' | tee bin/bwrap >bin/git; \
+         chmod +x bin/*; true",
+        private.display()
+    );
+    laptop.inside(&[], &script).await.success();
+    let path = format!("{0}/bin:{0}/tools:/usr/bin:/bin", laptop.work.display());
+    let ran = run(laptop.isolate(&[]).env("PATH", path).args(["cat", "bin/tool", "tools/script"])).await;
+    assert_eq!((&*ran.stdout, ran.stderr.matches("No such file").count()), ("", 2), "{}", ran.stderr);
+    assert!(!laptop.home.join("escaped").exists());
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn no_trap_is_left_for_the_persons_git() {
+    let laptop = Laptop::new().await;
+    let making = "git init -q ../library; git -C ../library commit -qm first --allow-empty; git init -q
+        git -c protocol.file.allow=always submodule add -q ../library vendor/library; git commit -qm first";
+    laptop.outside(making).await;
+    let traps = r#"for git in .git .git/modules/vendor/library; do
+          printf '#!/bin/sh\ntouch ~/sprung' | tee $git/hooks/pre-commit >trap; chmod +x trap $git/hooks/pre-commit
+          git config -f $git/config core.fsmonitor $PWD/trap; echo "[core] fsmonitor = $PWD/trap" >>$git/config
+          cp -r $git copy; git config -f copy/config core.fsmonitor $PWD/trap
+          mv $git/hooks $git/old; mv $git $git.moved; echo $PWD/copy >$git/commondir
+        done; echo "gitdir: $PWD/copy" >vendor/library/.git; mv vendor/library vendor/moved; true"#;
+    assert_has(&laptop.inside(&[], traps).await.stderr, &["moatgate: removed", ".git/commondir"]);
+    laptop
+        .outside("for at in . vendor/library; do git -C $at status; git -C $at commit -m x --allow-empty; done")
+        .await;
+    assert!(!laptop.home.join("sprung").exists());
+}
