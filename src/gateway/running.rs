@@ -1,6 +1,7 @@
 //! Starting, replacing and stopping a gateway.
 
 use std::sync::Arc;
+use tokio::task::JoinSet;
 
 use anyhow::Result;
 use tokio::net::TcpListener;
@@ -27,6 +28,7 @@ pub(crate) struct Gateway {
     pub(crate) listening: ListenAddresses,
     admin_port: AdminPort,
     workers: Workers,
+    chores: JoinSet<()>,
     /// `None` once this gateway has been replaced, or if it cannot be.
     succession: Option<Succession>,
 }
@@ -67,20 +69,21 @@ impl Gateway {
             proxy::start_accepting(&proxy, TcpListener::from_std(listener)?, kind);
         }
         workers.runtime.spawn(proxy.clone().sweep());
-        tokio::spawn(control.clone().follow());
-        tokio::spawn(control.clone().keep_up());
-        tokio::spawn(control.clone().keep_expiring());
-        tokio::spawn(control.clone().keep_deleting_old_approvals());
-        tokio::spawn(control.clone().keep_history());
-        tokio::spawn(control.clone().keep_last_use());
-        tokio::spawn(control.clone().keep_usage_in_step());
+        let mut chores = JoinSet::new();
+        chores.spawn(control.clone().follow());
+        chores.spawn(control.clone().keep_up());
+        chores.spawn(control.clone().keep_expiring());
+        chores.spawn(control.clone().keep_deleting_old_approvals());
+        chores.spawn(control.clone().keep_history());
+        chores.spawn(control.clone().keep_last_use());
+        chores.spawn(control.clone().keep_usage_in_step());
         tokio::task::spawn_blocking(Prices::prepare_table);
         let admin_router = routers.admin_port(proxy.clone());
         let admin_port = AdminPort::start(TcpListener::from_std(listeners.admin)?, admin_router, control.clone());
         if let Some(predecessor) = predecessor {
             predecessor.dismiss().await;
         }
-        Ok(Self { control, proxy, listening, admin_port, workers, succession: resources.map(Succession::new) })
+        Ok(Self { control, proxy, listening, admin_port, workers, chores, succession: resources.map(Succession::new) })
     }
 
     /// Returns once a newer process has taken over the listeners. From then on this one only finishes what it has.
@@ -124,7 +127,7 @@ impl Gateway {
     }
 
     /// Ends whatever is still open, and writes its audit lines.
-    pub(crate) async fn stop(self) {
+    pub(crate) async fn stop(mut self) {
         // What is in the state folder may already be the new gateway's.
         if self.succession.is_some_and(|succession| succession.is_under_way()) {
             self.control.note_replaced();
@@ -132,6 +135,7 @@ impl Gateway {
         self.workers.stop().await;
         self.proxy.report_suppressed_lines();
         tokio::join!(self.control.save_last_usage(), self.control.save_last_history());
+        self.chores.shutdown().await;
         self.control.stop().await;
     }
 }
