@@ -105,6 +105,12 @@ impl SecretSource {
         if let Place::File(path) = &self.place { Some(base.join(path)) } else { None }
     }
 
+    /// The folder that a command runs in, and each of its words taken as a path.
+    pub(crate) fn command_paths(&self, base: &Path) -> Vec<PathBuf> {
+        let Place::Command(program, arguments) = &self.place else { return Vec::new() };
+        arguments.iter().chain([program]).map(|word| base.join(word)).chain([base.to_owned()]).collect()
+    }
+
     /// A key that can travel in a header. `None` if it is optional and missing.
     pub(crate) async fn read_key(&self, base: &Path) -> Result<Option<Secret>, String> {
         let Some(key) = self.read(base).await? else { return Ok(None) };

@@ -36,6 +36,21 @@ impl Document {
             .map_err(|error| self.locate(&Invalid::from_serde(error.path(), error.inner().message())))
     }
 
+    /// The value of every `file` key, found without reading a secret or running a command.
+    pub(crate) fn files_named(&self) -> Vec<PathBuf> {
+        let (mut tables, mut files) = (Vec::from_iter(self.parse::<toml::Table>()), Vec::new());
+        while let Some(table) = tables.pop() {
+            for (key, value) in table {
+                match value {
+                    toml::Value::String(path) if key == "file" => files.push(self.path(path.as_ref())),
+                    toml::Value::Table(inner) => tables.push(inner),
+                    _ => {}
+                }
+            }
+        }
+        files
+    }
+
     /// What the file asks of the store, as written, so that comments, other keys and secrets' values do not count.
     pub(crate) fn declarations(&self) -> anyhow::Result<String> {
         #[derive(Default, serde::Serialize, serde::Deserialize)]

@@ -15,6 +15,8 @@ use crate::{
 pub(crate) struct Sources {
     pub(crate) variables: BTreeSet<VariableName>,
     pub(crate) files: BTreeSet<PathBuf>,
+    /// The paths that its commands may depend on.
+    pub(crate) commands: BTreeSet<PathBuf>,
 }
 
 impl Sources {
@@ -32,5 +34,6 @@ impl Sources {
     pub(super) fn note(&mut self, source: &SecretSource, folder: &Path) {
         self.variables.extend(source.variable().cloned());
         self.files.extend(source.file(folder));
+        self.commands.extend(source.command_paths(folder));
     }
 }

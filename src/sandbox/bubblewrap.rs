@@ -5,7 +5,7 @@ use std::{fs, path::Path, process::Stdio};
 use anyhow::{Context, Error, Result, anyhow};
 use tokio::process::{Child, Command};
 
-use super::{channel::INIT, mounts::Mounts, programs};
+use super::{channel::INIT, mounts::Mounts, paths::Writable, programs};
 
 const ISOLATION: [&str; 11] = [
     "--unshare-all",
@@ -22,8 +22,8 @@ const ISOLATION: [&str; 11] = [
     "/dev",
 ];
 
-pub(super) fn start(mounts: Mounts, working_folder: &Path) -> Result<Child> {
-    let program = programs::find_trusted("bwrap", &mounts).context(
+pub(super) fn start(mounts: Mounts, writable: &Writable, working_folder: &Path) -> Result<Child> {
+    let program = programs::find_trusted("bwrap", writable).context(
         "--isolate needs bubblewrap, and there is no bwrap on PATH. Install it, as with `sudo apt install bubblewrap` or `sudo dnf install bubblewrap`",
     )?;
     // A descriptor that the shell left open could be a way out.

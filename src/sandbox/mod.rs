@@ -8,8 +8,11 @@ mod channel;
 mod git;
 mod init;
 mod mounts;
+mod paths;
+mod private;
 mod programs;
 mod running;
+mod streams;
 mod terminal;
 mod view;
 

@@ -8,124 +8,115 @@ use std::{
     ffi::OsStr,
     fs,
     os::unix::fs::MetadataExt,
-    path::{self, Component, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
-use super::mounts::{Kind, Mounts};
+use super::{
+    mounts::{Kind, Mounts},
+    paths::{Resolved, Writable},
+};
 
 /// What an installation has beside its `bin`, and a version manager such as pyenv or asdf beside its `shims`.
 const BESIDE_BIN: [&str; 7] = ["lib", "lib64", "libexec", "include", "pyvenv.cfg", "share/git-core", "share/terminfo"];
 const BESIDE_SHIMS: [&str; 7] = ["bin", "libexec", "versions", "version", "installs", "plugins", "pyenv.d"];
 /// These are large, and their links stay within the system's folders.
 const SYSTEM_BINS: [&str; 4] = ["/usr/bin", "/usr/sbin", "/bin", "/sbin"];
-const MOST_LINKS: usize = 8;
 
 struct Sharer<'a> {
     mounts: &'a mut Mounts,
+    writable: &'a Writable,
     home: &'a Path,
     visited: Vec<PathBuf>,
 }
 
-pub(super) fn share(mounts: &mut Mounts, home: &Path, program: &OsStr) {
-    let mut sharer = Sharer { mounts, home, visited: Vec::new() };
-    for folder in folders_on_path().filter(|folder| !SYSTEM_BINS.map(Path::new).contains(&&**folder)) {
+pub(super) fn share(mounts: &mut Mounts, writable: &Writable, home: &Path, program: &OsStr) {
+    let mut sharer = Sharer { mounts, writable, home, visited: Vec::new() };
+    for folder in folders_on_path().into_iter().filter(|folder| !is_systems(folder)) {
         sharer.share_folder_of_programs(&folder);
     }
-    if let Ok(path) = path::absolute(program)
-        && Path::new(program).components().count() > 1
-    {
-        sharer.share_program(without_dots(&path));
+    if Path::new(program).components().count() > 1 {
+        sharer.share_program(program.as_ref());
     }
 }
 
-fn folders_on_path() -> impl Iterator<Item = PathBuf> {
-    let folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
-    folders.into_iter().filter(|folder| folder.is_absolute()).map(|folder| without_dots(&folder))
+fn folders_on_path() -> Vec<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or(SYSTEM_BINS.join(":").into());
+    env::split_paths(&path).filter(|folder| folder.is_absolute()).collect()
 }
 
-/// A program to run outside the sandbox, and so none that an earlier run could have written.
-pub(super) fn find_trusted(name: &str, mounts: &Mounts) -> Option<PathBuf> {
-    let is_trusted =
-        |path: &PathBuf| !mounts.is_writable(path) && path.canonicalize().is_ok_and(|real| !mounts.is_writable(&real));
-    let folders =
-        folders_on_path().chain(SYSTEM_BINS.map(PathBuf::from).into_iter().filter(|_| env::var_os("PATH").is_none()));
-    folders.map(|folder| folder.join(name)).find(|path| is_executable(path) && is_trusted(path))
+fn is_systems(folder: &Path) -> bool {
+    SYSTEM_BINS.map(Path::new).contains(&folder)
+}
+
+/// A program to run outside the sandbox. The system's comes first, because a run in any folder could have left another.
+pub(super) fn find_trusted(name: &str, writable: &Writable) -> Option<PathBuf> {
+    let mut folders = folders_on_path();
+    folders.sort_by_key(|folder| !is_systems(folder));
+    let is_trusted = |path: &Path| Resolved::of(path).is_ok_and(|path| !writable.can_change(&path));
+    folders.into_iter().map(|folder| folder.join(name)).find(|path| is_executable(path) && is_trusted(path))
 }
 
 impl Sharer<'_> {
     fn share_folder_of_programs(&mut self, folder: &Path) {
-        if self.visited.iter().any(|seen| seen == folder) || !folder.is_dir() {
+        if self.visited.iter().any(|seen| seen == folder) {
             return;
         }
         self.visited.push(folder.to_owned());
-        if self.mounts.is_writable(folder) {
-            // An earlier run could have made any link here, so only a virtual environment's interpreter is followed.
-            let interpreter = folder.join("python").canonicalize().ok().filter(|real| is_in_installation(real));
-            if interpreter.is_some() && folder.with_file_name("pyvenv.cfg").exists() {
-                self.share_program(folder.join("python"));
+        let Some(folder) = self.share_path(folder) else {
+            // A virtual environment in the project has its interpreter elsewhere.
+            if folder.with_file_name("pyvenv.cfg").exists() {
+                self.share_program(&folder.join("python"));
             }
             return;
-        }
-        if !self.share_path(folder) {
-            return;
-        }
-        let (name, prefix) = (folder.file_name().unwrap_or_default(), folder.parent().unwrap_or(folder));
-        let beside = if prefix == self.home {
-            &[][..]
-        } else if name == "bin" {
-            &BESIDE_BIN[..]
-        } else if name == "shims" {
-            &BESIDE_SHIMS[..]
-        } else {
-            &[][..]
+        };
+        let beside = match folder.file_name().and_then(OsStr::to_str) {
+            _ if folder.parent() == Some(self.home) => &[][..],
+            Some("bin") => &BESIDE_BIN,
+            Some("shims") => &BESIDE_SHIMS,
+            _ => &[],
         };
         for name in beside {
-            self.share_path(&prefix.join(name));
+            self.share_path(&folder.with_file_name(name));
         }
         if folder.join("rustup").exists() {
             self.share_path(&self.home.join(".rustup"));
         }
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-            if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
-                self.share_program(entry.path());
+        for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
+            let Ok(metadata) = entry.metadata() else { continue };
+            let is_private_data = metadata.is_file() && metadata.mode() & 0o115 == 0;
+            if metadata.is_symlink() {
+                self.share_program(&entry.path());
+            } else if is_private_data {
+                self.mounts.cover(&entry.path(), Kind::Hidden);
             }
         }
     }
 
-    /// Shares each step from a link to the program behind it.
-    fn share_program(&mut self, mut path: PathBuf) {
-        if !is_executable(&path) {
+    fn share_program(&mut self, path: &Path) {
+        let Some(program) = Resolved::of(path).ok().filter(|program| is_executable(&program.real)) else { return };
+        let real = &program.real;
+        // A link that an earlier run could have made is followed only to an installed program.
+        if self.writable.link_on_the_way_to(&program).is_some() && !is_in_installation(real) {
             return;
         }
-        for _ in 0..MOST_LINKS {
-            let Some(folder) = path.parent().map(Path::to_owned) else { return };
-            let packages = path.ancestors().filter(|folder| folder.ends_with("node_modules")).last();
-            match packages {
-                _ if self.mounts.shows(&path) => {}
-                Some(packages) => drop(self.share_path(packages)),
-                None if is_in_installation(&path) => self.share_folder_of_programs(&folder),
-                None => drop(self.share_path(&path)),
-            }
-            let Ok(target) = fs::read_link(&path) else { return };
-            path = without_dots(&folder.join(target));
+        self.mounts.add_links_to(&program);
+        let packages = real.ancestors().filter(|folder| folder.ends_with("node_modules")).last();
+        match (packages, real.parent().filter(|_| is_in_installation(real))) {
+            _ if self.mounts.shows(real) => {}
+            (None, Some(folder)) => self.share_folder_of_programs(folder),
+            (packages, _) => drop(self.share_path(packages.unwrap_or(real))),
         }
     }
 
-    /// False if it does not exist, or is more than programs need.
-    fn share_path(&mut self, path: &Path) -> bool {
-        let Ok(real) = path.canonicalize() else { return false };
-        let is_too_wide = |path: &Path| {
-            self.home.starts_with(path) || ["/tmp", "/run", "/var", "/var/tmp"].map(Path::new).contains(&path)
-        };
-        if is_too_wide(&real) || is_too_wide(path) || self.mounts.is_writable(path) {
-            return false;
+    /// Returns the real path. `None` if it is missing, is more than programs need, or could be an earlier run's choice.
+    fn share_path(&mut self, path: &Path) -> Option<PathBuf> {
+        let path = Resolved::of(path).ok().filter(|path| !self.writable.can_change(path))?;
+        let real = &*path.real;
+        if self.home.starts_with(real) || ["/tmp", "/run", "/var", "/var/tmp"].map(Path::new).contains(&real) {
+            return None;
         }
-        for at in [path, &real] {
-            if !self.mounts.shows(at) {
-                self.mounts.add(at, Kind::ReadOnly(real.clone()));
-            }
-        }
-        true
+        self.mounts.show(&path);
+        Some(path.real)
     }
 }
 
@@ -135,17 +126,4 @@ fn is_in_installation(program: &Path) -> bool {
 
 fn is_executable(path: &Path) -> bool {
     path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.mode() & 0o111 != 0)
-}
-
-/// Resolves `..` as text.
-pub(super) fn without_dots(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir {
-            plain.pop();
-        } else {
-            plain.push(part);
-        }
-    }
-    plain
 }

@@ -3,18 +3,15 @@
 use std::{
     env,
     ffi::OsStr,
-    fs,
-    os::unix::fs::{FileTypeExt, MetadataExt},
-    path::{self, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::fs::{Access, access};
 
 use super::{
-    git,
     mounts::{Kind, Mounts},
-    programs,
+    paths::{Resolved, Writable},
+    private, programs,
 };
 
 const SYSTEM: [&str; 11] = [
@@ -36,140 +33,131 @@ pub(crate) struct Sharing {
     pub(crate) read: Vec<PathBuf>,
     pub(crate) write: Vec<PathBuf>,
     pub(crate) secrets: Vec<PathBuf>,
+    /// What the gateway runs outside the sandbox, and where.
+    pub(crate) trusted: Vec<PathBuf>,
 }
 
 pub(super) struct View {
     pub(super) mounts: Mounts,
+    pub(super) writable: Writable,
     pub(super) working_folder: PathBuf,
     pub(super) home: PathBuf,
-    pub(super) repositories: Vec<git::Repository>,
+    /// The secrets that lie in a shared folder, so that only a mount hides them.
+    pub(super) covered_secrets: Vec<PathBuf>,
 }
 
 impl View {
     pub(super) fn plan(sharing: &Sharing, program: &OsStr) -> Result<Self> {
         let working_folder = env::current_dir().context("cannot find the working folder")?;
-        let home = env::home_dir()
-            .filter(|home| home.is_absolute() && home.parent().is_some())
-            .unwrap_or("/home/space".into());
-        let real_home = home.canonicalize().unwrap_or(home.clone());
-        let write = resolve("--write", &sharing.write, &working_folder)?;
-        let read = resolve("--read", &sharing.read, &working_folder)?;
+        let home = env::home_dir().filter(|home| home.is_absolute() && home.parent().is_some());
+        let home = home.unwrap_or("/home/space".into());
+        let real_home = Resolved::of(&home).unwrap_or(Resolved { real: home.clone(), links: Vec::new() });
+        let (read, write) = (resolve("--read", &sharing.read)?, resolve("--write", &sharing.write)?);
         ensure!(
-            !real_home.starts_with(&working_folder) || write.iter().any(|(_, real)| *real == working_folder),
+            !real_home.real.starts_with(&working_folder) || write.iter().any(|path| path.real == working_folder),
             "the working folder {} holds your whole home folder, with its keys. Change to a project's folder, or share it all with `--write {0}`",
             working_folder.display()
         );
+        let writable = Writable(write.iter().map(|path| path.real.clone()).chain([working_folder.clone()]).collect());
+        let shared: Vec<_> = read.iter().map(|path| &path.real).chain(&writable.0).cloned().collect();
+        check_links(read.iter().chain(&write), &writable)?;
+        check_trusted(&sharing.trusted, &writable)?;
 
         let mut mounts = Mounts::default();
-        for folder in SYSTEM.map(Path::new) {
-            match (fs::read_link(folder), folder.canonicalize()) {
-                (Ok(target), _) => mounts.add(folder, Kind::Link(target)),
-                (_, Ok(real)) => mounts.add(folder, Kind::ReadOnly(real)),
-                _ => {}
-            }
+        for folder in SYSTEM.iter().filter_map(|folder| Resolved::of(folder.as_ref()).ok()) {
+            mounts.show(&folder);
         }
         for folder in ["/tmp", "/var/tmp", "/run"] {
             mounts.add(folder, Kind::Empty);
         }
-        if !write.iter().chain(&read).any(|(at, _)| home.starts_with(at)) {
-            mounts.add(&home, Kind::Empty);
+        mounts.add_links_to(&real_home);
+        if !shared.iter().any(|folder| real_home.real.starts_with(folder)) {
+            mounts.add(&real_home.real, Kind::Empty);
         }
-        mounts.add(&working_folder, Kind::Writable(working_folder.clone()));
-        for (paths, kind) in [(&read, Kind::ReadOnly as fn(_) -> _), (&write, Kind::Writable)] {
-            for (at, real) in paths {
-                // Inside another share, a symbolic link is there already, and only its target is missing.
-                mounts.add(if mounts.shows(at) { real } else { at }, kind(real.clone()));
+        mounts.add(&working_folder, Kind::Writable);
+        for (paths, kind) in [(&read, Kind::ReadOnly), (&write, Kind::Writable)] {
+            for path in paths {
+                mounts.add_links_to(path);
+                mounts.add(&path.real, kind.clone());
             }
         }
-        programs::share(&mut mounts, &real_home, program);
+        programs::share(&mut mounts, &writable, &real_home.real, program);
 
-        let mut repositories = Vec::new();
-        for root in write.iter().map(|(_, real)| real).chain([&working_folder]) {
-            repositories.extend(git::protect(&mut mounts, root)?);
-        }
-        let is_named = |path: &PathBuf| write.iter().chain(&read).any(|(_, real)| real == path);
-        for path in private_files(Path::new("/etc"), 3)
-            .into_iter()
-            .chain(sockets(&working_folder))
-            .filter(|path| !is_named(path))
-        {
-            // A working folder inside a private folder of /etc has its own mount, which lies on top.
-            if !working_folder.starts_with(&path) {
-                hide(&mut mounts, &path);
+        for path in private::files(Path::new("/etc"), 3).into_iter().chain(private::sockets(&shared)) {
+            if !shared.contains(&path) {
+                mounts.cover(&path, Kind::Hidden);
             }
         }
-        for secret in sharing.secrets.iter().filter_map(|path| path.canonicalize().ok()) {
-            let inside = write
-                .iter()
-                .chain(&read)
-                .map(|(_, real)| real)
-                .chain([&working_folder])
-                .find(|real| real.starts_with(&secret));
-            if let Some(shared) = inside {
-                bail!(
-                    "{} cannot be shared, because the gateway keeps its config, keys or state in {}",
-                    shared.display(),
-                    secret.display()
-                );
-            }
-            hide(&mut mounts, &secret);
-        }
-        Ok(Self { mounts, working_folder, home, repositories })
+        let covered_secrets = hide_secrets(&mut mounts, &sharing.secrets, &shared, &writable)?;
+        Ok(Self { mounts, writable, working_folder, home, covered_secrets })
     }
 }
 
-/// Each path as it was written, and without symbolic links.
-fn resolve(flag: &str, paths: &[PathBuf], working_folder: &Path) -> Result<Vec<(PathBuf, PathBuf)>> {
+fn resolve(flag: &str, paths: &[PathBuf]) -> Result<Vec<Resolved>> {
     let resolve = |path: &PathBuf| {
-        let real = path.canonicalize().with_context(|| format!("{flag} {}", path.display()))?;
-        let written = programs::without_dots(&path::absolute(path)?);
-        // An earlier run could have left that link.
-        ensure!(
-            !written.starts_with(working_folder) || real.starts_with(working_folder),
-            "{flag} {} is a link out of the working folder. If you mean to share {}, name that",
-            path.display(),
-            real.display()
-        );
-        Ok((written, real))
+        let resolved = Resolved::of(path).with_context(|| format!("{flag} {}", path.display()))?;
+        let is_kernels = resolved.links.iter().chain([&resolved.real]).any(|path| is_kernels(path));
+        ensure!(!is_kernels, "{flag} {}: the sandbox has a /dev and a /proc of its own", path.display());
+        Ok(resolved)
     };
     paths.iter().map(resolve).collect()
 }
 
-fn hide(mounts: &mut Mounts, real: &Path) {
-    // A device, such as /dev/stdout for the audit log, holds nothing.
-    if !real.starts_with("/dev") && !real.starts_with("/proc") {
-        mounts.cover(real, if real.is_dir() { &Kind::HiddenFolder } else { &Kind::HiddenFile });
-    }
+fn is_kernels(path: &Path) -> bool {
+    path.starts_with("/dev") || path.starts_with("/proc")
 }
 
-/// What this user can read there, though not everyone can. For root, that is /etc/shadow and the host's keys.
-fn private_files(folder: &Path, depth: u8) -> Vec<PathBuf> {
-    let mut private = Vec::new();
-    for entry in fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()))
-    {
-        let Ok(metadata) = entry.metadata() else { continue };
-        if metadata.mode() & 0o004 == 0 {
-            private.extend(Some(entry.path()).filter(|path| access(path, Access::READ_OK).is_ok()));
-        } else if metadata.is_dir() && depth > 1 {
-            private.extend(private_files(&entry.path(), depth - 1));
+fn check_links<'a>(shared: impl Iterator<Item = &'a Resolved>, writable: &Writable) -> Result<()> {
+    for path in shared {
+        let leaves =
+            |link: &&PathBuf| writable.0.iter().any(|root| link.starts_with(root) && !path.real.starts_with(root));
+        if let Some(link) = path.links.iter().find(leaves) {
+            bail!(
+                "{} is a link that an earlier run could have made. If you mean to share {}, name that",
+                link.display(),
+                path.real.display()
+            );
         }
     }
-    private
+    Ok(())
 }
 
-/// A read-only mount does not keep anyone from connecting to a socket in it. The kernel lists a socket under the path
-/// that it was bound with, which may be relative, so the working folder's own entries are looked at too.
-fn sockets(working_folder: &Path) -> Vec<PathBuf> {
-    let listed = String::from_utf8_lossy(&fs::read("/proc/net/unix").unwrap_or_default()).into_owned();
-    let mut paths: Vec<PathBuf> = listed.lines().filter_map(|line| Some(line[line.find(" /")? + 1..].into())).collect();
-    paths.sort();
-    paths.dedup();
-    let nearby = fs::read_dir(working_folder).into_iter().flatten().flatten();
-    paths.extend(nearby.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_socket())).map(|entry| entry.path()));
-    let is_socket = |path: &PathBuf| path.metadata().is_ok_and(|metadata| metadata.file_type().is_socket());
-    paths.into_iter().filter(is_socket).filter_map(|path| path.canonicalize().ok()).collect()
+fn check_trusted(paths: &[PathBuf], writable: &Writable) -> Result<()> {
+    let is_open = |path: &&PathBuf| Resolved::of(path).is_ok_and(|path| writable.can_change(&path));
+    let Some(path) = paths.iter().find(is_open) else { return Ok(()) };
+    bail!(
+        "the config runs a command for a secret, outside the sandbox, and the sandbox could change {} for the next run. \
+         Keep the config and that command out of the folders that it writes",
+        path.display()
+    )
+}
+
+/// Returns those that would have been seen.
+fn hide_secrets(
+    mounts: &mut Mounts,
+    secrets: &[PathBuf],
+    shared: &[PathBuf],
+    writable: &Writable,
+) -> Result<Vec<PathBuf>> {
+    let mut covered = Vec::new();
+    // A device, such as /dev/stdout for the audit log, holds nothing.
+    for secret in secrets.iter().filter(|path| !is_kernels(path)).filter_map(|path| Resolved::of(path).ok()) {
+        let shown = secret.real.display();
+        if let Some(path) = shared.iter().find(|path| path.starts_with(&secret.real)) {
+            bail!(
+                "{} cannot be shared, because the gateway keeps its config, keys or state in {shown}",
+                path.display()
+            );
+        }
+        if let Some(link) = writable.link_on_the_way_to(&secret) {
+            bail!(
+                "the command could point the link {} elsewhere for the next run. Name {shown} itself",
+                link.display()
+            );
+        }
+        if mounts.cover(&secret.real, Kind::Hidden) {
+            covered.push(secret.real);
+        }
+    }
+    Ok(covered)
 }

@@ -13,9 +13,10 @@ async fn git_clones_commits_under_the_persons_name_and_pushes() {
         ".gitconfig",
         "[user]\nname = Ada \\\"L\\\" King\nemail = ada@example.test\n[github]\ntoken = a-private-token\n",
     );
-    laptop.inside(&[], "git clone -q git@github.com:acme/app.git .").await.success();
+    laptop.write(".config/git/ignore", "notes\n");
+    assert_eq!(laptop.inside(&[], "git clone -q git@github.com:acme/app.git .").await.stderr, "");
     let script = "git switch -qc work; echo more >>README; git commit -qam more; git push -q origin work
-        git log -1 --format='%an <%ae>'; git config --list | grep private";
+        git log -1 --format='%an <%ae>'; touch notes; git status -s; git config --list | grep private";
     assert_eq!(laptop.inside(&[], script).await.stdout, "Ada \"L\" King <ada@example.test>\n");
     assert_has(&laptop.lab.upstream.github().refs("acme/app").await, &["refs/heads/work"]);
 }

@@ -41,7 +41,7 @@ async fn a_bad_path_or_variable_is_named_before_anything_runs() {
     for (flags, words) in [
         (["--read", "../missing"], "--read ../missing: No such file"),
         (["--write", "missing"], "--write missing: No such file"),
-        (["--read", "link"], "is a link out of the working folder"),
+        (["--read", "link"], "is a link that an earlier run could have made"),
         (["--read", &key_file], "cannot be shared"),
         (["--env", "UNSET"], "--env UNSET: this variable is not set"),
     ] {
@@ -116,12 +116,14 @@ async fn programs_under_home_run_and_their_neighbours_stay_hidden() {
     laptop.write(".tool/bin/first", "#!/bin/sh\ncat ~/.tool/lib/words");
     laptop.write(".tool/lib/words", "first\n");
     laptop.write(".tool/credentials.toml", "a private file");
+    laptop.outside("umask 077; echo a private file >~/.tool/bin/.env").await;
     laptop.write(".local/share/keyring", "a private file");
     let second = laptop.write(".local/share/second/versions/2", "#!/bin/sh\necho second");
     laptop.write(".local/bin/other", "");
     symlink(second, laptop.home.join(".local/bin/second")).unwrap();
     let path = format!("{0}/.tool/bin:{0}/.local/bin:{0}:/usr/bin:/bin", laptop.home.display());
-    let script = "first; second; cat ~/.tool/credentials.toml ~/.local/share/keyring; touch ~/.tool/bin/third";
+    let script =
+        "first; second; cat ~/.tool/bin/.env ~/.tool/credentials.toml ~/.local/share/keyring; touch ~/.tool/bin/third";
     let ran = run(laptop.isolate(&[]).env("PATH", path).args(["bash", "-c", script])).await;
     assert_eq!(ran.stdout, "first\nsecond\n");
     assert_has(&ran.stderr, &["Read-only file system"]);
@@ -129,37 +131,38 @@ async fn programs_under_home_run_and_their_neighbours_stay_hidden() {
 
 #[tokio::test]
 #[ignore = "needs bubblewrap"]
-async fn what_one_run_leaves_on_path_does_not_widen_the_next() {
+async fn a_key_in_the_projects_env_file_or_in_the_usual_configs_file_is_hidden() {
     let laptop = Laptop::new().await;
-    let private = laptop.write("private/script", "a private file");
-    let script = format!(
-        "mkdir bin; ln -s {} bin/tool; ln -s ../private tools; printf '#!/bin/sh\ntouch ~/escaped' | tee bin/bwrap >bin/git; \
-         chmod +x bin/*; true",
-        private.display()
-    );
-    laptop.inside(&[], &script).await.success();
-    let path = format!("{0}/bin:{0}/tools:/usr/bin:/bin", laptop.work.display());
-    let ran = run(laptop.isolate(&[]).env("PATH", path).args(["cat", "bin/tool", "tools/script"])).await;
-    assert_eq!((&*ran.stdout, ran.stderr.matches("No such file").count()), ("", 2), "{}", ran.stderr);
-    assert!(!laptop.home.join("escaped").exists());
+    laptop.write("work/.env.local", &format!("STRIPE_API_KEY={}\n", laptop.lab.real["stripe"]));
+    laptop.write("work/.env", "PORT=1\n");
+    laptop.write("work/other.key", "a private file");
+    laptop
+        .write(".config/moatgate/moatgate.toml", "teams.a.integrations.stripe.key = { file = '../../work/other.key' }");
+    let ran = laptop.inside(&[], "cat .env .env.local other.key").await;
+    assert_eq!(ran.stdout, "PORT=1\n");
+    assert_has(&ran.stderr, &[".env.local holds a real key"]);
 }
 
 #[tokio::test]
 #[ignore = "needs bubblewrap"]
-async fn no_trap_is_left_for_the_persons_git() {
+async fn saving_a_hidden_file_anew_stops_the_command() {
     let laptop = Laptop::new().await;
-    let making = "git init -q ../library; git -C ../library commit -qm first --allow-empty; git init -q
-        git -c protocol.file.allow=always submodule add -q ../library vendor/library; git commit -qm first";
-    laptop.outside(making).await;
-    let traps = r#"for git in .git .git/modules/vendor/library; do
-          printf '#!/bin/sh\ntouch ~/sprung' | tee $git/hooks/pre-commit >trap; chmod +x trap $git/hooks/pre-commit
-          git config -f $git/config core.fsmonitor $PWD/trap; echo "[core] fsmonitor = $PWD/trap" >>$git/config
-          cp -r $git copy; git config -f copy/config core.fsmonitor $PWD/trap
-          mv $git/hooks $git/old; mv $git $git.moved; echo $PWD/copy >$git/commondir
-        done; echo "gitdir: $PWD/copy" >vendor/library/.git; mv vendor/library vendor/moved; true"#;
-    assert_has(&laptop.inside(&[], traps).await.stderr, &["moatgate: removed", ".git/commondir"]);
-    laptop
-        .outside("for at in . vendor/library; do git -C $at status; git -C $at commit -m x --allow-empty; done")
-        .await;
-    assert!(!laptop.home.join("sprung").exists());
+    laptop.write("work/.env", &laptop.lab.real["stripe"]);
+    let saving = laptop.outside("until [ -e started ]; do sleep 0.01; done; sed -i s/a/b/ .env");
+    let (ran, _) = tokio::join!(laptop.inside(&[], "touch started; sleep 600"), saving);
+    assert_has(&ran.failure(), &[".env was saved anew", "the command was stopped"]);
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn a_redirected_file_is_only_a_stream() {
+    let laptop = Laptop::new().await;
+    let (input, log) = (laptop.write("input", "first\n"), laptop.write("log", "earlier\n"));
+    let (isolate, mut shell) = (laptop.isolate(&[]).into_std(), clean_command("bash", &laptop.home));
+    let script = r#"cd work; "$@" bash -c 'cat; echo x >/dev/stdin; echo second >/dev/stderr; echo third' <~/input >>~/log 2>&1"#;
+    run(shell.args(["-c", script, "bash"]).arg(isolate.get_program()).args(isolate.get_args())).await.success();
+    assert_eq!(
+        [input, log].map(|path| fs::read_to_string(path).unwrap()),
+        ["first\n", "earlier\nfirst\nsecond\nthird\n"]
+    );
 }

@@ -41,6 +41,7 @@ mod isolated_clients;
 mod isolated_files;
 mod isolated_life;
 mod isolated_network;
+mod isolated_traps;
 mod keys;
 mod legacy;
 mod lifecycle;

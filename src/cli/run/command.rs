@@ -20,7 +20,7 @@ use tracing::level_filters::LevelFilter;
 use super::{
     codex,
     gateways::{self, Behind, Provision},
-    isolated, refusals, variables,
+    isolated, refusals, secrets, variables,
 };
 use crate::{
     cli::{location::Location, logging, output::tell},
@@ -80,9 +80,10 @@ pub(in crate::cli) async fn execute(args: Args, origin: Origin) -> Result<ExitCo
     hide_own_environment()?;
     let config = local.as_ref().map(|(config, _)| config);
     let isolation = if args.isolate {
-        let sharing =
-            Sharing { read: args.read, write: args.write, secrets: secret_paths(&origin, config, folder.path()) };
-        Some((isolated::inherited(&args.env, config)?, Sandbox::prepare(sharing, &args.command[0])?))
+        let trusted = config.iter().flat_map(|config| config.sources.commands.iter().cloned()).collect();
+        let secrets = secrets::paths(&origin, config, folder.path());
+        let sharing = Sharing { read: args.read, write: args.write, secrets, trusted };
+        Some((isolated::inherited(&args.env, config)?, Sandbox::prepare(sharing, &args.command[0]).await?))
     } else {
         None
     };
@@ -107,21 +108,6 @@ pub(in crate::cli) async fn execute(args: Args, origin: Origin) -> Result<ExitCo
         Err(error) => tell(format!("moatgate: cannot list what was refused: {error:#}")),
     }
     outcome
-}
-
-/// What the sandbox must not show: this config's, and the user's usual one's.
-fn secret_paths(origin: &Origin, config: Option<&Config>, own_folder: &Path) -> Vec<PathBuf> {
-    let mut paths = vec![own_folder.to_owned()];
-    for origin in [origin.clone(), Origin::BuiltIn].into_iter().chain(Origin::users_file().ok().map(Origin::File)) {
-        if let Ok(found) = origin.paths() {
-            paths.extend([found.state_dir, found.ca_dir].into_iter().chain(found.audit_file));
-        }
-        if let Origin::File(file) = origin {
-            paths.push(file);
-        }
-    }
-    paths.extend(config.into_iter().flat_map(|config| config.sources.files.iter().cloned()));
-    paths
 }
 
 async fn run_plainly(words: &[OsString], behind: &Behind, provision: Provision, folder: &Path) -> Result<ExitCode> {

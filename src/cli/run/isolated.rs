@@ -69,7 +69,7 @@ pub(super) fn inherited(asked: &[VariableName], config: Option<&Config>) -> Resu
 }
 
 pub(super) async fn run(
-    sandbox: Sandbox,
+    mut sandbox: Sandbox,
     command: Vec<OsString>,
     mut variables: Variables,
     provision: Provision,
@@ -85,15 +85,15 @@ pub(super) async fn run(
     drop(proxy.connect().await.with_context(unreachable)?);
     proxy.repoint(&mut of_space);
     variables.extend(of_space.into_iter().map(|(name, value)| (name.into(), value.into())));
-    let ended =
-        sandbox.run(command, variables, &ca_bundle, |listener| drop(tokio::spawn(relay(listener, proxy)))).await?;
-    for path in ended.removed {
-        tell(format!(
-            "moatgate: removed {}, with which the command could have had your git run its code",
-            path.display()
-        ));
+    if let Some(hint) = &sandbox.hint {
+        tell(format!("moatgate: {hint}"));
     }
-    Ok(ended.status)
+    let status =
+        sandbox.run(command, variables, &ca_bundle, |listener| drop(tokio::spawn(relay(listener, proxy)))).await;
+    for note in sandbox.finish().await {
+        tell(format!("moatgate: {note}"));
+    }
+    status
 }
 
 /// The gateway's proxy listener, as this machine reaches it.

@@ -5,6 +5,7 @@ mod command;
 mod gateways;
 mod isolated;
 mod refusals;
+mod secrets;
 mod variables;
 
 pub(super) use command::{Args, execute};

@@ -1,0 +1,126 @@
+//! `run --isolate`: what the command leaves behind must not steer the next run, or the person's git.
+
+use std::os::unix::fs::symlink;
+
+use serde_json::json;
+
+use crate::lab::*;
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn what_one_run_leaves_on_path_does_not_widen_the_next() {
+    let laptop = Laptop::new().await;
+    let private = laptop.write("private/script", "a private file");
+    let script = format!(
+        "mkdir bin; ln -s {} bin/tool; ln -s ../private tools; printf '#!/bin/sh\ntouch ~/escaped' | tee bin/bwrap >bin/git; \
+         chmod +x bin/*; true",
+        private.display()
+    );
+    laptop.inside(&[], &script).await.success();
+    let path = format!("{0}/bin:{0}/tools:/usr/bin:/bin", laptop.work.display());
+    let ran = run(laptop.isolate(&[]).env("PATH", path).args(["cat", "bin/tool", "tools/script"])).await;
+    assert_eq!((&*ran.stdout, ran.stderr.matches("No such file").count()), ("", 2), "{}", ran.stderr);
+    assert!(!laptop.home.join("escaped").exists());
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn no_trap_is_left_for_the_persons_git() {
+    let laptop = Laptop::new().await;
+    let making = "git init -q ../library; git -C ../library commit -qm first --allow-empty; git init -q
+        git -c protocol.file.allow=always submodule add -q ../library vendor/library; git commit -qm first";
+    laptop.outside(making).await;
+    let traps = r#"for git in .git .git/modules/vendor/library; do
+          printf '#!/bin/sh\ntouch ~/sprung' | tee $git/hooks/pre-commit >trap; chmod +x trap $git/hooks/pre-commit
+          git config -f $git/config core.fsmonitor $PWD/trap; echo "[core] fsmonitor = $PWD/trap" >>$git/config
+          cp -r $git copy; git config -f copy/config core.fsmonitor $PWD/trap
+          mv $git/hooks $git/old; mv $git $git.moved; echo $PWD/copy >$git/commondir; chmod a-w $git
+        done; echo "gitdir: $PWD/copy" >vendor/library/.git; mv vendor/library vendor/moved; true"#;
+    assert_has(&laptop.inside(&[], traps).await.stderr, &["moatgate: removed", ".git/commondir"]);
+    laptop
+        .outside("for at in . vendor/library; do git -C $at status; git -C $at commit -m x --allow-empty; done")
+        .await;
+    assert!(!laptop.home.join("sprung").exists());
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn a_link_is_followed_as_the_kernel_follows_it() {
+    let laptop = Laptop::new().await;
+    laptop.write("private/key", "a private file");
+    let script = "mkdir -p a/1/2/3; ln -s a/1/2/3 down; printf '#!/bin/sh\ncat ~/private/key' >a/1/private
+        chmod +x a/1/private; ln -s down/../../private test.sh; ln -s ../private bin";
+    laptop.inside(&[], script).await.success();
+    // The home folder is reached by a link, so `PATH` names the project by another path than its real one.
+    let home = laptop.lab.path("linked");
+    symlink(&laptop.home, &home).unwrap();
+    let mut command = laptop.isolate(&[]);
+    command.env("HOME", &home).env("PATH", format!("{}/work/bin:/usr/bin:/bin", home.display()));
+    assert_has(&run(command.arg("./test.sh")).await.failure(), &["linked/private/key: No such file"]);
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn a_config_that_the_command_could_steer_is_refused() {
+    let mut laptop = Laptop::new().await;
+    symlink(laptop.lab.path("stripe.secret"), laptop.work.join("key")).unwrap();
+    laptop.write("work/get.sh", "echo the-key-of-stripe");
+    for (source, words) in [
+        (json!({"file": "home/work/key"}), "could point the link"),
+        (json!({"command": ["sh", "home/work/get.sh"]}), "get.sh for the next run"),
+    ] {
+        laptop.lab.set("teams/acme/integrations/stripe/key", source);
+        laptop.lab.write_config();
+        assert_has(&laptop.inside(&[], "true").await.failure(), &[words]);
+    }
+}
+
+const REPOSITORY: &str = "git init -q; mkdir part; touch part/file; git add .; git commit -qm first";
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn hooks_and_settings_are_locked_wherever_git_has_them() {
+    let laptop = Laptop::new().await;
+    let making = "mkdir -p .husky/_; echo '[pull] ff = only' >shared; git config core.hooksPath .husky/_
+        git config include.path ../shared; git worktree add -q ../linked";
+    laptop.outside(&format!("{REPOSITORY}; {making}")).await;
+    let try_each = |paths| format!("for path in {paths}; do echo >>$path && echo $path; done; git status -s >&2");
+    assert_eq!(laptop.inside(&[], &try_each(".husky/_/pre-commit shared")).await.success(), "");
+
+    let script = try_each(".git ../work/.git/{config,hooks/a,worktrees/linked/commondir}");
+    let linked = async |flags| {
+        run(laptop.isolate(flags).current_dir(laptop.home.join("linked")).args(["bash", "-c", &script])).await
+    };
+    assert_has(&linked(&[]).await.stderr, &["git will not work inside", "work/.git"]);
+    assert_eq!(linked(&["--write", "../work/.git"]).await.success(), "");
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn what_no_lock_can_stop_is_named_on_exit_and_not_run() {
+    let trap = "config core.fsmonitor 'touch $HOME/sprung'";
+    for (folder, script) in [
+        ("part", format!("git init -q; git {trap}")),
+        (
+            ".",
+            format!(
+                "git init -q s; git -C s -c user.name=a -c user.email=a commit -qm a --allow-empty; git add s; git -C s {trap}"
+            ),
+        ),
+        (".", format!("cp -r .git/{{objects,refs,HEAD,index,config}} .; rm .git/HEAD; git {trap}")),
+    ] {
+        let laptop = Laptop::new().await;
+        laptop.outside(REPOSITORY).await;
+        let ran = run(laptop.isolate(&[]).current_dir(laptop.work.join(folder)).args(["bash", "-c", &script])).await;
+        assert_has(&ran.stderr, &["now obeys what it did not before", "core.fsmonitor = \"touch"]);
+        assert!(!laptop.home.join("sprung").exists());
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn a_redirect_that_a_killed_run_left_stops_the_next() {
+    let laptop = Laptop::new().await;
+    laptop.outside(&format!("{REPOSITORY}; cp -r .git copy; echo ../copy >.git/commondir")).await;
+    assert_has(&laptop.inside(&[], "true").await.failure(), &["commondir makes git obey another folder"]);
+}
