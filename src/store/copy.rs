@@ -64,13 +64,13 @@ mod tests {
     use crate::{credentials::MasterKey, model::Secret};
 
     #[tokio::test]
-    async fn every_table_is_copied_but_the_two_that_each_store_has_its_own_of() {
+    async fn every_table_is_copied_but_those_that_each_store_has_its_own_of() {
         let store = Store::in_memory(MasterKey::parse(&Secret::new("0".repeat(64))).unwrap().into()).await.unwrap();
         let mut transaction = store.upgrade().await.unwrap().0;
         let select =
             sqlx::query_scalar::<_, String>("SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY name");
         let mut tables = select.fetch_all(&mut *transaction.sql).await.unwrap();
         tables.retain(|table| !TABLES.contains(&&**table));
-        assert_eq!(tables, ["changes", "gateway"]);
+        assert_eq!(tables, ["changes", "gateway", "sessions"]);
     }
 }
