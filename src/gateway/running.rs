@@ -65,10 +65,9 @@ impl Gateway {
             .transparent
             .zip(listening.transparent.map(|address| Listener::Transparent { port: address.port() }));
         for (listener, kind) in transparent.into_iter().chain([(listeners.proxy, Listener::Proxy)]) {
-            let _on_workers = workers.runtime.enter();
-            proxy::start_accepting(&proxy, TcpListener::from_std(listener)?, kind);
+            proxy::start_accepting(&proxy, listener, kind, &workers.runtimes)?;
         }
-        workers.runtime.spawn(proxy.clone().sweep());
+        workers.runtimes.least_busy().spawn(proxy.clone().sweep());
         let mut chores = JoinSet::new();
         chores.spawn(control.clone().follow());
         chores.spawn(control.clone().keep_up());

@@ -1,6 +1,12 @@
 //! One HTTP connection to an upstream, of either version.
 
-use std::{future::poll_fn, pin::Pin, sync::Arc, time::Duration};
+use std::{
+    future::poll_fn,
+    pin::Pin,
+    sync::Arc,
+    thread::{self, ThreadId},
+    time::Duration,
+};
 
 use futures_util::future::Either;
 use http::{Request, Response};
@@ -25,6 +31,8 @@ type Http2Driver = http2::Connection<TokioIo<Socket<Tls>>, Body, TokioExecutor>;
 
 pub(super) struct Connection {
     pub(super) address: UpstreamAddress,
+    /// The thread whose runtime drives it.
+    pub(super) worker: ThreadId,
     sender: Sender,
     stream_limit: usize,
 }
@@ -36,6 +44,11 @@ enum Sender {
     Http2(http2::SendRequest<Body>, Arc<Mutex<Http2Driver>>, Arc<()>),
 }
 
+pub(super) fn this_worker() -> ThreadId {
+    thread_local!(static ID: ThreadId = thread::current().id());
+    ID.with(|id| *id)
+}
+
 impl Connection {
     pub(super) async fn http1<S>(stream: S, address: UpstreamAddress, keep_case: bool) -> Result<Self, Failure>
     where
@@ -45,7 +58,7 @@ impl Connection {
         builder.preserve_header_case(keep_case).max_headers(256);
         let (sender, driver) = builder.handshake(TokioIo::new(Socket::new(stream).0)).await.map_err(Failure::Http)?;
         tokio::spawn(driver.with_upgrades());
-        Ok(Self { address, sender: Sender::Http1(sender, None), stream_limit: 1 })
+        Ok(Self { address, worker: this_worker(), sender: Sender::Http1(sender, None), stream_limit: 1 })
     }
 
     pub(super) async fn http2(stream: Tls, address: UpstreamAddress, has_key: bool) -> Result<Self, Failure> {
@@ -67,7 +80,7 @@ impl Connection {
         tokio::spawn(poll_fn(move |context| Pin::new(&mut *driven.lock()).poll(context)));
         // hyper's handshake does not wait for the server's settings.
         let _ = heard.await;
-        Ok(Self { address, sender: Sender::Http2(sender, driver, Arc::new(())), stream_limit })
+        Ok(Self { address, worker: this_worker(), sender: Sender::Http2(sender, driver, Arc::new(())), stream_limit })
     }
 
     pub(super) fn through(mut self, proxy: Arc<Parent>, server: String) -> Self {

@@ -4,6 +4,7 @@
 //! skip the address guard and mix the requests of different keys.
 
 use std::{
+    cell::Cell,
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -11,7 +12,10 @@ use std::{
 use dashmap::DashMap;
 use tokio::time::Instant;
 
-use super::{Route, connection::Connection};
+use super::{
+    Route,
+    connection::{Connection, this_worker},
+};
 
 /// This is below the 60 s after which common load balancers close an idle connection.
 const IDLE_LIFETIME: Duration = Duration::from_secs(45);
@@ -19,6 +23,7 @@ const MOST_PER_ROUTE: usize = 256;
 /// The most pooled connections with a key, and separately the most without. Spaces choose the hosts, and must not fill
 /// the gateway with idle connections.
 const MOST_IN_ALL: usize = 2048;
+const BORROWS_PER_DIAL: usize = 32;
 
 /// Open connections by route. The route says whether a private address was allowed, so a
 /// connection never serves a request that could not have dialled it.
@@ -35,6 +40,21 @@ struct Entry {
     _counted: Arc<()>,
 }
 
+impl Entry {
+    fn is_usable(&self) -> bool {
+        !self.connection.is_closed() && self.connection.has_room()
+    }
+}
+
+/// Another worker's connection saves a handshake, but wakes that worker for every read and write. So a worker
+/// borrows, and dials one of its own each time that it has done so often.
+fn may_borrow() -> bool {
+    thread_local!(static BORROWED: Cell<usize> = const { Cell::new(0) });
+    let count = BORROWED.get();
+    BORROWED.set((count + 1) % (BORROWS_PER_DIAL + 1));
+    count < BORROWS_PER_DIAL
+}
+
 impl Pool {
     pub(super) fn start() -> Arc<Self> {
         let pool = Arc::new(Self::default());
@@ -44,17 +64,15 @@ impl Pool {
 
     pub(super) fn take(&self, route: &Route) -> Option<Connection> {
         let mut entries = self.routes.get_mut(route)?;
+        let worker = this_worker();
         // The most recently used connection is tried first, so that spare connections age out.
-        for index in (0..entries.len()).rev() {
-            let entry = &mut entries[index];
-            if entry.connection.is_closed() {
-                entries.remove(index);
-            } else if entry.connection.has_room() {
-                entry.last_used = Instant::now();
-                return entry.connection.share().or_else(|| Some(entries.remove(index).connection));
-            }
-        }
-        None
+        let own = entries.iter().rposition(|entry| entry.connection.worker == worker && entry.is_usable());
+        let index = own.or_else(|| {
+            entries.retain(|entry| !entry.connection.is_closed());
+            entries.iter().rposition(Entry::is_usable).filter(|_| may_borrow())
+        })?;
+        entries[index].last_used = Instant::now();
+        entries[index].connection.share().or_else(|| Some(entries.remove(index).connection))
     }
 
     /// Gives no more requests to an HTTP/2 connection. Those under way go on.

@@ -1,6 +1,10 @@
 //! Accepting connections, on either listener.
 
-use std::{io, net::SocketAddr, sync::Arc};
+use std::{
+    io,
+    net::{self, SocketAddr},
+    sync::Arc,
+};
 
 use futures_util::{
     FutureExt,
@@ -28,6 +32,7 @@ use crate::{
         state::Proxy,
     },
     sockets::{self, ACCEPT_BACKOFF},
+    workers::Runtimes,
 };
 
 #[derive(Clone, Copy)]
@@ -37,12 +42,19 @@ pub(crate) enum Listener {
 }
 
 /// Serves a listener until the gateway drains or is replaced.
-pub(crate) fn start_accepting(proxy: &Arc<Proxy>, listener: TcpListener, kind: Listener) {
+pub(crate) fn start_accepting(
+    proxy: &Arc<Proxy>,
+    listener: net::TcpListener,
+    kind: Listener,
+    workers: &Runtimes,
+) -> io::Result<()> {
+    let _on_a_worker = workers.least_busy().enter();
     // The loop counts as a connection, or a drain could end just as it accepts one.
-    proxy.tasks.spawn(accept(proxy.clone(), listener, kind));
+    proxy.tasks.spawn(accept(proxy.clone(), TcpListener::from_std(listener)?, kind, workers.clone()));
+    Ok(())
 }
 
-async fn accept(proxy: Arc<Proxy>, listener: TcpListener, kind: Listener) {
+async fn accept(proxy: Arc<Proxy>, listener: TcpListener, kind: Listener, workers: Runtimes) {
     while let Some(accepted) = proxy.closing.run_until_cancelled(listener.accept()).await {
         let problem = match accepted {
             Ok((stream, peer)) => {
@@ -51,7 +63,8 @@ async fn accept(proxy: Arc<Proxy>, listener: TcpListener, kind: Listener) {
                     proxy.turned_away(&"the gateway is at limits.connections");
                     continue;
                 };
-                proxy.tasks.spawn(Abortable::new(arrive(proxy.clone(), stream, peer, slot, kind), closed));
+                let arriving = Abortable::new(arrive(proxy.clone(), stream, peer, slot, kind), closed);
+                proxy.tasks.spawn_on(arriving, workers.least_busy());
                 continue;
             }
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
@@ -62,13 +75,9 @@ async fn accept(proxy: Arc<Proxy>, listener: TcpListener, kind: Listener) {
     }
 }
 
-async fn arrive(
-    proxy: Arc<Proxy>,
-    mut stream: TcpStream,
-    mut peer: SocketAddr,
-    slot: Arc<ConnectionSlot>,
-    kind: Listener,
-) {
+async fn arrive(proxy: Arc<Proxy>, stream: TcpStream, mut peer: SocketAddr, slot: Arc<ConnectionSlot>, kind: Listener) {
+    // The socket moves from the runtime that accepted it to this one.
+    let Ok(mut stream) = stream.into_std().and_then(TcpStream::from_std) else { return };
     sockets::tune(&stream);
     let is_balancer = |address: SocketAddr| {
         let snapshot = proxy.live.snapshot();
