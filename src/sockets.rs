@@ -7,8 +7,12 @@ use std::{
     time::Duration,
 };
 
+use bytes::{Buf, Bytes};
 use socket2::{SockRef, TcpKeepalive};
-use tokio::{io::AsyncWrite, net::TcpStream};
+use tokio::{
+    io::{AsyncWrite, ReadBuf},
+    net::TcpStream,
+};
 
 /// The pause after a failed accept is long enough for descriptors to come free, and too short for a client to notice.
 pub(crate) const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
@@ -29,5 +33,16 @@ pub(crate) fn write_parts<S: AsyncWrite + Unpin>(
     match parts {
         [only] => Pin::new(stream).poll_write(context, only),
         _ => Pin::new(stream).poll_write_vectored(context, parts),
+    }
+}
+
+/// Moves as much as fits. Once `held` is empty, its memory is given back.
+pub(crate) fn read_from(held: &mut Bytes, buffer: &mut ReadBuf<'_>) {
+    if held.len() <= buffer.remaining() {
+        buffer.put_slice(&std::mem::take(held));
+    } else {
+        let length = buffer.remaining();
+        buffer.put_slice(&held[..length]);
+        held.advance(length);
     }
 }

@@ -42,6 +42,7 @@ mod isolated_files;
 mod isolated_life;
 mod isolated_network;
 mod isolated_traps;
+mod keep_alive;
 mod keys;
 mod legacy;
 mod lifecycle;

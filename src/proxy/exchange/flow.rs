@@ -62,7 +62,7 @@ enum Phase {
     #[default]
     Unstarted,
     /// The body is dropped before the lease, so the pool sees the connection as the body left it.
-    Open(Incoming, #[expect(dead_code, reason = "held until the body ends")] Option<Lease>),
+    Open(Incoming, #[expect(dead_code, reason = "held until the body ends")] Option<Box<Lease>>),
     Finished,
     Aborted,
 }
@@ -71,7 +71,7 @@ impl Flow {
     pub(crate) fn hold(&self, body: Incoming, lease: Option<Lease>) {
         let mut state = self.0.lock();
         if matches!(state.phase, Phase::Unstarted) {
-            state.phase = if body.is_end_stream() { Phase::Finished } else { Phase::Open(body, lease) };
+            state.phase = if body.is_end_stream() { Phase::Finished } else { Phase::Open(body, lease.map(Box::new)) };
         }
     }
 

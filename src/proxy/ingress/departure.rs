@@ -6,14 +6,18 @@
 
 use std::{
     io::{self, IoSlice},
+    mem::MaybeUninit,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, ready},
     time::{Duration, Instant},
 };
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use crate::sockets;
 
 const HALF_CLOSES_WITHIN: Duration = Duration::from_millis(500);
 
@@ -22,49 +26,78 @@ pub(super) struct Watched<S>(Arc<Mutex<State<S>>>);
 
 struct State<S> {
     socket: S,
-    /// A byte that the watcher came upon, which the reader gets next.
-    peeked: Option<u8>,
+    /// What the watcher came upon or put back, which the reader gets next.
+    unread: Bytes,
     /// Whether the reader is waiting for input, or the input has ended. Either way there is nothing to watch for.
     needs_no_watch: bool,
     /// When the client last sent something. `None` once it has been written to since.
     unanswered_since: Option<Instant>,
+    is_flushed: bool,
+}
+
+impl<S: AsyncRead + Unpin> State<S> {
+    /// Reads into `unread`, and keeps no buffer while it waits.
+    fn poll_peek(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let mut room = [MaybeUninit::uninit(); 2048];
+        let mut buffer = ReadBuf::uninit(&mut room);
+        ready!(Pin::new(&mut self.socket).poll_read(context, &mut buffer))?;
+        self.unread = Bytes::copy_from_slice(buffer.filled());
+        Poll::Ready(Ok(()))
+    }
 }
 
 impl<S: AsyncRead + Unpin> Watched<S> {
-    pub(super) fn pair(socket: S) -> (Self, Self) {
-        let state = Arc::new(Mutex::new(State { socket, peeked: None, needs_no_watch: true, unanswered_since: None }));
-        (Self(state.clone()), Self(state))
+    pub(super) fn new(socket: S) -> Self {
+        let state =
+            State { socket, unread: Bytes::new(), needs_no_watch: true, unanswered_since: None, is_flushed: true };
+        Self(Arc::new(Mutex::new(state)))
+    }
+
+    pub(super) fn another_handle(&self) -> Self {
+        Self(self.0.clone())
+    }
+
+    /// Whether all that the writer had has gone out.
+    pub(super) fn is_flushed(&self) -> bool {
+        self.0.lock().is_flushed
+    }
+
+    /// Takes back what a reader read and did not use.
+    pub(super) fn put_back(&self, unused: &[u8]) {
+        let state = &mut *self.0.lock();
+        state.unread = [unused, &state.unread].concat().into();
+    }
+
+    /// Ready once a read would not wait. If the socket has ended or failed, that read finds it so.
+    pub(super) fn poll_input(&self, context: &mut Context<'_>) -> Poll<()> {
+        let state = &mut *self.0.lock();
+        if state.unread.is_empty() { state.poll_peek(context).map(drop) } else { Poll::Ready(()) }
     }
 
     /// Ready once the client has left. Call it in the reader's task, after the reader has had its turn.
     pub(super) fn poll_departure(&self, context: &mut Context<'_>) -> Poll<()> {
         let state = &mut *self.0.lock();
-        if state.needs_no_watch || state.peeked.is_some() {
+        if state.needs_no_watch || !state.unread.is_empty() {
             return Poll::Pending;
         }
-        let mut byte = [0];
-        let mut buffer = ReadBuf::new(&mut byte);
         // TLS gives a FIN with no alert before it as an error.
-        if ready!(Pin::new(&mut state.socket).poll_read(context, &mut buffer))
-            .is_err_and(|error| error.kind() != io::ErrorKind::UnexpectedEof)
-        {
+        if ready!(state.poll_peek(context)).is_err_and(|error| error.kind() != io::ErrorKind::UnexpectedEof) {
             return Poll::Ready(());
         }
-        state.peeked = buffer.filled().first().copied();
-        state.needs_no_watch = state.peeked.is_none();
+        state.needs_no_watch = state.unread.is_empty();
         let is_half_close = || state.unanswered_since.is_some_and(|since| since.elapsed() < HALF_CLOSES_WITHIN);
-        if state.peeked.is_some() || is_half_close() { Poll::Pending } else { Poll::Ready(()) }
+        if !state.unread.is_empty() || is_half_close() { Poll::Pending } else { Poll::Ready(()) }
     }
 }
 
 impl<S: AsyncRead + Unpin> AsyncRead for Watched<S> {
     fn poll_read(self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let state = &mut *self.0.lock();
-        // The peeked byte goes with whatever follows it, or a slow upload would come one byte at a time.
-        let peeked = state.peeked.take_if(|_| buffer.remaining() > 0).inspect(|byte| buffer.put_slice(&[*byte]));
-        let read = match Pin::new(&mut state.socket).poll_read(context, buffer) {
-            Poll::Pending if peeked.is_some() => Poll::Ready(Ok(())),
-            read => read,
+        let read = if state.unread.is_empty() {
+            Pin::new(&mut state.socket).poll_read(context, buffer)
+        } else {
+            sockets::read_from(&mut state.unread, buffer);
+            Poll::Ready(Ok(()))
         };
         state.needs_no_watch = read.is_pending();
         if read.is_ready() {
@@ -85,7 +118,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<S> {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let state = &mut *self.0.lock();
-        state.unanswered_since = None;
+        (state.unanswered_since, state.is_flushed) = (None, false);
         Pin::new(&mut state.socket).poll_write_vectored(context, slices)
     }
 
@@ -94,7 +127,10 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<S> {
     }
 
     fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0.lock().socket).poll_flush(context)
+        let state = &mut *self.0.lock();
+        let flushed = Pin::new(&mut state.socket).poll_flush(context);
+        state.is_flushed = flushed.is_ready();
+        flushed
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {

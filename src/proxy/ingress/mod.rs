@@ -5,6 +5,7 @@ mod departure;
 mod intercept;
 mod listener;
 mod origin;
+mod progress;
 mod serve;
 mod transparent;
 

@@ -4,10 +4,11 @@ use std::{
     future::poll_fn,
     pin::{Pin, pin},
     sync::{Arc, atomic::Ordering::Relaxed},
+    task::Poll,
     time::Duration,
 };
 
-use futures_util::future::select;
+use futures_util::{FutureExt, future::select};
 use http::Request;
 use hyper::{
     body::Incoming,
@@ -18,9 +19,13 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     sync::Notify,
+    time::Instant,
 };
 
-use super::departure::Watched;
+use super::{
+    departure::Watched,
+    progress::{Phase, Progress},
+};
 use crate::{
     proxy::{
         body::UPLOAD_WINDOW,
@@ -37,8 +42,8 @@ const GOAWAY_GRACE: Duration = Duration::from_secs(5);
 pub(super) trait Socket: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 impl<S: AsyncRead + AsyncWrite + Send + Unpin + 'static> Socket for S {}
 
-pub(super) trait Handler: Fn(Request<Incoming>) -> Responding + Send + 'static {}
-impl<H: Fn(Request<Incoming>) -> Responding + Send + 'static> Handler for H {}
+pub(super) trait Handler: Fn(Request<Incoming>) -> Responding + Send + Sync + 'static {}
+impl<H: Fn(Request<Incoming>) -> Responding + Send + Sync + 'static> Handler for H {}
 
 #[derive(PartialEq)]
 pub(super) enum HeaderCase {
@@ -47,26 +52,56 @@ pub(super) enum HeaderCase {
     Lowered,
 }
 
+/// Between requests the connection has no hyper, whose buffers would be two thirds of its memory.
 pub(super) async fn http1(proxy: &Proxy, socket: impl Socket, handler: impl Handler, case: HeaderCase) {
     let (idle_timeout, header_bytes) = limits(proxy);
-    let (socket, watched) = Watched::pair(socket);
-    let connection = http1::Builder::new()
+    let (socket, progress) = (Watched::new(socket), Progress::default());
+    let mut builder = http1::Builder::new();
+    builder
         .half_close(true)
         .max_headers(2 * MOST_FIELDS)
-        .timer(TokioTimer::new())
+        .timer(progress.clone())
         .header_read_timeout(idle_timeout)
         .max_header_size(header_bytes)
         .max_buf_size(header_bytes.max(256 << 10))
         .preserve_header_case(case == HeaderCase::Kept)
-        .auto_date_header(false)
-        .serve_connection(TokioIo::new(socket), service_fn(handler))
-        .with_upgrades();
-    let connection = pin!(connection);
-    tokio::select! {
-        biased;
-        () = drive(proxy, connection, |connection| connection.graceful_shutdown()) => {}
-        () = poll_fn(|context| watched.poll_departure(context)) => {}
-    }
+        .auto_date_header(false);
+    let service = service_fn(|request| {
+        progress.enter(Phase::Request);
+        handler(request)
+    });
+    let mut draining = pin!(proxy.draining.child_token().cancelled_owned().fuse());
+    let mut idle = pin!(tokio::time::sleep(idle_timeout));
+    let mut serving = None;
+    poll_fn(|context| {
+        loop {
+            let begins_to_drain = draining.as_mut().poll(context).is_ready();
+            if serving.is_none() && (begins_to_drain || socket.poll_input(context).is_ready()) {
+                let io = TokioIo::new(socket.another_handle());
+                serving = Some(Box::new(builder.serve_connection(io, &service).with_upgrades()));
+            }
+            if let Some(connection) = serving.as_deref_mut() {
+                if begins_to_drain {
+                    Pin::new(&mut *connection).graceful_shutdown();
+                }
+                if let Poll::Ready(result) = Pin::new(connection).poll(context) {
+                    note_end(result);
+                    return Poll::Ready(());
+                }
+            }
+            match progress.phase() {
+                Phase::FirstHead => return idle.as_mut().poll(context),
+                Phase::NextHead if socket.is_flushed() => {}
+                Phase::Request | Phase::NextHead => return socket.poll_departure(context),
+            }
+            if let Some(parts) = serving.take().and_then(|connection| connection.into_parts()) {
+                socket.put_back(&parts.read_buf);
+            }
+            progress.enter(Phase::FirstHead);
+            idle.as_mut().reset(Instant::now() + idle_timeout);
+        }
+    })
+    .await;
 }
 
 pub(super) async fn http2(client: &ClientConnection, socket: impl Socket, handler: impl Handler) {
@@ -136,6 +171,10 @@ async fn drive<C: Future<Output = hyper::Result<()>>>(
             connection.await
         }
     };
+    note_end(result);
+}
+
+fn note_end(result: hyper::Result<()>) {
     if let Err(error) = result {
         tracing::debug!(%error, "a connection ended abnormally");
     }

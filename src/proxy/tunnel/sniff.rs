@@ -125,12 +125,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Peeked<S> {
         if self.start.is_empty() {
             return Pin::new(&mut self.stream).poll_read(context, buffer);
         }
-        let length = self.start.len().min(buffer.remaining());
-        buffer.put_slice(&self.start.split_to(length));
-        if self.start.is_empty() {
-            // An empty `Bytes` still holds its allocation, so it is replaced.
-            self.start = Bytes::new();
-        }
+        sockets::read_from(&mut self.start, buffer);
         Poll::Ready(Ok(()))
     }
 }
