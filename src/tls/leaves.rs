@@ -47,6 +47,8 @@ impl Leaves {
             .with_no_client_auth()
             .with_cert_resolver(Arc::new(ResolvesServerCertUsingSni::new()));
         template.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        // With no ticket at all, a client that leaves Nagle's algorithm on would wait for a delayed ACK.
+        template.send_tls13_tickets = 1;
         let der = PrivateKeyDer::Pkcs8(key.serialize_der().into());
         let signer = template.crypto_provider().key_provider.load_private_key(der)?;
         Ok(Self { authority, key, signer, template, cache: moka::sync::Cache::new(capacity) })

@@ -11,6 +11,7 @@ use super::{Failure, LookupLimit, Parent, Route, Settings, UpstreamAddress, reso
 use crate::{
     model::{Endpoint, Host},
     sockets,
+    tls::ReadAhead,
 };
 
 /// How long one address has to itself before the next is tried beside it (RFC 8305).
@@ -21,7 +22,7 @@ const MOST_ATTEMPTS: usize = 3;
 /// The wait for DNS is short, because behind a parent proxy there is often no DNS for outside names.
 const LOOKUP_BEFORE_PARENT: Duration = Duration::from_secs(2);
 
-pub(super) type Tls = TlsStream<Socket<TcpStream>>;
+pub(super) type Tls = TlsStream<ReadAhead<Socket<TcpStream>>>;
 
 pub(super) struct Dialer {
     pub(super) settings: Settings,
@@ -103,7 +104,7 @@ impl Dialer {
     pub(super) async fn tls(&self, tcp: TcpStream, host: &Host, http1_only: bool) -> Result<Tls, Failure> {
         let name = ServerName::try_from(host.bare()).map_err(|error| Failure::Tls(io::Error::other(error)))?;
         let connector = if http1_only { &self.http1_only } else { &self.any_version };
-        connector.connect(name, Socket::new(tcp).0).await.map_err(Failure::Tls)
+        connector.connect(name, ReadAhead::new(Socket::new(tcp).0)).await.map_err(Failure::Tls)
     }
 }
 

@@ -21,13 +21,14 @@ use crate::{
         exchange::{Direction, InFlight},
         limits::Reservation,
     },
+    tls::MOST_READ_AHEAD,
     upstream::{Aborted, Body, STREAM_WINDOW},
 };
 
 /// How far an HTTP/2 client may send ahead of us on one stream.
 pub(crate) const UPLOAD_WINDOW: u32 = 512 << 10;
 /// hyper's read buffer for HTTP/1, and what the wrappers around a body and its connection's TLS hold.
-const HTTP1_READ_AHEAD: usize = 640 << 10;
+const HTTP1_READ_AHEAD: usize = (640 << 10) + MOST_READ_AHEAD;
 /// The bytes that it takes to queue a chunk or to keep a header, however short it is.
 const PER_ITEM: usize = 256;
 /// A body that declares more than this is a transfer of a file, and anything else may be a stream of events.

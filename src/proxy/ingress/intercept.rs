@@ -22,6 +22,7 @@ use crate::{
         },
     },
     services::catalogue,
+    tls::ReadAhead,
 };
 
 /// A connection that the gateway inspects. Each request inside gets its own audit line, so `record` is written only if
@@ -62,7 +63,7 @@ impl Interception {
             // Node's fetch sends plain HTTP through CONNECT too.
             return Box::pin(serve_plain(self.into_client(false, None), socket)).await;
         }
-        let Some((tls, server_name)) = Box::pin(self.handshake(socket)).await else { return };
+        let Some((tls, server_name)) = Box::pin(self.handshake(ReadAhead::new(socket))).await else { return };
         let is_vendors = catalogue().iter().any(|service| service.has_host(self.target.host()));
         let case = if is_vendors { HeaderCase::Lowered } else { HeaderCase::Kept };
         let client = self.into_client(true, server_name);
