@@ -42,7 +42,9 @@ impl Config {
 
     /// Adds each source to `tried` before reading it, so that a caller can wait for a missing one.
     pub(crate) async fn load_recording_sources(document: &Document, tried: &mut Sources) -> anyhow::Result<Self> {
-        Self::build(document.parse()?, document, tried).await.map_err(|invalid| document.locate(&invalid))
+        let mut file: file::File = document.parse()?;
+        document.add_later_spaces(&mut file.spaces)?;
+        Self::build(file, document, tried).await.map_err(|invalid| document.locate(&invalid))
     }
 
     async fn build(file: file::File, document: &Document, sources: &mut Sources) -> Result<Self, Invalid> {

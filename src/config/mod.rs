@@ -9,6 +9,7 @@ mod history;
 mod load;
 mod members;
 mod origin;
+mod pieces;
 mod schema;
 mod sources;
 mod team;

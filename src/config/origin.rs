@@ -40,11 +40,11 @@ impl Origin {
     pub(crate) fn read(&self) -> Result<Document> {
         Ok(match self {
             Self::File(path) => Document::read(path)?,
-            Self::BuiltIn => Document {
-                label: "the built-in config".to_owned(),
-                text: built_in(),
-                folder: users_folder("XDG_STATE_HOME", ".local/state")?,
-            },
+            Self::BuiltIn => Document::new(
+                "the built-in config".to_owned(),
+                built_in(),
+                users_folder("XDG_STATE_HOME", ".local/state")?,
+            ),
         })
     }
 
