@@ -278,7 +278,7 @@ impl Caller {
         let snapshot = self.control.live.snapshot();
         let is_person = !matches!(self.principal, Principal::Space(_));
         let spaces = if is_person && snapshot.spaces.count() <= MOST_SPACES_FOR_HINT {
-            snapshot.spaces.sorted_by_name()
+            snapshot.spaces.first_by_name(MOST_SPACES_FOR_HINT)
         } else {
             Vec::new()
         };

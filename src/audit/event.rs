@@ -63,3 +63,24 @@ impl Event {
         self.spaces = names.take(MOST_NAMED).cloned().collect();
     }
 }
+
+/// As much of a long list of spaces as an event says.
+#[derive(Default)]
+pub(crate) struct SpaceTally {
+    count: usize,
+    first: Vec<Name>,
+}
+
+impl SpaceTally {
+    pub(crate) fn add(&mut self, name: &Name) {
+        self.count += 1;
+        if self.first.len() < MOST_NAMED {
+            self.first.push(name.clone());
+        }
+    }
+
+    /// `None` if there are no spaces.
+    pub(crate) fn into_event(self, kind: &'static str, actor: &str) -> Option<Event> {
+        (self.count > 0).then(|| Event { spaces: self.first, ..Event::new(kind, actor).with_count(self.count) })
+    }
+}

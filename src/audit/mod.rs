@@ -5,7 +5,7 @@ mod intake;
 mod log;
 mod record;
 
-pub(crate) use event::Event;
+pub(crate) use event::{Event, SpaceTally};
 pub(crate) use intake::{LINES_PER_SECOND, Taken};
 pub(crate) use log::{Audit, Destination, open};
 pub(crate) use record::{Decision, Line};

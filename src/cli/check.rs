@@ -1,7 +1,5 @@
 //! `moatgate check`: validates a config, and shows what it would grant and change.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 use tracing::level_filters::LevelFilter;
 
@@ -19,8 +17,8 @@ use crate::{
 pub(super) async fn execute(origin: &Origin) -> Result<()> {
     logging::start(LevelFilter::WARN);
     let document = origin.read()?;
-    let config = Arc::new(Config::load(&document).await?);
-    let outcome = control::dry_run(&document, config.clone()).await?;
+    let (config, declared) = Config::load(&document).await?.split_off_spaces();
+    let outcome = control::dry_run(&document, config.clone(), declared).await?;
     let ca = if Authority::exists_in(&config.ca_dir) {
         format!("valid until {}", Authority::load(&config.ca_dir)?.expires().date())
     } else {
@@ -36,7 +34,12 @@ pub(super) async fn execute(origin: &Origin) -> Result<()> {
     }
     for (version, is_declared) in outcome.environments {
         let origin = if is_declared { "" } else { " (in the store)" };
-        print(format!("  environment {}/{}: {}{origin}", version.team, version.environment, services(&version.grant)))?;
+        print(format!(
+            "  environment {}/{}: {}{origin}",
+            version.team,
+            version.environment(),
+            services(&version.grant)
+        ))?;
     }
     if !outcome.unpriced_models.is_empty() {
         print(format!(

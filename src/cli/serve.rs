@@ -121,27 +121,27 @@ fn welcome(gateway: &Gateway, config: Option<&Path>) -> String {
     let mut lines =
         vec![format!("moatgate is ready: proxy on {}, admin on {}", gateway.listening.proxy, gateway.listening.admin)];
     lines.extend(gateway.listening.transparent.map(|address| format!("  transparent on {address}")));
-    let spaces = snapshot.spaces.sorted_by_name();
-    for space in spaces.iter().take(MOST_LISTED) {
+    let (spaces, count) = (snapshot.spaces.first_by_name(MOST_LISTED), snapshot.spaces.count());
+    for space in &spaces {
         let (name, version) = (&space.identity.name, &space.version);
         lines.push(format!(
             "  space {name} ({}/{}): {}",
             version.team,
-            version.environment,
+            version.environment(),
             check::services(&version.grant)
         ));
     }
-    if spaces.len() > MOST_LISTED {
-        lines.push(format!("  and {} more spaces", spaces.len() - MOST_LISTED));
+    if count > MOST_LISTED {
+        lines.push(format!("  and {} more spaces", count - MOST_LISTED));
     }
     lines.push(format!("\nFor the dashboard:\n  {}", shell::command("dashboard", config)));
-    match spaces.iter().find(|space| &*space.identity.name == "dev").or(spaces.first()) {
+    match snapshot.spaces.named("dev").as_ref().or(spaces.first()) {
         Some(space) => {
             let env = shell::command(&format!("space env {}", space.identity.name), config);
             lines.push(format!("\nNext, in another shell:\n  eval \"$({env})\""));
             let anthropic = space.version.grant.granted().iter().any(|key| &*key.service.name == "anthropic");
             lines.push(if anthropic { "  curl https://api.anthropic.com/v1/models -H \"x-api-key: $ANTHROPIC_API_KEY\" -H 'anthropic-version: 2023-06-01'\n" } else { "  curl -I https://example.com\n" }.to_owned());
-            if spaces.iter().all(|space| space.version.grant.granted().is_empty()) {
+            if count <= MOST_LISTED && spaces.iter().all(|space| space.version.grant.granted().is_empty()) {
                 lines.push(
                     "No space has a key yet. Export one, such as ANTHROPIC_API_KEY, before you start the gateway.\n"
                         .to_owned(),

@@ -180,6 +180,8 @@ pub(super) struct Member {
     pub(super) token: SecretSource,
 }
 
+pub(crate) type DeclaredSpaces = BTreeMap<Name, Space>;
+
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Space {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
-use super::{Document, FixedSettings, Members, Retention, Sources, Space, Team, file, team, upstream};
+use super::{DeclaredSpaces, Document, FixedSettings, Members, Retention, Sources, Space, Team, file, team, upstream};
 use crate::{
     credentials::MasterKey,
     model::{AddressRange, Invalid, Name, Target, Within, did_you_mean},
@@ -30,7 +30,8 @@ pub(crate) struct Config {
     pub(crate) services: OwnServices,
     pub(crate) prices: Arc<Prices>,
     pub(crate) teams: BTreeMap<Name, Team>,
-    pub(crate) spaces: BTreeMap<Name, Space>,
+    /// Empty in a config that is in force.
+    pub(crate) spaces: DeclaredSpaces,
     pub(crate) members: Members,
     pub(crate) sources: Sources,
 }
@@ -45,6 +46,12 @@ impl Config {
         let mut file: file::File = document.parse()?;
         document.add_later_spaces(&mut file.spaces)?;
         Self::build(file, document, tried).await.map_err(|invalid| document.locate(&invalid))
+    }
+
+    /// Takes the spaces out. They are needed only until the store has them, and there may be a million.
+    pub(crate) fn split_off_spaces(mut self) -> (Arc<Self>, DeclaredSpaces) {
+        let spaces = std::mem::take(&mut self.spaces);
+        (Arc::new(self), spaces)
     }
 
     async fn build(file: file::File, document: &Document, sources: &mut Sources) -> Result<Self, Invalid> {

@@ -18,7 +18,7 @@ mod webhook;
 
 pub(crate) use access::check_services;
 pub(crate) use document::Document;
-pub(crate) use file::Space;
+pub(crate) use file::{DeclaredSpaces, Space};
 pub(crate) use fixed::FixedSettings;
 pub(crate) use history::Retention;
 pub(crate) use load::Config;

@@ -112,7 +112,7 @@ fn new_row(Submission { space, host, question, request, .. }: Submission) -> App
         until: None,
         closes_at: Some(OPEN_FOR.ahead()),
         details: ApprovalDetails {
-            environment: space.version.environment.clone(),
+            environment: space.version.environment(),
             host: host.to_string(),
             service: question.service,
             rule: question.ruling.rule().to_owned(),

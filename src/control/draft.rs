@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use super::Rejection;
 use crate::{
-    audit::Event,
+    audit::{Event, SpaceTally},
     config::Config,
     directory::{Directory, Team},
     model::{Name, did_you_mean},
@@ -23,7 +23,12 @@ pub(crate) struct Draft {
     pub(super) actor: String,
     pub(super) events: Vec<Event>,
     pub(super) changed: Vec<SpaceRow>,
+    /// The spaces whose new keys have yet to be stored, and all that were issued one or lost one.
     pub(super) rekeyed: Vec<SpaceRow>,
+    pub(super) keys_issued: SpaceTally,
+    pub(super) keys_withdrawn: SpaceTally,
+    /// The new names of environments, by ID.
+    pub(super) renamed: HashMap<String, Name>,
     pub(super) removed: Vec<Name>,
     /// The teams that have changed since their versions were compiled.
     pub(super) changed_teams: Vec<Name>,
@@ -36,7 +41,7 @@ pub(crate) struct Draft {
 
 impl Draft {
     pub(super) fn new(store: Transaction, config: Arc<Config>, directory: Arc<Directory>, actor: &str) -> Self {
-        let (events, changed, rekeyed, removed) = Default::default();
+        let (events, changed, rekeyed, keys_issued, keys_withdrawn, renamed, removed) = Default::default();
         Self {
             store,
             config,
@@ -46,6 +51,9 @@ impl Draft {
             events,
             changed,
             rekeyed,
+            keys_issued,
+            keys_withdrawn,
+            renamed,
             removed,
             affects_every_space: false,
             standing: None,

@@ -56,9 +56,10 @@ impl Control {
         let sources = Mutex::new(config.sources.clone());
 
         let builder = SnapshotBuilder { listening, state_dir };
-        let mut draft = Draft::new(transaction, Arc::new(config), Arc::default(), CONFIG);
+        let (config, declared) = config.split_off_spaces();
+        let mut draft = Draft::new(transaction, config, Arc::default(), CONFIG);
         draft.follow_teams().await?;
-        let (spaces, versions) = reconcile::start(&mut draft, document).await?;
+        let (spaces, versions) = reconcile::start(&mut draft, document, declared).await?;
         let snapshot = builder.snapshot(&draft.config, authority, None, spaces)?;
         let ca_bundle = builder.state_dir.stage_ca_bundle(&snapshot)?;
         let sync_state =

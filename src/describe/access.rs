@@ -17,7 +17,7 @@ impl Space {
             self.identity.name,
             version.team,
             version.number,
-            version.environment,
+            version.environment(),
             if settings.safe_for_third_parties { ", which is safe for third parties" } else { "" }
         )];
 

@@ -6,7 +6,7 @@ mod summary;
 mod usage;
 mod why;
 
-pub(crate) use reload::Report;
+pub(crate) use reload::{Report, SpacesBehind};
 pub(crate) use summary::Summary;
 pub(crate) use usage::{BudgetState, SpaceUsage};
 pub(crate) use why::{cause_and_remedy, field};

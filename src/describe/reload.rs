@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     config::{Config, Team},
-    snapshot::{Snapshot, Space},
+    snapshot::{Snapshot, Space, Spaces},
     store::{EnvironmentRow, Owner, SpaceRow},
 };
 
@@ -30,34 +30,62 @@ impl Report {
         if old.leaves.authority() != new.leaves.authority() {
             self.changes.push("ca: changed; spaces need the new bundle".to_owned());
         }
-        self.changes.extend(abridged(space_changes(old, new)));
-    }
-
-    pub(crate) fn add_spaces_behind(&mut self, environments: &[EnvironmentRow], spaces: &[SpaceRow]) {
-        let mut behind: HashMap<&str, _> =
-            environments.iter().map(|row| (&*row.id, (row.version, Vec::new()))).collect();
-        for space in spaces.iter().filter(|space| space.owner != Owner::Undeclared) {
-            if let Some((_, names)) = behind.get_mut(&*space.environment).filter(|(newest, _)| space.version < *newest)
-            {
-                names.push(format!("{} (version {})", space.name, space.version));
-            }
-        }
-        for EnvironmentRow { id, team, name, version, .. } in environments {
-            if let Some((_, names)) = behind.remove(&**id).filter(|(_, names)| !names.is_empty()) {
-                let names = abridged(names).join(", ");
-                self.notes
-                    .push(format!("environment {team}/{name} is at version {version}; staying on older ones: {names}"));
-            }
-        }
+        self.changes.extend(space_changes(&old.spaces, &new.spaces).into_lines());
     }
 }
 
-fn abridged(mut spaces: Vec<String>) -> Vec<String> {
-    if let Some(more @ 1..) = spaces.len().checked_sub(MOST_SPACES_LISTED) {
-        spaces.truncate(MOST_SPACES_LISTED);
-        spaces.push(format!("and {more} more spaces"));
+/// The spaces that stay on older versions of the declared environments.
+pub(crate) struct SpacesBehind(HashMap<String, (EnvironmentRow, Abridged)>);
+
+impl SpacesBehind {
+    pub(crate) fn of(environments: Vec<EnvironmentRow>) -> Self {
+        Self(environments.into_iter().map(|row| (row.id.clone(), (row, Abridged::default()))).collect())
     }
-    spaces
+
+    pub(crate) fn consider(&mut self, space: &SpaceRow) {
+        if let Some((newest, names)) = self.0.get_mut(&space.environment)
+            && space.version < newest.version
+            && space.owner != Owner::Undeclared
+        {
+            names.add(|| format!("{} (version {})", space.name, space.version));
+        }
+    }
+
+    pub(crate) fn into_notes(self) -> Vec<String> {
+        let mut notes = Vec::new();
+        for (EnvironmentRow { team, name, version, .. }, names) in self.0.into_values() {
+            if names.count > 0 {
+                let names = names.into_lines().join(", ");
+                notes
+                    .push(format!("environment {team}/{name} is at version {version}; staying on older ones: {names}"));
+            }
+        }
+        notes.sort();
+        notes
+    }
+}
+
+/// A line for each of the first spaces, and a count of the rest.
+#[derive(Default)]
+struct Abridged {
+    lines: Vec<String>,
+    count: usize,
+}
+
+impl Abridged {
+    fn add(&mut self, line: impl FnOnce() -> String) {
+        self.count += 1;
+        if self.count <= MOST_SPACES_LISTED {
+            self.lines.push(line());
+        }
+    }
+
+    fn into_lines(mut self) -> Vec<String> {
+        if self.count > MOST_SPACES_LISTED {
+            self.lines.push(format!("and {} more spaces", self.count - MOST_SPACES_LISTED));
+        }
+        self.lines
+    }
 }
 
 impl std::fmt::Display for Report {
@@ -126,26 +154,24 @@ fn team_changes(old: &Team, new: &Team) -> Vec<String> {
     changes
 }
 
-fn space_changes(old: &Snapshot, new: &Snapshot) -> Vec<String> {
-    let place = |space: &Space| {
-        format!("{}/{} version {}", space.version.team, space.version.environment, space.version.number)
+fn space_changes(old: &Spaces, new: &Spaces) -> Abridged {
+    let place = |space: &Space| (space.version.team.clone(), space.version.environment(), space.version.number);
+    let change = |space: &Space| match old.with_identity(&space.identity) {
+        None => Some("added on"),
+        Some(was) if was.addresses != space.addresses => Some("addresses changed; on"),
+        Some(was) => (place(&was) != place(space)).then_some("now on"),
     };
-    let mut changes = Vec::new();
-    for space in old.spaces.sorted_by_name().iter().filter(|space| new.spaces.with_identity(&space.identity).is_none())
-    {
-        changes.push(format!("space {}: removed", space.identity.name));
+    let mut removed = old.names_where(|space| new.with_identity(&space.identity).is_none());
+    let mut changed = new.names_where(|space| change(space).is_some());
+    removed.sort_unstable();
+    changed.sort_unstable();
+    let mut lines = Abridged::default();
+    for name in removed {
+        lines.add(|| format!("space {name}: removed"));
     }
-    for space in new.spaces.sorted_by_name() {
-        match old.spaces.with_identity(&space.identity) {
-            None => changes.push(format!("space {}: added on {}", space.identity.name, place(&space))),
-            Some(was) if was.addresses != space.addresses => {
-                changes.push(format!("space {}: addresses changed; on {}", space.identity.name, place(&space)))
-            }
-            Some(was) if place(&was) != place(&space) => {
-                changes.push(format!("space {}: now on {}", space.identity.name, place(&space)))
-            }
-            Some(_) => {}
-        }
+    for space in changed.iter().filter_map(|name| new.named(name)) {
+        let ((team, environment, number), what) = (place(&space), change(&space).unwrap_or_default());
+        lines.add(|| format!("space {}: {what} {team}/{environment} version {number}", space.identity.name));
     }
-    changes
+    lines
 }

@@ -50,7 +50,7 @@ impl Version {
                 .collect()
         };
         Summary {
-            environment: self.environment.to_string(),
+            environment: self.environment().to_string(),
             version: self.number,
             repositories: settings.repositories.clone(),
             variables: settings.variables.keys().map(ToString::to_string).collect(),

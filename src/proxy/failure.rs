@@ -47,6 +47,9 @@ pub(super) fn message(space: Option<&Space>, refusal: &Refusal) -> String {
     let Some(Space { identity, version, .. }) = space else { return format!("moatgate: {}.", refusal.message) };
     format!(
         "moatgate: space {} (environment {}, version {}): {}.",
-        identity.name, version.environment, version.number, refusal.message
+        identity.name,
+        version.environment(),
+        version.number,
+        refusal.message
     )
 }

@@ -1,7 +1,7 @@
 //! Which space has which addresses.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     net::IpAddr,
 };
 
@@ -12,26 +12,34 @@ use crate::model::{AddressRange, Name};
 /// An index from address ranges to spaces. No two ranges overlap.
 #[derive(Default)]
 pub(super) struct Addresses {
-    owners: HashMap<AddressRange, Name>,
-    /// The prefix lengths in use. Finding an owner takes one look-up for each, however many spaces there are.
+    /// Ranges sort by their first address.
+    owners: BTreeMap<IpNet, Name>,
+    /// The prefix lengths in use. Finding an owner takes one look-up for each.
     prefix_lengths: BTreeSet<u8>,
-    by_first_address: BTreeMap<IpAddr, AddressRange>,
+}
+
+/// A range that a space wants, and another space's that is in its way.
+#[derive(Debug, thiserror::Error)]
+#[error("{} of space {} overlaps {} of space {}", wanted.0, wanted.1, taken.0, taken.1)]
+pub(crate) struct Overlap {
+    pub(crate) wanted: (AddressRange, Name),
+    pub(crate) taken: (AddressRange, Name),
 }
 
 impl Addresses {
     pub(super) fn owner(&self, address: IpAddr) -> Option<&Name> {
-        let ranges = self.prefix_lengths.iter().filter_map(|length| IpNet::new(address.to_canonical(), *length).ok());
-        ranges.filter_map(|range| self.owners.get(&AddressRange(range.trunc()))).next()
+        let mut ranges =
+            self.prefix_lengths.iter().filter_map(|length| IpNet::new(address.to_canonical(), *length).ok());
+        ranges.find_map(|range| self.owners.get(&range.trunc()))
     }
 
-    /// Says which other space already has part of the ranges.
-    pub(super) fn check_free_for(&self, space: &Name, ranges: &[AddressRange]) -> Result<(), String> {
+    pub(super) fn check_free_for(&self, space: &Name, ranges: &[AddressRange]) -> Result<(), Overlap> {
         for range in ranges {
-            let starting_before_its_end =
-                self.by_first_address.range(..=range.0.broadcast()).rev().map(|(_, other)| other);
-            let mut overlapping = starting_before_its_end.take_while(|other| other.overlaps(range));
-            if let Some(other) = overlapping.find(|other| self.owners[*other] != *space) {
-                return Err(format!("{range} of space {space} overlaps {other} of space {}", self.owners[other]));
+            let starting_before_its_end = self.owners.range(..=IpNet::from(range.0.broadcast())).rev();
+            let mut overlapping =
+                starting_before_its_end.take_while(|(other, _)| AddressRange(**other).overlaps(range));
+            if let Some((other, owner)) = overlapping.find(|(_, owner)| *owner != space) {
+                return Err(Overlap { wanted: (*range, space.clone()), taken: (AddressRange(*other), owner.clone()) });
             }
         }
         Ok(())
@@ -39,9 +47,8 @@ impl Addresses {
 
     pub(super) fn insert(&mut self, space: &Name, ranges: &[AddressRange]) {
         for range in ranges {
-            self.owners.insert(*range, space.clone());
+            self.owners.insert(range.0, space.clone());
             self.prefix_lengths.insert(range.0.prefix_len());
-            self.by_first_address.insert(range.0.network(), *range);
         }
     }
 
@@ -49,11 +56,8 @@ impl Addresses {
     /// taken a range already.
     pub(super) fn remove(&mut self, space: &Name, ranges: &[AddressRange]) {
         for range in ranges {
-            if self.owners.get(range) == Some(space) {
-                self.owners.remove(range);
-                if self.by_first_address.get(&range.0.network()) == Some(range) {
-                    self.by_first_address.remove(&range.0.network());
-                }
+            if self.owners.get(&range.0) == Some(space) {
+                self.owners.remove(&range.0);
             }
         }
     }

@@ -8,6 +8,7 @@ mod manifest;
 mod space;
 mod spaces;
 
+pub(crate) use addresses::Overlap;
 pub(crate) use contents::Snapshot;
 pub(crate) use limits::Limits;
 pub(crate) use live::{Live, Watch, Watcher};

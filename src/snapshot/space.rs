@@ -82,9 +82,14 @@ impl Space {
     }
 
     pub(crate) fn payer(&self) -> Payer {
-        let Version { team, environment, grant, .. } = &*self.version;
+        let Version { team, grant, .. } = &*self.version;
         let accounts = [(self.account.clone(), grant.space_budget), (Account::of_team(team), grant.team_budget)];
-        Payer { team: team.clone(), space: self.identity.name.clone(), environment: environment.clone(), accounts }
+        Payer {
+            team: team.clone(),
+            space: self.identity.name.clone(),
+            environment: self.version.environment(),
+            accounts,
+        }
     }
 
     pub(crate) fn has_address(&self, peer: IpAddr) -> bool {
@@ -113,11 +118,18 @@ impl PlaceholderOwner for Space {
 /// One version of an environment, shared by the spaces that run it.
 pub(crate) struct Version {
     pub(crate) team: Name,
-    pub(crate) environment: Name,
+    /// The environment's versions share its name, so that a rename reaches all of their spaces at once.
+    pub(crate) shared_name: Arc<RwLock<Name>>,
     pub(crate) number: u32,
     pub(crate) settings: Settings,
     pub(crate) grant: Grant,
     pub(crate) keyring: Arc<Keyring>,
+}
+
+impl Version {
+    pub(crate) fn environment(&self) -> Name {
+        self.shared_name.read().clone()
+    }
 }
 
 #[cfg(test)]
@@ -150,7 +162,7 @@ mod tests {
         let name = Name::built_in("dev");
         let version = Version {
             team: name.clone(),
-            environment: name.clone(),
+            shared_name: Arc::new(name.clone().into()),
             number: 1,
             settings,
             grant,

@@ -1,11 +1,11 @@
 //! Every space that can call, by name and by address.
 
-use std::{net::IpAddr, sync::Arc};
+use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
 use dashmap::DashMap;
 use parking_lot::RwLock;
 
-use super::{Identity, Space, addresses::Addresses, space::SPACE_KEY_PREFIX};
+use super::{Identity, Overlap, Space, addresses::Addresses, space::SPACE_KEY_PREFIX};
 use crate::model::{AddressRange, Name};
 
 /// The one part of a snapshot that changes in place, so that a change to one space costs the same at any number.
@@ -32,7 +32,7 @@ impl Spaces {
     }
 
     /// Says which other space already has part of the ranges.
-    pub(crate) fn check_free_for(&self, name: &Name, ranges: &[AddressRange]) -> Result<(), String> {
+    pub(crate) fn check_free_for(&self, name: &Name, ranges: &[AddressRange]) -> Result<(), Overlap> {
         self.addresses.read().check_free_for(name, ranges)
     }
 
@@ -64,9 +64,17 @@ impl Spaces {
         self.by_name.iter().filter(|space| is_wanted(space)).map(|space| space.key().clone()).collect()
     }
 
-    pub(crate) fn sorted_by_name(&self) -> Vec<Arc<Space>> {
-        let mut spaces: Vec<_> = self.by_name.iter().map(|space| space.clone()).collect();
-        spaces.sort_unstable_by(|a, b| a.identity.name.cmp(&b.identity.name));
-        spaces
+    /// The spaces whose names come first, in order.
+    pub(crate) fn first_by_name(&self, count: usize) -> Vec<Arc<Space>> {
+        let mut first = BTreeMap::new();
+        for space in &self.by_name {
+            if first.len() < count || first.last_key_value().is_some_and(|(last, _)| space.key() < last) {
+                first.insert(space.key().clone(), space.clone());
+            }
+            if first.len() > count {
+                first.pop_last();
+            }
+        }
+        first.into_values().collect()
     }
 }

@@ -21,8 +21,25 @@ pub(crate) struct Cursor {
     mark: String,
 }
 
-/// `None` stands for every space.
-pub(crate) type ChangedSpaces = Option<BTreeSet<Name>>;
+/// What a change needs other gateways to read again. Where it is optional, `None` stands for every space.
+#[derive(Default)]
+pub(crate) struct Touched {
+    pub(crate) spaces: BTreeSet<Name>,
+    /// The IDs of the environments that were renamed. An ID has a dot, which no name has.
+    pub(crate) renamed: BTreeSet<String>,
+}
+
+impl Touched {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.spaces.is_empty() && self.renamed.is_empty()
+    }
+
+    /// A `*` goes before each ID, so that a release which knows only names reads every space again.
+    fn text(&self) -> String {
+        let words = self.renamed.iter().flat_map(|id| ["*", id]).chain(self.spaces.iter().map(|name| &**name));
+        words.collect::<Vec<_>>().join(" ")
+    }
+}
 
 impl Store {
     pub(crate) async fn cursor(&self) -> Result<Cursor> {
@@ -38,10 +55,10 @@ impl Transaction {
     }
 
     /// Appends a change to the log. Call it only in a write, whose lock keeps the generations in commit order.
-    pub(crate) async fn log_change(&mut self, touched: ChangedSpaces) -> Result<Cursor> {
+    pub(crate) async fn log_change(&mut self, touched: Option<Touched>) -> Result<Cursor> {
         let cursor = Cursor { generation: self.cursor().await?.generation + 1, mark: random_hex::<8>() };
-        let few = touched.filter(|names| names.len() <= MOST_NAMED);
-        let spaces = few.map_or("*".to_owned(), |names| names.iter().map(|name| &**name).collect::<Vec<_>>().join(" "));
+        let few = touched.filter(|touched| touched.spaces.len() <= MOST_NAMED);
+        let spaces = few.map_or("*".to_owned(), |touched| touched.text());
         let insert = query("INSERT INTO changes VALUES ($1, $2, $3)").bind(cursor.generation).bind(&cursor.mark);
         insert.bind(spaces).execute(&mut *self.sql).await?;
         query("DELETE FROM changes WHERE generation < $1")
@@ -54,17 +71,20 @@ impl Transaction {
         Ok(cursor)
     }
 
-    pub(crate) async fn touched_since(&mut self, cursor: &Cursor) -> Result<ChangedSpaces> {
+    pub(crate) async fn touched_since(&mut self, cursor: &Cursor) -> Result<Option<Touched>> {
         let select = query_as("SELECT mark, spaces FROM changes WHERE generation >= $1 ORDER BY generation");
         let rows: Vec<(String, String)> = select.bind(cursor.generation).fetch_all(&mut *self.sql).await?;
         let Some((_, later)) = rows.split_first().filter(|((mark, _), _)| *mark == cursor.mark) else {
             return Ok(None);
         };
-        let names: BTreeSet<&str> = later.iter().flat_map(|(_, spaces)| spaces.split_whitespace()).collect();
-        if names.contains("*") || names.len() > MOST_NAMED {
+        let words: BTreeSet<&str> = later.iter().flat_map(|(_, spaces)| spaces.split_whitespace()).collect();
+        if later.iter().any(|(_, spaces)| spaces == "*") || words.len() > MOST_NAMED {
             return Ok(None);
         }
-        names.into_iter().map(parse).collect::<Result<_>>().map(Some)
+        let (ids, names): (Vec<_>, Vec<_>) =
+            words.into_iter().filter(|word| *word != "*").partition(|word| word.contains('.'));
+        let spaces = names.into_iter().map(parse).collect::<Result<_>>()?;
+        Ok(Some(Touched { spaces, renamed: ids.into_iter().map(str::to_owned).collect() }))
     }
 
     /// Whether a config with either fingerprint was written earlier, and another config has been written since.

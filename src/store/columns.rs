@@ -3,7 +3,10 @@
 use std::str::FromStr;
 
 use anyhow::{Result, anyhow};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{
+    Deserialize, Serialize,
+    de::{DeserializeOwned, value::StrDeserializer},
+};
 
 /// Which writer may edit a row.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,6 +42,6 @@ pub(super) fn to_word(variant: impl Serialize) -> String {
     serde_json::json!(variant).as_str().unwrap_or_default().to_owned()
 }
 
-pub(super) fn from_word<T: DeserializeOwned>(word: String) -> Result<T> {
-    Ok(serde_json::from_value(word.into())?)
+pub(super) fn from_word<T: DeserializeOwned>(word: impl AsRef<str>) -> Result<T> {
+    Ok(T::deserialize(StrDeserializer::<serde_json::Error>::new(word.as_ref()))?)
 }

@@ -24,7 +24,7 @@ mod usage_reports;
 mod versions;
 
 pub(crate) use approvals::{ApprovalDetails, ApprovalRow, ApprovalState};
-pub(crate) use changes::{ChangedSpaces, Cursor};
+pub(crate) use changes::{Cursor, Touched};
 pub(crate) use columns::{Owner, Page};
 pub(crate) use environment_pages::EnvironmentDetails;
 pub(crate) use environment_row::EnvironmentRow;
@@ -33,7 +33,7 @@ pub(crate) use last_use::KeyUse;
 pub(crate) use pending_events::PendingEvent;
 pub(crate) use sessions::SessionRow;
 pub(crate) use setups::{SetupRow, SetupState};
-pub(crate) use spaces::{Among, ConfigPin, KeyState, SpaceFilter, SpaceRow, UpgradeScope};
+pub(crate) use spaces::{AllSpaces, Among, ConfigPin, KeyState, SpaceFilter, SpaceRow, UpgradeScope};
 pub(crate) use sqlite::back_up;
 pub(crate) use transaction::{Store, Transaction};
 pub(crate) use usage_reports::{GroupBy, UsageQuery};

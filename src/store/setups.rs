@@ -41,7 +41,7 @@ impl Transaction {
 
     pub(crate) async fn setup(&mut self, space: &str) -> Result<Option<SetupRow>> {
         let select = query_as("SELECT attempt, state, exit_code, heard_at, output_length FROM setups WHERE space = $1");
-        let read = |(attempt, state, exit_code, heard_at, length): (_, _, Option<i64>, _, i64)| {
+        let read = |(attempt, state, exit_code, heard_at, length): (_, String, Option<i64>, _, i64)| {
             let exit_code = exit_code.map(i32::try_from).transpose()?;
             Ok(SetupRow { attempt, state: from_word(state)?, exit_code, heard_at, output_length: length.try_into()? })
         };

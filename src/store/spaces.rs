@@ -1,6 +1,6 @@
 //! The rows of the `spaces` table, and the queries on them.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use sqlx::{AssertSqlSafe, query, query_as};
@@ -49,8 +49,8 @@ pub(crate) enum KeyState {
 }
 
 impl KeyState {
-    fn read(text: String) -> Self {
-        match &*text {
+    fn read(text: &str) -> Self {
+        match text {
             "" => Self::Off,
             "revoked" => Self::Revoked,
             _ => Self::Issued(text.into()),
@@ -117,14 +117,15 @@ pub(crate) enum Among<'a> {
     Environment(&'a str),
 }
 
-type Columns = (String, String, String, i64, String, String, String, String, String, String, String, String, i64, i64);
-
+/// A row is read as one text, because the driver spends more on each value than the rest of a space costs. No value
+/// can contain a `|` or a line break.
 macro_rules! with_columns {
     ($before:literal, $after:literal) => {
         concat!(
             $before,
-            " name, team, environment, version, seed, addresses, owner, pin, space_key, account, ",
-            "member, paused_by, created_at, expires_at ",
+            " name || '|' || team || '|' || environment || '|' || version || '|' || seed || '|' || addresses || '|' || ",
+            "owner || '|' || pin || '|' || space_key || '|' || account || '|' || member || '|' || paused_by || '|' || ",
+            "created_at || '|' || expires_at ",
             $after
         )
     };
@@ -159,52 +160,63 @@ impl SpaceRow {
         random_hex::<16>()
     }
 
-    fn read(columns: Columns) -> Result<Self> {
-        let (
-            name,
-            team,
-            environment,
-            version,
-            seed,
-            addresses,
-            owner,
-            pin,
-            key,
-            account,
-            member,
-            paused_by,
-            created_at,
-            expires_at,
-        ) = columns;
+    fn read(line: &str) -> Result<Self> {
+        let mut values = line.split('|');
+        let mut next = || values.next().context("the store holds a damaged space");
         let optional = |name: &str| (!name.is_empty()).then(|| parse(name)).transpose();
+        let (name, team) = (next()?, next()?);
+        // The fields are in the order of the columns.
         Ok(Self {
-            member: optional(&member)?,
-            paused_by: optional(&paused_by)?,
-            created_at: Moment::unless_zero(created_at),
-            expires_at: Moment::unless_zero(expires_at),
-            account: Account(if account.is_empty() { format!("{team}/{name}") } else { account }.into()),
-            name: parse(&name)?,
-            team: parse(&team)?,
-            environment,
-            version: version.try_into()?,
-            seed,
-            addresses: addresses.split_whitespace().map(parse).collect::<Result<_>>()?,
-            owner: from_word(owner)?,
-            pin: from_word(pin)?,
-            key: KeyState::read(key),
+            name: parse(name)?,
+            team: parse(team)?,
+            environment: next()?.to_owned(),
+            version: parse(next()?)?,
+            seed: next()?.to_owned(),
+            addresses: next()?.split_whitespace().map(parse).collect::<Result<_>>()?,
+            owner: from_word(next()?)?,
+            pin: from_word(next()?)?,
+            key: KeyState::read(next()?),
+            account: Account(match next()? {
+                "" => format!("{team}/{name}").into(),
+                account => account.into(),
+            }),
+            member: optional(next()?)?,
+            paused_by: optional(next()?)?,
+            created_at: Moment::unless_zero(parse(next()?)?),
+            expires_at: Moment::unless_zero(parse(next()?)?),
         })
     }
 }
 
-type Query<'a> = sqlx::query::QueryAs<'a, sqlx::Any, Columns, sqlx::any::AnyArguments>;
+/// A walk through every space, which holds only a page of rows at a time.
+#[derive(Default)]
+pub(crate) struct AllSpaces {
+    after: String,
+}
+
+impl AllSpaces {
+    pub(crate) const PAGE: usize = 2000;
+
+    pub(crate) async fn next_page(&mut self, store: &mut Transaction) -> Result<Option<Vec<SpaceRow>>> {
+        let select = query_as(with_columns!(
+            "SELECT COALESCE(MAX(name), ''), COALESCE(string_agg(line, '\n'), '') FROM (SELECT name,",
+            "AS line FROM spaces WHERE name > $1 ORDER BY name LIMIT $2) AS page"
+        ));
+        let (last, lines): (String, String) =
+            select.bind(&self.after).bind(Self::PAGE as i64).fetch_one(&mut *store.sql).await?;
+        if last.is_empty() {
+            return Ok(None);
+        }
+        self.after = last;
+        lines.lines().map(SpaceRow::read).collect::<Result<_>>().map(Some)
+    }
+}
+
+type Query<'a> = sqlx::query::QueryAs<'a, sqlx::Any, (String,), sqlx::any::AnyArguments>;
 
 impl Transaction {
     pub(crate) async fn space(&mut self, name: &str) -> Result<Option<SpaceRow>> {
         Ok(self.spaces(query_as(with_columns!("SELECT", "FROM spaces WHERE name = $1")).bind(name)).await?.pop())
-    }
-
-    pub(crate) async fn all_spaces(&mut self) -> Result<Vec<SpaceRow>> {
-        self.spaces(query_as(with_columns!("SELECT", "FROM spaces"))).await
     }
 
     pub(crate) async fn spaces_of_team(&mut self, team: &str, page: Page<'_>) -> Result<Vec<SpaceRow>> {
@@ -291,12 +303,13 @@ impl Transaction {
     pub(crate) async fn put_spaces(&mut self, rows: &[SpaceRow]) -> Result<()> {
         for rows in rows.chunks(ROWS_PER_INSERT) {
             let mut put = query(AssertSqlSafe(format!(
-                "{} {} ON CONFLICT (name) DO UPDATE SET team = excluded.team, environment = excluded.environment, \
+                "INSERT INTO spaces (name, team, environment, version, seed, addresses, owner, pin, space_key, account, \
+                 member, paused_by, created_at, expires_at) VALUES {} \
+                 ON CONFLICT (name) DO UPDATE SET team = excluded.team, environment = excluded.environment, \
                  version = excluded.version, seed = excluded.seed, addresses = excluded.addresses, \
                  owner = excluded.owner, pin = excluded.pin, space_key = excluded.space_key, account = excluded.account, \
                  member = excluded.member, paused_by = excluded.paused_by, created_at = excluded.created_at, \
                  expires_at = excluded.expires_at",
-                with_columns!("INSERT INTO spaces (", ") VALUES"),
                 super::columns::tuples(rows.len(), COLUMNS)
             )));
             for row in rows {
@@ -327,8 +340,8 @@ impl Transaction {
 
     async fn spaces(&mut self, query: Query<'_>) -> Result<Vec<SpaceRow>> {
         let (mut stream, mut rows) = (query.fetch(&mut *self.sql), Vec::new());
-        while let Some(columns) = stream.try_next().await? {
-            rows.push(SpaceRow::read(columns)?);
+        while let Some((line,)) = stream.try_next().await? {
+            rows.push(SpaceRow::read(&line)?);
         }
         Ok(rows)
     }

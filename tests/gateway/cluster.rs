@@ -242,3 +242,16 @@ async fn a_sign_in_works_and_ends_on_every_gateway() {
     operator.post(&second, "/sign-out", &[]).await;
     assert_eq!(operator.open(&first, "/teams/acme").await.status, 303);
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_rename_on_one_node_reaches_the_others_spaces() {
+    let (first, second) = two_nodes("5m").await;
+    let one = second.space("one").await;
+    first.ask("PATCH", WEB, json!({"name": "site"})).await;
+    eventually("the other node logs the new name", async || {
+        one.call_stripe().await.ok();
+        second.audit_lines().iter().any(|line| line["space"] == "one" && line["environment"] == "site")
+    })
+    .await;
+}

@@ -47,6 +47,7 @@ mod keys;
 mod legacy;
 mod lifecycle;
 mod limits;
+mod many_spaces;
 mod masking;
 mod members;
 mod memory;

@@ -174,6 +174,15 @@ async fn a_rename_keeps_the_id_the_versions_and_the_spaces() {
     assert_eq!((&renamed["id"], &renamed["version"]), (&id, &json!(2)));
     one.call_stripe().await.ok();
     lab.audited(json!({"space": "one", "environment": "site", "version": 1, "decision": "injected"})).await;
+
+    // A change to the team makes the gateway compile versions afresh, and the older ones must still follow.
+    lab.ask("PATCH", "/teams/acme", json!({"self_service": true})).await;
+    let two = lab.new_space("two", "site").await;
+    lab.ask("PATCH", &format!("{ENVIRONMENTS}/site"), json!({"name": "shop"})).await;
+    for (name, space) in [("one", one), ("two", two)] {
+        space.call_stripe().await.ok();
+        lab.audited(json!({"space": name, "environment": "shop", "decision": "injected"})).await;
+    }
 }
 
 #[tokio::test]

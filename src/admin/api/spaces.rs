@@ -204,7 +204,7 @@ async fn get_manifest(caller: Caller, Path(name): Path<String>) -> Reply<Manifes
     let version = &space.version;
     let mut event = Event::new("space.credentials_read", caller.name()).in_environment(
         &version.team,
-        &version.environment,
+        &version.environment(),
         version.number,
     );
     caller.control.audit.record(event.of_space(&space.identity.name));

@@ -125,7 +125,7 @@ impl Draft {
         let old = std::mem::replace(&mut row.name, name);
         self.store.put_environment(row).await?;
         self.record("environment.renamed", row).detail = Some(format!("from {old}"));
-        self.affects_every_space = true;
+        self.renamed.insert(row.id.clone(), row.name.clone());
         Ok(())
     }
 

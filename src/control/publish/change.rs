@@ -5,7 +5,7 @@ use tokio::sync::MutexGuard;
 
 use crate::{
     control::{Control, Draft, Rejection, state::WriterState},
-    store::ChangedSpaces,
+    store::Touched,
 };
 
 /// The one write in progress. Dropping it changes nothing.
@@ -35,19 +35,21 @@ impl Change<'_> {
         let mut rebuilt = None;
         writer.versions.forget_teams(&draft.changed_teams);
         if draft.affects_every_space {
-            let rows = draft.store.all_spaces().await?;
-            rebuilt = Some(draft.compile_spaces(rows).await?);
+            rebuilt = Some(draft.compile_all_spaces().await?);
         } else {
             for row in std::mem::take(&mut draft.changed) {
                 let free = snapshot.spaces.check_free_for(&row.name, &row.addresses);
-                free.map_err(|why| Rejection::conflict(&["addresses"], why))?;
+                free.map_err(|why| Rejection::conflict(&["addresses"], why.to_string()))?;
                 changed.push((row.name.clone(), draft.compile_space(&row, &mut writer.versions).await?));
             }
         }
 
         draft.save_keys().await?;
-        let touched: ChangedSpaces = rebuilt.is_none().then(|| changed.iter().map(|(name, _)| name.clone()).collect());
-        let is_news = !draft.changed_teams.is_empty() || touched.as_ref().is_none_or(|names| !names.is_empty());
+        let touched = rebuilt.is_none().then(|| Touched {
+            spaces: changed.iter().map(|(name, _)| name.clone()).collect(),
+            renamed: draft.renamed.keys().cloned().collect(),
+        });
+        let is_news = !draft.changed_teams.is_empty() || touched.as_ref().is_none_or(|touched| !touched.is_empty());
         let cursor = if is_news { draft.store.log_change(touched).await? } else { draft.store.cursor().await? };
         control.outbox.commit(draft.store, &draft.events).await?;
         control.sync_state.lock().cursor = cursor;
@@ -58,6 +60,9 @@ impl Change<'_> {
                 control.live.publish_spaces(spaces);
             }
             None => {
+                for (id, name) in draft.renamed {
+                    writer.versions.rename(&id, name);
+                }
                 for (name, space) in changed {
                     control.live.publish_space(&name, space);
                 }

@@ -1,29 +1,55 @@
 //! From the store's rows to the spaces and versions that requests read.
 
 use std::collections::HashMap;
+use std::mem::take;
 use std::sync::{Arc, Weak};
 
 use anyhow::Result;
+use parking_lot::RwLock;
 
-use crate::audit::Event;
 use crate::control::{Draft, Rejection};
 use crate::credentials::{Token, random_hex};
 use crate::model::{Invalid, Name};
 use crate::policy::{Grant, KeyId, ServiceKey};
 use crate::services::{self, Kind};
 use crate::settings::Settings;
-use crate::snapshot::{Identity, Space, Spaces, Version};
-use crate::store::{EnvironmentRow, KeyState, Owner, SpaceRow};
+use crate::snapshot::{Identity, Overlap, Space, Spaces, Version};
+use crate::store::{AllSpaces, EnvironmentRow, KeyState, Owner, SpaceRow};
 
-/// The compiled versions that some space runs, by environment ID, number, and whether it is for paused spaces.
 #[derive(Default)]
-pub(crate) struct Versions(HashMap<(String, u32, bool), Weak<Version>>);
+pub(crate) struct Versions {
+    /// The versions that some space runs, by environment ID, number, and whether it is for paused spaces.
+    compiled: HashMap<(String, u32, bool), Weak<Version>>,
+    /// The name that each environment's versions share, by its ID.
+    names: HashMap<String, Weak<RwLock<Name>>>,
+}
 
 impl Versions {
     pub(super) fn forget_teams(&mut self, teams: &[Name]) {
         if !teams.is_empty() {
-            self.0.retain(|_, version| version.upgrade().is_some_and(|version| !teams.contains(&version.team)));
+            self.compiled.retain(|_, version| version.upgrade().is_some_and(|version| !teams.contains(&version.team)));
         }
+    }
+
+    pub(super) fn rename(&self, environment_id: &str, name: Name) {
+        if let Some(shared) = self.names.get(environment_id).and_then(Weak::upgrade) {
+            *shared.write() = name;
+        }
+    }
+
+    fn add(&mut self, key: (String, u32, bool), mut version: Version) -> Arc<Version> {
+        if self.compiled.len() == self.compiled.capacity() {
+            self.compiled.retain(|_, version| version.strong_count() > 0);
+            self.names.retain(|_, name| name.strong_count() > 0);
+        }
+        let name = self.names.entry(key.0.clone()).or_default();
+        match name.upgrade() {
+            Some(shared) => version.shared_name = shared,
+            None => *name = Arc::downgrade(&version.shared_name),
+        }
+        let version = Arc::new(version);
+        self.compiled.insert(key, Arc::downgrade(&version));
+        version
     }
 }
 
@@ -45,7 +71,8 @@ impl Draft {
             legacy.push(ServiceKey::new(service, id));
         }
         let grant = Grant::compile(&team.keys, &settings, &legacy);
-        Ok(Version { team: row.team.clone(), environment: row.name.clone(), number, settings, grant, keyring })
+        let shared_name = Arc::new(RwLock::new(row.name.clone()));
+        Ok(Version { team: row.team.clone(), shared_name, number, settings, grant, keyring })
     }
 
     /// A version that this release cannot read refuses everything, because the unread part could be a restriction.
@@ -72,17 +99,12 @@ impl Draft {
             return Ok(None);
         }
         let key = (row.environment.clone(), row.version, row.paused_by.is_some());
-        let version = match versions.0.get(&key).and_then(Weak::upgrade) {
+        let version = match versions.compiled.get(&key).and_then(Weak::upgrade) {
             Some(version) => version,
             None => {
                 let mut version = self.compile_stored(&row.environment, row.version).await?;
                 version.grant.is_paused = row.paused_by.is_some();
-                let version = Arc::new(version);
-                if versions.0.len() == versions.0.capacity() {
-                    versions.0.retain(|_, version| version.strong_count() > 0);
-                }
-                versions.0.insert(key, Arc::downgrade(&version));
-                version
+                versions.add(key, version)
             }
         };
         if version.grant.unreadable.is_some() {
@@ -103,6 +125,8 @@ impl Draft {
             (kept, Some(_)) => kept.clone(),
         };
         if key != row.key && !self.is_following {
+            let tally = if key == KeyState::Off { &mut self.keys_withdrawn } else { &mut self.keys_issued };
+            tally.add(&row.name);
             self.rekeyed.push(SpaceRow { key: key.clone(), ..row.clone() });
         }
         let key_id = if let KeyState::Issued(id) = key { Some(id) } else { None };
@@ -125,29 +149,39 @@ impl Draft {
 
     /// Stores the space keys that compiling issued or withdrew. Call it just before the commit.
     pub(crate) async fn save_keys(&mut self) -> Result<()> {
-        let rows = std::mem::take(&mut self.rekeyed);
-        self.store.put_spaces(&rows).await?;
-        for (kind, is_off) in [("space_keys.issued", false), ("space_keys.withdrawn", true)] {
-            let names: Vec<_> =
-                rows.iter().filter(|row| (row.key == KeyState::Off) == is_off).map(|row| &row.name).collect();
-            if !names.is_empty() {
-                self.events.push_mut(Event::new(kind, &self.actor)).of_spaces(names.into_iter());
-            }
-        }
+        self.store.put_spaces(&take(&mut self.rekeyed)).await?;
+        self.events.extend(take(&mut self.keys_issued).into_event("space_keys.issued", &self.actor));
+        self.events.extend(take(&mut self.keys_withdrawn).into_event("space_keys.withdrawn", &self.actor));
         Ok(())
     }
 
-    pub(crate) async fn compile_spaces(&mut self, mut rows: Vec<SpaceRow>) -> Result<(Spaces, Versions), Rejection> {
+    pub(crate) async fn compile_all_spaces(&mut self) -> Result<(Spaces, Versions), Rejection> {
         self.store.preload_environments().await?;
-        let (spaces, mut versions) = (Spaces::default(), Versions::default());
-        // Declared spaces go last, so that overlapping addresses are reported at a line of the config file.
-        rows.sort_by_key(|row| row.owner == Owner::Config);
-        for row in rows {
-            let Some(space) = self.compile_space(&row, &mut versions).await? else { continue };
-            let free = spaces.check_free_for(&row.name, &row.addresses);
-            free.map_err(|why| Invalid::at(&["spaces", &row.name, "addresses"], why))?;
-            spaces.set(&row.name, Some(space));
+        let (spaces, mut versions, mut all) = (Spaces::default(), Versions::default(), AllSpaces::default());
+        while let Some(rows) = all.next_page(&mut self.store).await? {
+            self.compile_page(&rows, &spaces, &mut versions).await?;
         }
         Ok((spaces, versions))
+    }
+
+    /// Adds the rows to spaces that are not yet in force.
+    pub(crate) async fn compile_page(
+        &mut self,
+        rows: &[SpaceRow],
+        spaces: &Spaces,
+        versions: &mut Versions,
+    ) -> Result<(), Rejection> {
+        for row in rows {
+            let Some(space) = self.compile_space(row, versions).await? else { continue };
+            if let Err(mut overlap) = spaces.check_free_for(&row.name, &row.addresses) {
+                // The declared space gets the blame, so that it is reported at a line of the config file.
+                if row.owner != Owner::Config {
+                    overlap = Overlap { wanted: overlap.taken, taken: overlap.wanted };
+                }
+                return Err(Invalid::at(&["spaces", &overlap.wanted.1, "addresses"], overlap.to_string()).into());
+            }
+            spaces.set(&row.name, Some(space));
+        }
+        Ok(self.store.put_spaces(&take(&mut self.rekeyed)).await?)
     }
 }

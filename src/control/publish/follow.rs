@@ -84,14 +84,16 @@ impl Control {
         draft.follow_teams().await?;
         writer.versions.forget_teams(&std::mem::take(&mut draft.changed_teams));
         let applying = async {
-            let Some(names) = draft.store.touched_since(&known).await? else {
-                let rows = draft.store.all_spaces().await?;
+            let Some(touched) = draft.store.touched_since(&known).await? else {
                 let spaces;
-                (spaces, writer.versions) = draft.compile_spaces(rows).await?;
+                (spaces, writer.versions) = draft.compile_all_spaces().await?;
                 self.live.publish_spaces(spaces);
                 return Ok::<_, Rejection>(());
             };
-            for name in names {
+            for id in touched.renamed {
+                writer.versions.rename(&id, draft.store.environment_by_id(&id).await?.name);
+            }
+            for name in touched.spaces {
                 let space = match draft.store.space(&name).await? {
                     Some(row) => draft.compile_space(&row, &mut writer.versions).await?,
                     None => None,

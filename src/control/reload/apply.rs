@@ -57,15 +57,15 @@ impl Control {
 
     /// In a process that has been replaced, puts in force the config that its successor has. It writes nothing.
     pub(crate) async fn follow_config(&self, origin: &Origin) -> Result<()> {
-        let config = Arc::new(Config::load(&origin.read()?).await?);
+        let (config, _) = Config::load(&origin.read()?).await?.split_off_spaces();
         let authority = Authority::load(&config.ca_dir)?;
         self.audit.send_to(audit::open(config.audit_file.as_deref())?);
         let mut writer = self.writer.lock().await;
         let mut draft = Draft::new(self.store.read().await?, config.clone(), Arc::default(), CONFIG);
         draft.is_following = true;
         draft.follow_teams().await?;
-        let (cursor, rows) = (draft.store.cursor().await?, draft.store.all_spaces().await?);
-        let (spaces, versions) = draft.compile_spaces(rows).await.map_err(Rejection::into_error)?;
+        let cursor = draft.store.cursor().await?;
+        let (spaces, versions) = draft.compile_all_spaces().await.map_err(Rejection::into_error)?;
         let snapshot = self.builder.snapshot(&config, authority, Some(&self.live.snapshot()), spaces)?;
         self.sync_state.lock().cursor = cursor;
         *writer = WriterState { versions, refreshing: refresh::start(&config, &self.audit) };
@@ -79,7 +79,7 @@ impl Control {
         let mut sources = self.sources.lock().await;
         let document = self.origin.read()?;
         *sources = Sources::default();
-        let config = Arc::new(Config::load_recording_sources(&document, &mut sources).await?);
+        let config = Config::load_recording_sources(&document, &mut sources).await?;
         let at = |key: &[&str], error| document.locate(&Invalid::at(key, format!("{error:#}")));
         self.config().fixed.check_unchanged_in(&config.fixed).map_err(|error| document.locate(&error))?;
         let authority = Authority::load(&config.ca_dir).map_err(|error| at(&["ca", "dir"], error))?;
@@ -94,10 +94,11 @@ impl Control {
     async fn put_in_force(
         &self,
         document: &Document,
-        config: Arc<Config>,
+        config: Config,
         authority: Authority,
         destination: Destination,
     ) -> Result<Report> {
+        let (config, declared) = config.split_off_spaces();
         let mut writer = self.writer.lock().await;
         let old = self.live.snapshot();
         // What other gateways wrote is caught up with first, or it would be recorded as this reload's doing.
@@ -108,7 +109,7 @@ impl Control {
         draft.follow_teams().await.map_err(StoreUnreachable)?;
         draft.check_one_writer_each().map_err(|why| document.locate(&why))?;
         draft.record_team_changes(&before.directory);
-        let (spaces, versions, mut report) = reconcile::apply(&mut draft, document).await?;
+        let (spaces, versions, mut report) = reconcile::apply(&mut draft, document, declared).await?;
         let snapshot = self.builder.snapshot(&config, authority, Some(&old), spaces)?;
         let ca_bundle = self.builder.state_dir.stage_ca_bundle(&snapshot)?;
         report.add_differences((&self.config(), &old), (&config, &snapshot));

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::reconcile;
 use crate::{
-    config::{Config, Document},
+    config::{Config, DeclaredSpaces, Document},
     control::{Draft, StateDir, draft::CONFIG},
     describe::Report,
     directory::Directory,
@@ -28,14 +28,14 @@ pub(crate) struct DryRun {
 }
 
 /// Applies a config to its store and undoes it.
-pub(crate) async fn dry_run(document: &Document, config: Arc<Config>) -> Result<DryRun> {
+pub(crate) async fn dry_run(document: &Document, config: Arc<Config>, declared: DeclaredSpaces) -> Result<DryRun> {
     let store = StateDir::borrow_store(&config.fixed).await?;
     let applying = async {
         let (transaction, was_empty) = store.upgrade().await?;
         let mut draft = Draft::new(transaction, config, Arc::default(), CONFIG);
         draft.follow_teams().await?;
         draft.check_one_writer_each().map_err(|why| document.locate(&why))?;
-        let (spaces, _, report) = reconcile::apply(&mut draft, document).await?;
+        let (spaces, _, report) = reconcile::apply(&mut draft, document, declared).await?;
         let mut versions = Vec::new();
         for team in draft.directory.clone().teams.keys() {
             for row in draft.store.active_environments(team, Page { after: "", limit: u32::MAX }).await? {

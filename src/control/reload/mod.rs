@@ -1,6 +1,7 @@
 //! The config file as a source of changes.
 
 mod apply;
+mod declared_spaces;
 mod dry_run;
 pub(super) mod reconcile;
 pub(super) mod refresh;

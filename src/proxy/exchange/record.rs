@@ -212,7 +212,7 @@ impl Record {
             space: space.map(|space| &*space.identity.name),
             claimed_space: subject.claimed_space.as_deref(),
             team: version.map(|version| &*version.team),
-            environment: version.map(|version| &*version.environment),
+            environment: version.map(|version| version.environment()).as_deref(),
             version: version.map(|version| version.number),
             method: shortened(self.method.as_str(), LONGEST_LOGGED_METHOD),
             host: target.map(Target::host),

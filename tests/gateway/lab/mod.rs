@@ -63,6 +63,8 @@ pub(crate) struct Lab {
     process: Option<Child>,
     pub(crate) upstream: StandIn,
     pub(crate) config: Value,
+    /// Text that goes at the end of the config file.
+    pub(crate) more_config: String,
     /// The current real key for each name.
     pub(crate) real: BTreeMap<String, String>,
     ever_real: Vec<String>,
@@ -108,6 +110,7 @@ impl Lab {
         });
         fs::write(folder.path().join("root.pem"), StandIn::root_pem()).unwrap();
         let mut lab = Self {
+            more_config: String::new(),
             process: None,
             upstream,
             config,
@@ -183,7 +186,7 @@ impl Lab {
 
     pub(crate) fn write_config(&self) {
         // A gateway that has been replaced may be reading the file, so it is never half written.
-        fs::write(self.path("moatgate.new"), toml::to_string(&self.config).unwrap()).unwrap();
+        fs::write(self.path("moatgate.new"), toml::to_string(&self.config).unwrap() + &self.more_config).unwrap();
         fs::rename(self.path("moatgate.new"), self.path("moatgate.toml")).unwrap();
     }
 

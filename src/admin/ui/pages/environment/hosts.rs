@@ -84,7 +84,7 @@ pub(in crate::admin::ui) async fn allow(visit: &mut Visit) -> Outcome {
     let asker = visit.query.filled("space").and_then(|name| visit.control().live.snapshot().spaces.named(name));
     let asker = asker.filter(|space| {
         let version = &space.version;
-        (&*version.team, &version.environment, version.number)
+        (&*version.team, &version.environment(), version.number)
             == (&*visit.team, &current.view.name, current.view.version)
     });
     let asker = asker.map(|space| space.identity.name.clone()).filter(|_| current.settings["auto_upgrade"] != true);
