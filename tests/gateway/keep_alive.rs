@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use http::Version;
+use rustix::process::Signal;
 use serde_json::json;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
@@ -69,6 +70,23 @@ async fn each_request_restarts_the_idle_time_out_and_half_a_head_does_not() {
     })
     .await;
     assert!(is_closed(&mut silent).await);
+}
+
+#[tokio::test]
+async fn a_blank_line_after_a_request_does_not_hold_up_a_shutdown() {
+    let mut lab = Lab::start_with(|lab| lab.set("proxy/drain_timeout", json!("1h"))).await;
+    lab.upstream.route("/sized", |_| async { respond(200, "x") });
+    let (dev, mut streams) = (lab.space("dev").await, Vec::new());
+    for (early, late) in [("\r\n", ""), ("", "\r\n")] {
+        let stream = streams.push_mut(dev.tls("api.stripe.com").await);
+        for _ in 0..2 {
+            stream.write_all([REQUEST, early].concat().as_bytes()).await.unwrap();
+            read_reply(stream, 1).await;
+            stream.write_all(late.as_bytes()).await.unwrap();
+        }
+    }
+    lab.signal(Signal::TERM);
+    assert!(lab.exit_status().await.success());
 }
 
 #[tokio::test]

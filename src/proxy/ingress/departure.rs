@@ -68,10 +68,18 @@ impl<S: AsyncRead + Unpin> Watched<S> {
         state.unread = [unused, &state.unread].concat().into();
     }
 
-    /// Ready once a read would not wait. If the socket has ended or failed, that read finds it so.
+    /// Ready once a request has begun. It is also ready if the socket has ended or failed, which the next read finds.
     pub(super) fn poll_input(&self, context: &mut Context<'_>) -> Poll<()> {
         let state = &mut *self.0.lock();
-        if state.unread.is_empty() { state.poll_peek(context).map(drop) } else { Poll::Ready(()) }
+        loop {
+            // Some clients send a blank line after a body, which must not count as the start of a request.
+            if matches!(&*state.unread, b"\r\n" | b"\n") {
+                state.unread.clear();
+            }
+            if !state.unread.is_empty() || ready!(state.poll_peek(context)).is_err() || state.unread.is_empty() {
+                return Poll::Ready(());
+            }
+        }
     }
 
     /// Ready once the client has left. Call it in the reader's task, after the reader has had its turn.

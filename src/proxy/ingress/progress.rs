@@ -20,7 +20,9 @@ pub(super) enum Phase {
     FirstHead,
     Request,
     /// A request and its response have ended, and the next head has not come whole.
-    NextHead,
+    NextHead {
+        deadline: Instant,
+    },
 }
 
 #[derive(Clone, Default)]
@@ -41,9 +43,9 @@ impl Timer for Progress {
         Box::pin(Forever)
     }
 
-    fn sleep_until(&self, _: Instant) -> Pin<Box<dyn Sleep>> {
+    fn sleep_until(&self, deadline: Instant) -> Pin<Box<dyn Sleep>> {
         if self.phase() == Phase::Request {
-            self.enter(Phase::NextHead);
+            self.enter(Phase::NextHead { deadline });
         }
         Box::pin(Forever)
     }

@@ -19,7 +19,6 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     sync::Notify,
-    time::Instant,
 };
 
 use super::{
@@ -76,7 +75,7 @@ pub(super) async fn http1(proxy: &Proxy, socket: impl Socket, handler: impl Hand
     poll_fn(|context| {
         loop {
             let begins_to_drain = draining.as_mut().poll(context).is_ready();
-            if serving.is_none() && (begins_to_drain || socket.poll_input(context).is_ready()) {
+            if serving.is_none() && (socket.poll_input(context).is_ready() || begins_to_drain) {
                 let io = TokioIo::new(socket.another_handle());
                 serving = Some(Box::new(builder.serve_connection(io, &service).with_upgrades()));
             }
@@ -91,14 +90,17 @@ pub(super) async fn http1(proxy: &Proxy, socket: impl Socket, handler: impl Hand
             }
             match progress.phase() {
                 Phase::FirstHead => return idle.as_mut().poll(context),
-                Phase::NextHead if socket.is_flushed() => {}
-                Phase::Request | Phase::NextHead => return socket.poll_departure(context),
+                Phase::Request => return socket.poll_departure(context),
+                Phase::NextHead { deadline } => idle.as_mut().reset(deadline.into()),
+            }
+            if !socket.is_flushed() {
+                let has_timed_out = idle.as_mut().poll(context).is_ready();
+                return if has_timed_out { Poll::Ready(()) } else { socket.poll_departure(context) };
             }
             if let Some(parts) = serving.take().and_then(|connection| connection.into_parts()) {
                 socket.put_back(&parts.read_buf);
             }
             progress.enter(Phase::FirstHead);
-            idle.as_mut().reset(Instant::now() + idle_timeout);
         }
     })
     .await;
