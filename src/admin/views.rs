@@ -206,10 +206,8 @@ pub(super) async fn spaces_on(draft: &mut Draft, row: &EnvironmentRow, page: Pag
     })
 }
 
-/// The rows are one team's, in order of name.
 pub(super) async fn spaces(draft: &mut Draft, rows: Vec<SpaceRow>) -> Result<Vec<Space>> {
-    let (Some(first), Some(last)) = (rows.first(), rows.last()) else { return Ok(Vec::new()) };
-    let last_use = draft.store.space_use(&first.team, &first.name, &last.name).await?;
+    let last_use = draft.store.space_use(&rows).await?;
     let (mut names, mut views) = (HashMap::<String, Name>::new(), Vec::new());
     for row in rows {
         let environment = match names.entry(row.environment) {
@@ -220,7 +218,8 @@ pub(super) async fn spaces(draft: &mut Draft, rows: Vec<SpaceRow>) -> Result<Vec
             }
         };
         views.push(Space {
-            last_used_at: last_use.get(&*row.name).copied(),
+            // An earlier use is that of a deleted space with the same name.
+            last_used_at: last_use.get(&*row.name).copied().filter(|used| Some(*used) >= row.created_at),
             name: row.name,
             team: row.team,
             environment,

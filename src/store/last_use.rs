@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use anyhow::Result;
 use sqlx::{AssertSqlSafe, query, query_as};
 
-use super::{Transaction, columns::tuples};
+use super::{SpaceRow, Transaction, columns::tuples};
 use crate::model::{Moment, Name};
 
-const ROWS_PER_INSERT: usize = 64;
+const SPACES_PER_STATEMENT: usize = 64;
 
 pub(crate) struct KeyUse {
     pub(crate) fingerprint: String,
@@ -19,7 +19,7 @@ pub(crate) struct KeyUse {
 impl Transaction {
     /// Give the spaces in order of name, so that two gateways lock their rows in the same order.
     pub(crate) async fn note_spaces_used(&mut self, spaces: &[Name], at: Moment) -> Result<()> {
-        for spaces in spaces.chunks(ROWS_PER_INSERT) {
+        for spaces in spaces.chunks(SPACES_PER_STATEMENT) {
             let put = query(AssertSqlSafe(format!(
                 "INSERT INTO space_use VALUES {} ON CONFLICT (space) DO UPDATE SET last_used_at = excluded.last_used_at",
                 tuples(spaces.len(), 2)
@@ -29,14 +29,14 @@ impl Transaction {
         Ok(())
     }
 
-    /// For a team's spaces from one name to another.
-    pub(crate) async fn space_use(&mut self, team: &str, first: &str, last: &str) -> Result<HashMap<String, Moment>> {
-        let select = query_as::<_, (String, i64)>(
-            "SELECT name, last_used_at FROM spaces JOIN space_use ON space = name \
-             WHERE team = $1 AND name BETWEEN $2 AND $3 AND last_used_at >= created_at",
-        );
-        let rows = select.bind(team).bind(first).bind(last).fetch_all(&mut *self.sql).await?;
-        Ok(rows.into_iter().map(|(name, at)| (name, Moment(at))).collect())
+    pub(crate) async fn space_use(&mut self, spaces: &[SpaceRow]) -> Result<HashMap<String, Moment>> {
+        let mut found = HashMap::new();
+        for spaces in spaces.chunks(SPACES_PER_STATEMENT) {
+            let sql = format!("SELECT space, last_used_at FROM space_use WHERE space IN {}", tuples(1, spaces.len()));
+            let select = spaces.iter().fold(query_as(AssertSqlSafe(sql)), |select, space| select.bind(&*space.name));
+            found.extend(select.fetch_all(&mut *self.sql).await?.into_iter().map(|(name, at)| (name, Moment(at))));
+        }
+        Ok(found)
     }
 
     /// By the key's ID.

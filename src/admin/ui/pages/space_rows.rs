@@ -20,14 +20,6 @@ pub(super) async fn find(visit: &Visit, among: Among<'_>) -> Result<(Vec<Space>,
     let mut draft = visit.control().read().await?;
     let mut rows = draft.store.find_spaces(SpaceFilter { among, text: visit.query.get("q") }, visit.page()).await?;
     let next = views::cut(&mut rows, PAGE_SIZE, |row| row.name.to_string());
-    // A search's spaces lie far apart, and the view of several reads the last use of all between them.
-    if visit.query.has("q") || !matches!(among, Among::Team(_)) {
-        let mut spaces = Vec::new();
-        for row in rows {
-            spaces.push(views::space(&mut draft, row).await?);
-        }
-        return Ok((spaces, next));
-    }
     Ok((views::spaces(&mut draft, rows).await?, next))
 }
 
