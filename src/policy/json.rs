@@ -6,20 +6,25 @@ use serde::{
     Deserializer,
     de::{MapAccess, SeqAccess, Visitor},
 };
-use serde_json::value::RawValue;
+use serde_json::{de::SliceRead, value::RawValue};
 
 use super::form;
 
 /// Visits each member of an object, repeated ones too, and keeps nothing. `None` unless the text is one JSON object.
 pub(crate) fn each_member<'a>(json: &'a [u8], mut visit: impl FnMut(&str, &'a RawValue)) -> Option<()> {
-    let mut input = serde_json::Deserializer::from_slice(json);
+    let mut input = opened_by(b"{", json)?;
     input.deserialize_map(Walk(&mut visit)).and_then(|()| input.end()).ok()
 }
 
 /// Visits each item of a list. `None` unless the text is one JSON list.
 pub(crate) fn each_item<'a>(json: &'a [u8], mut visit: impl FnMut(&'a RawValue)) -> Option<()> {
-    let mut input = serde_json::Deserializer::from_slice(json);
+    let mut input = opened_by(b"[", json)?;
     input.deserialize_seq(Walk(&mut |_, item| visit(item))).and_then(|()| input.end()).ok()
+}
+
+/// Callers try one shape after another, and serde would word an error for each, with a copy of the value in it.
+fn opened_by<'a>(bracket: &[u8], json: &'a [u8]) -> Option<serde_json::Deserializer<SliceRead<'a>>> {
+    json.trim_ascii_start().starts_with(bracket).then(|| serde_json::Deserializer::from_slice(json))
 }
 
 /// The members of these names, with null as absent. `None` also if one is repeated, or spelled in another way.
