@@ -33,6 +33,11 @@ pub(super) fn tuples(rows: usize, columns: usize) -> String {
     format!("({})", (0..rows).map(tuple).collect::<Vec<_>>().join("),("))
 }
 
+/// The same for SQLite alone, where binding numbered parameters takes time in the square of their count.
+pub(super) fn unnumbered_tuples(rows: usize, columns: usize) -> String {
+    vec![format!("({})", vec!["?"; columns].join(",")); rows].join(",")
+}
+
 pub(super) fn parse<T: FromStr>(text: &str) -> Result<T> {
     text.parse().map_err(|_| anyhow!("the store holds a damaged value: {text:?}"))
 }

@@ -7,7 +7,7 @@ use sqlx::{AssertSqlSafe, query, query_as};
 
 use super::{
     EnvironmentRow, Owner, Page, Transaction,
-    columns::{from_word, parse, to_word},
+    columns::{self, from_word, parse, to_word},
 };
 use crate::{
     credentials::random_hex,
@@ -15,7 +15,7 @@ use crate::{
     usage::Account,
 };
 
-const ROWS_PER_INSERT: usize = 32;
+const ROWS_PER_INSERT: usize = 250;
 const COLUMNS: usize = 14;
 
 #[derive(Clone, PartialEq)]
@@ -301,6 +301,7 @@ impl Transaction {
 
     /// Adds or replaces the rows.
     pub(crate) async fn put_spaces(&mut self, rows: &[SpaceRow]) -> Result<()> {
+        let tuples = if self.is_shared { columns::tuples } else { columns::unnumbered_tuples };
         for rows in rows.chunks(ROWS_PER_INSERT) {
             let mut put = query(AssertSqlSafe(format!(
                 "INSERT INTO spaces (name, team, environment, version, seed, addresses, owner, pin, space_key, account, \
@@ -310,7 +311,7 @@ impl Transaction {
                  owner = excluded.owner, pin = excluded.pin, space_key = excluded.space_key, account = excluded.account, \
                  member = excluded.member, paused_by = excluded.paused_by, created_at = excluded.created_at, \
                  expires_at = excluded.expires_at",
-                super::columns::tuples(rows.len(), COLUMNS)
+                tuples(rows.len(), COLUMNS)
             )));
             for row in rows {
                 let addresses = row.addresses.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");

@@ -63,3 +63,13 @@ async fn a_space_goes_back_a_version_and_a_store_back_to_its_backup() {
     lab.serve(&[]).await;
     assert_eq!(lab.place_of("one").await, "web 2");
 }
+
+#[tokio::test]
+async fn a_use_from_before_a_space_was_made_is_not_shown_as_its_own() {
+    let lab = Lab::with_web().await;
+    lab.ask("POST", SPACES, json!({"name": "one"})).await;
+    lab.execute("INSERT INTO space_use VALUES ('one', 1)").await;
+    assert_eq!(lab.read("/spaces/one").await["last_used_at"], Value::Null);
+    lab.execute("UPDATE space_use SET last_used_at = 4000000000000").await;
+    assert!(lab.read("/spaces/one").await["last_used_at"].is_string());
+}

@@ -11,7 +11,12 @@ use super::{
     search::last_id_before,
     terms::{Additions, BLOCK},
 };
-use crate::{config::Retention, files, model::Moment, store::columns::tuples};
+use crate::{
+    config::Retention,
+    files,
+    model::Moment,
+    store::columns::{tuples, unnumbered_tuples},
+};
 
 const ROWS_PER_INSERT: usize = 64;
 const ROWS_PER_DELETE: i64 = 2000;
@@ -69,9 +74,8 @@ impl History {
     }
 
     fn insert(&self, table: &str, rows: usize, columns: usize, end: &str) -> Query<'static, Any, AnyArguments> {
-        // SQLite finds a numbered parameter by searching all of them, so its parameters get no numbers.
         let values = match self.file {
-            Some(_) => vec![format!("({})", vec!["?"; columns].join(",")); rows].join(","),
+            Some(_) => unnumbered_tuples(rows, columns),
             None => tuples(rows, columns),
         };
         query(AssertSqlSafe(format!("INSERT INTO {table} VALUES {values} {end}"))).persistent(rows == ROWS_PER_INSERT)
