@@ -76,7 +76,8 @@ impl Gateway {
         chores.spawn(control.clone().keep_history());
         chores.spawn(control.clone().keep_last_use());
         chores.spawn(control.clone().keep_usage_in_step());
-        tokio::task::spawn_blocking(Prices::prepare_table);
+        // A thread of its own, because the runtime would make a short `moatgate run` wait for a blocking task.
+        std::thread::Builder::new().name("prices".to_owned()).spawn(Prices::prepare_table)?;
         let admin_router = routers.admin_port(proxy.clone());
         let admin_port = AdminPort::start(TcpListener::from_std(listeners.admin)?, admin_router, control.clone());
         if let Some(predecessor) = predecessor {
