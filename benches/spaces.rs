@@ -4,36 +4,58 @@
 #[allow(dead_code, unused_imports, reason = "the tests and other benchmarks use the rest")]
 mod rig;
 
-use std::time::Instant;
+use std::{fmt::Write, time::Instant};
 
 use http::Version;
 use rig::{lab::*, *};
 use serde_json::{Value, json};
 
-const COUNTS: [u32; 3] = [1000, 10_000, 100_000];
-const SAMPLES: usize = 300;
+const COUNTS: [u32; 3] = [10, 100_000, 1_000_000];
+const SAMPLES: usize = 100;
 const RUNS: usize = 15;
+const RELOADS: usize = 20;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let (core, origin) = (split_cores(), start_origin().await);
-    let (mut proxies, mut rows) = (Vec::new(), Vec::new());
+    let mut proxies = Vec::new();
+    println!(
+        "| Spaces | First start | Restart | Peak memory at start | Create, pause, delete one | Rename their environment \
+         | Reload | Peak memory after 2 reloads, and after {RELOADS} |\n|---|---|---|---|---|---|---|---|"
+    );
     for count in COUNTS {
         let mut lab = prepare_lab(origin).await;
-        for index in 0..count {
-            let address = std::net::Ipv4Addr::from_bits(0x0a00_0000 + index).to_string();
-            lab.config["spaces"][format!("space-{index}")] = json!({"team": "acme", "addresses": [address]});
-        }
-        let first_start = start(&mut lab).await;
+        lab.serve(&[]).await;
+        lab.ask("POST", ENVIRONMENTS, json!({"name": "web"})).await;
+        // The spaces get it as the default, because one that the config names cannot be renamed.
+        lab.set(&format!("{BASE}/default"), json!(false));
+        lab.write_config();
+        lab.ask("POST", "/reload", Value::Null).await;
+        lab.ask("PATCH", WEB, json!({"default": true})).await;
         lab.kill().await;
-        let restart = start(&mut lab).await;
-        let memory = lab.memory("VmHWM") >> 10;
-        let reload = seconds(lab.ask("POST", "/reload", Value::Null)).await;
-        let create = create_spaces(&lab).await * 1e3;
-        rows.push(format!(
-            "{first_start:.2} s | {restart:.2} s | {reload:.2} s | {create:.1} ms | {memory} MiB | {} MiB",
-            lab.memory("VmHWM") >> 10
-        ));
+        for index in 0..count {
+            let address = std::net::Ipv4Addr::from_bits(0x0a00_0000 + index);
+            writeln!(lab.more_config, "[spaces.space-{index}]\nteam = \"acme\"\naddresses = [\"{address}\"]").unwrap();
+        }
+        let (first_start, first_peak) = (start(&mut lab).await, lab.memory("VmHWM"));
+        lab.kill().await;
+        let (restart, peak) = (start(&mut lab).await, first_peak.max(lab.memory("VmHWM")) >> 10);
+        let edits = edit_spaces(&lab).await.map(|time| format!("{:.1}", time * 1e3)).join(", ");
+        let rename = seconds(lab.ask("PATCH", WEB, json!({"name": "site"}))).await * 1e3;
+        let (mut reloads, mut peaks) = (Vec::new(), Vec::new());
+        for _ in 0..RELOADS {
+            reloads.push(seconds(lab.ask("POST", "/reload", Value::Null)).await);
+            peaks.push(lab.memory("VmHWM") >> 10);
+        }
+        println!(
+            "| {count} | {first_start:.2} s | {restart:.2} s | {peak} MiB | {edits} ms | {rename:.1} ms | {:.2} s | {}, {} MiB |",
+            percentile(reloads, 50),
+            peaks[1],
+            peaks[RELOADS - 1]
+        );
+        for index in 0..64 {
+            lab.ask("POST", SPACES, json!({"name": format!("sample-{index}")})).await;
+        }
         lab.kill().await;
         proxies.push(Proxy::moatgate(lab, core).await);
     }
@@ -54,11 +76,8 @@ async fn main() {
             samples.push(proxy.cpu_during(futures_util::future::join_all(busy)).await * 1e6 / (64.0 * 200.0));
         }
     }
-    println!(
-        "| Spaces | CPU per request | First start | Restart | Reload | Create one | Peak memory at start | After a reload |\n|---|---|---|---|---|---|---|---|"
-    );
-    for ((count, _, samples), row) in loads.into_iter().zip(rows) {
-        println!("| {count} | {:.1} µs | {row} |", percentile(samples, 50));
+    for (count, _, samples) in loads {
+        println!("µs of CPU per request with {count} spaces: {}", with_spread(&samples));
     }
 }
 
@@ -68,14 +87,20 @@ async fn start(lab: &mut Lab) -> f64 {
     seconds(lab.serve(&[])).await - writing
 }
 
-/// Returns the median time for one.
-async fn create_spaces(lab: &Lab) -> f64 {
-    let (api, mut times) = (lab.operator(), Vec::new());
+/// Returns the median times to create, pause and delete one.
+async fn edit_spaces(lab: &Lab) -> [f64; 3] {
+    let (api, mut times) = (lab.operator(), [Vec::new(), Vec::new(), Vec::new()]);
     for index in 0..SAMPLES {
-        let body = json!({"name": format!("sample-{index}")});
-        times.push(seconds(async { api.call("POST", SPACES, body).await.ok() }).await);
+        let calls = [
+            ("POST", SPACES.to_owned(), json!({"name": format!("brief-{index}")})),
+            ("POST", format!("/spaces/brief-{index}/pause"), Value::Null),
+            ("DELETE", format!("/spaces/brief-{index}"), Value::Null),
+        ];
+        for ((method, path, body), times) in calls.into_iter().zip(&mut times) {
+            times.push(seconds(async { assert!(api.call(method, &path, body).await.status.is_success()) }).await);
+        }
     }
-    percentile(times, 50)
+    times.map(|times| percentile(times, 50))
 }
 
 async fn seconds(work: impl Future) -> f64 {

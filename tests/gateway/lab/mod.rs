@@ -393,8 +393,8 @@ pub(crate) async fn run(command: &mut Command) -> Ran {
     Ran { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
 }
 
-/// Generous, because it only turns a hang into a failure.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// Generous, because it only turns a hang into a failure. Benchmarks, which are release builds, do longer work.
+const PATIENCE: Duration = Duration::from_secs(if cfg!(debug_assertions) { 60 } else { 180 });
 
 pub(crate) async fn soon<T>(work: impl Future<Output = T>) -> T {
     tokio::time::timeout(PATIENCE, work).await.expect("the test hung")
