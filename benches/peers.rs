@@ -1,64 +1,86 @@
-//! CPU and memory beside nginx, HAProxy and Squid: `cargo bench --bench peers [-- WORK…]`.
+//! CPU and memory beside nginx, HAProxy and Squid: `cargo bench --bench peers [-- WORD…]`. A word narrows it to a
+//! kind of work, a proxy, or the upstream `from-hyper` or `from-nginx`.
 //! `MOATGATE_BASELINE=PATH` adds a column for another build of moatgate.
 #![allow(clippy::unwrap_used, clippy::panic, clippy::print_stdout, reason = "a benchmark reports and stops")]
 
 #[allow(dead_code, unused_imports, reason = "the tests and other benchmarks use the rest")]
 mod rig;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, net::SocketAddr};
 
 use futures_util::future::join_all;
 use http::Version;
-use rig::*;
+use rig::{lab::*, *};
+use serde_json::json;
 
 const RUNS: usize = 5;
-const TURNS_PER_RUN: usize = 5;
+const TURNS_PER_RUN: usize = 3;
 const LONGEST_TURN: std::time::Duration = std::time::Duration::from_secs(50);
-const WORK: [(&str, &str); 5] = [
+const WORK: [(&str, &str); 6] = [
     ("http1", "HTTP/1.1 keep-alive, 1 KiB, 64 connections: µs of CPU per request"),
     ("http2", "The same over HTTP/2"),
+    ("ruled", "A POST over HTTP/1.1, under 20 rules and metered against a budget"),
     ("handshake", "A full TLS handshake per request: µs of CPU"),
     ("download", "A 256 MiB download: ms of CPU per GiB"),
     ("idle", "KiB of memory per idle TLS connection"),
 ];
 
+/// Those that the command line names, or else all.
+fn chosen<'a>(all: &[&'a str]) -> Vec<&'a str> {
+    let named: Vec<_> = all.iter().copied().filter(|word| std::env::args().any(|given| given == *word)).collect();
+    if named.is_empty() { all.to_vec() } else { named }
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    let (core, origin) = (split_cores(), start_origin().await);
-    let asked: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let mut names = vec!["moatgate", "nginx", "haproxy", "squid"];
+    let core = split_cores();
+    let mut names = chosen(&["moatgate", "nginx", "haproxy", "squid"]);
     names.extend(baseline().map(|_| "baseline"));
-    println!("| Work | {} | moatgate to the better of nginx and HAProxy |", names.join(" | "));
-    println!("|{}", "---|".repeat(names.len() + 2));
-    for (work, title) in WORK {
-        if !asked.is_empty() && !asked.iter().any(|word| word == work) {
-            continue;
+    for upstream in chosen(&["from-hyper", "from-nginx"]) {
+        let nginx = if upstream == "from-nginx" { Some(Server::nginx_origin().await) } else { None };
+        let origin = if let Some(nginx) = &nginx { nginx.address } else { start_origin().await };
+        println!("\n| Work, {upstream} | {} | moatgate to the better of nginx and HAProxy |", names.join(" | "));
+        println!("|{}", "---|".repeat(names.len() + 2));
+        for (work, title) in WORK.into_iter().filter(|(work, _)| chosen(&WORK.map(|(work, _)| work)).contains(work)) {
+            let samples = compare(work, &names, origin, core).await;
+            let median = |name: &str| samples.get(name).map_or(f64::NAN, |samples| percentile(samples.clone(), 50));
+            let cell = |name: &&str| samples.get(name).map_or("no HTTP/2".to_owned(), |samples| with_spread(samples));
+            let ratio = median("moatgate") / median("nginx").min(median("haproxy"));
+            println!("| {title} | {} | {ratio:.2} |", names.iter().map(cell).collect::<Vec<_>>().join(" | "));
         }
-        let mut samples: BTreeMap<&str, Vec<f64>> = BTreeMap::new();
-        for _ in 0..RUNS {
-            let mut proxies = Vec::new();
-            for name in names.iter().filter(|name| (work, **name) != ("http2", "squid")) {
-                proxies.push((name, Proxy::start(name, origin, core).await));
-            }
-            // Turns are short, because the machine's speed drifts. Memory gets one turn, because what
-            // a first turn freed would hide the growth in a second.
-            for _ in 0..if work == "idle" { 1 } else { TURNS_PER_RUN } {
-                for (name, proxy) in &proxies {
-                    let measured = tokio::time::timeout(LONGEST_TURN, measure(proxy, work)).await;
-                    samples.entry(name).or_default().push(measured.unwrap_or_else(|_| panic!("{name} hung in {work}")));
-                }
-            }
-        }
-        let at = |name: &str, percent| percentile(samples[name].clone(), percent);
-        let cell = |name: &&str| {
-            if !samples.contains_key(name) {
-                return "no HTTP/2".to_owned();
-            }
-            format!("{:.1} ({:.1}–{:.1})", at(name, 50), at(name, 25), at(name, 75))
-        };
-        let ratio = at("moatgate", 50) / at("nginx", 50).min(at("haproxy", 50));
-        println!("| {title} | {} | {ratio:.2} |", names.iter().map(cell).collect::<Vec<_>>().join(" | "));
     }
+}
+
+async fn compare<'a>(work: &str, names: &[&'a str], origin: SocketAddr, core: usize) -> BTreeMap<&'a str, Vec<f64>> {
+    let mut samples: BTreeMap<&str, Vec<f64>> = BTreeMap::new();
+    for _ in 0..RUNS {
+        let mut proxies = Vec::new();
+        for name in names.iter().filter(|name| (work, **name) != ("http2", "squid")) {
+            let configure = if work == "ruled" { add_rules_and_budget } else { |_: &mut Lab| {} };
+            let mut proxy = Proxy::start_with(name, origin, core, configure).await;
+            proxy.client.calls_model = work == "ruled";
+            proxies.push((name, proxy));
+        }
+        // Turns are short, because the machine's speed drifts. Memory gets one turn, because what
+        // a first turn freed would hide the growth in a second.
+        for _ in 0..if work == "idle" { 1 } else { TURNS_PER_RUN } {
+            for (name, proxy) in &proxies {
+                let measured = tokio::time::timeout(LONGEST_TURN, measure(proxy, work)).await;
+                samples.entry(name).or_default().push(measured.unwrap_or_else(|_| panic!("{name} hung in {work}")));
+            }
+        }
+        for lab in proxies.iter().filter_map(|(_, proxy)| proxy.lab.as_ref().filter(|_| work == "ruled")) {
+            lab.audited(json!({"input_tokens": 8, "usage_estimated": false, "rule": "model text-embedding-*"})).await;
+        }
+    }
+    samples
+}
+
+fn add_rules_and_budget(lab: &mut Lab) {
+    let mut allow: Vec<_> = (0..19).map(|index| format!("model other-{index}-*")).collect();
+    allow.push("model text-embedding-*".to_owned());
+    lab.set(&format!("{BASE}/access"), json!({"openai": {"default": "read", "allow": allow}}));
+    lab.set(&format!("{BASE}/budget"), json!({"usd": 1000, "per": "day"}));
 }
 
 async fn measure(proxy: &Proxy, work: &str) -> f64 {
@@ -66,7 +88,7 @@ async fn measure(proxy: &Proxy, work: &str) -> f64 {
     let mut warm = client.warm_connections(64, if work == "http2" { Version::HTTP_2 } else { Version::HTTP_11 }).await;
     client.keep_busy(&mut warm, 20).await;
     match work {
-        "http1" | "http2" => proxy.cpu_during(client.keep_busy(&mut warm, 150)).await * 1e6 / (64.0 * 150.0),
+        "http1" | "http2" | "ruled" => proxy.cpu_during(client.keep_busy(&mut warm, 150)).await * 1e6 / (64.0 * 150.0),
         "handshake" => {
             let one_after_another = async || {
                 for _ in 0..20 {

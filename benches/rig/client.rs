@@ -14,7 +14,7 @@ use tokio::{io::AsyncWriteExt, net::TcpStream};
 use tokio_rustls::TlsConnector;
 use x509_parser::oid_registry::{OID_EC_P256, OID_SIG_ECDSA_WITH_SHA256};
 
-use super::{HOST, PAYLOAD, lab::*};
+use super::{EMBEDDING, HOST, PAYLOAD, lab::*};
 
 #[derive(Clone)]
 pub(crate) struct Client {
@@ -24,6 +24,8 @@ pub(crate) struct Client {
     pub(crate) host: String,
     pub(crate) port: u16,
     pub(crate) token: String,
+    /// Whether its load is metered calls, in place of downloads of 1 KiB.
+    pub(crate) calls_model: bool,
     pub(crate) connectors: [TlsConnector; 2],
 }
 
@@ -45,7 +47,15 @@ impl Client {
             config.alpn_protocols = vec![protocol.into()];
             Arc::new(config.clone()).into()
         });
-        Self { address, login: None, host: HOST.to_owned(), port: 443, token: token.to_owned(), connectors }
+        Self {
+            address,
+            login: None,
+            host: HOST.to_owned(),
+            port: 443,
+            token: token.to_owned(),
+            calls_model: false,
+            connectors,
+        }
     }
 
     pub(crate) fn of(space: &Space) -> Self {
@@ -88,6 +98,12 @@ impl Client {
         assert_eq!(received, length);
     }
 
+    async fn call_model(&self, connection: &mut Connection) {
+        let body = full(r#"{"model":"text-embedding-3-small","input":"a task-like key-free text"}"#);
+        let request = self.request("POST", "/v1/embeddings", body).with("content-type", "application/json");
+        assert_eq!(connection.call(request).await.ok().text(), *EMBEDDING);
+    }
+
     /// Each has served one request.
     pub(crate) async fn warm_connections(&self, count: usize, version: Version) -> Vec<Connection> {
         let mut connections = Vec::new();
@@ -108,7 +124,11 @@ impl Client {
             let client = self.clone();
             tokio::spawn(async move {
                 for _ in 0..requests_each {
-                    client.fetch(&mut connection, 1024).await;
+                    if client.calls_model {
+                        client.call_model(&mut connection).await;
+                    } else {
+                        client.fetch(&mut connection, 1024).await;
+                    }
                 }
                 connection
             })

@@ -6,12 +6,14 @@ pub(crate) mod lab;
 mod client;
 mod origin;
 mod proxies;
+mod server;
 
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 pub(crate) use client::*;
 pub(crate) use origin::*;
 pub(crate) use proxies::*;
+pub(crate) use server::*;
 
 /// Pins this thread, and returns the core for the proxy.
 pub(crate) fn split_cores() -> usize {
@@ -26,4 +28,10 @@ pub(crate) fn split_cores() -> usize {
 pub(crate) fn percentile(mut samples: Vec<f64>, percent: usize) -> f64 {
     samples.sort_by(f64::total_cmp);
     samples[samples.len() * percent / 100]
+}
+
+/// The median, and the quartiles.
+pub(crate) fn with_spread(samples: &[f64]) -> String {
+    let [low, median, high] = [25, 50, 75].map(|percent| percentile(samples.to_vec(), percent));
+    format!("{median:.1} ({low:.1}–{high:.1})")
 }

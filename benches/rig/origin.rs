@@ -1,4 +1,4 @@
-//! The upstream: TLS and HTTP/1.1, which every peer speaks. It rejects any key but the real one.
+//! The upstream: TLS and by default HTTP/1.1, which every peer speaks. It rejects any key but the real one.
 
 use std::{convert::Infallible, net::SocketAddr, sync::LazyLock, time::Duration};
 
@@ -7,8 +7,11 @@ use futures_util::{StreamExt, stream};
 use http::{Request, Response};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
-use hyper::{body::Incoming, server::conn::http1, service::service_fn};
-use hyper_util::rt::TokioIo;
+use hyper::{body::Incoming, service::service_fn};
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo},
+    server::conn::auto,
+};
 use tokio::{net::TcpSocket, sync::watch, time::Instant};
 
 use super::lab::*;
@@ -25,10 +28,22 @@ pub(crate) static PAYLOAD: LazyLock<Bytes> = LazyLock::new(|| {
     line.bytes().cycle().take(1024).collect::<Vec<_>>().repeat(1024).into()
 });
 
+/// A metered call's reply, of about 1 KiB.
+pub(crate) static EMBEDDING: LazyLock<String> = LazyLock::new(|| {
+    let usage = serde_json::json!({"prompt_tokens": 8, "total_tokens": 8});
+    serde_json::json!({"data": [{"embedding": vec![0.0123456; 90]}], "model": "text-embedding-3-small", "usage": usage})
+        .to_string()
+});
+
 pub(crate) async fn start_origin() -> SocketAddr {
+    start_origin_speaking("http/1.1").await
+}
+
+/// `protocol` is a name in ALPN.
+pub(crate) async fn start_origin_speaking(protocol: &str) -> SocketAddr {
     let socket = TcpSocket::new_v4().unwrap();
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
-    let (listener, tls) = (socket.listen(4096).unwrap(), StandIn::acceptor(&["http/1.1"]));
+    let (listener, tls) = (socket.listen(4096).unwrap(), StandIn::acceptor(&[protocol]));
     let address = listener.local_addr().unwrap();
     tokio::spawn(async move {
         while let Ok((stream, _)) = listener.accept().await {
@@ -36,7 +51,10 @@ pub(crate) async fn start_origin() -> SocketAddr {
             let accepting = tls.accept(stream);
             tokio::spawn(async move {
                 let service = service_fn(async |request| Ok::<_, Infallible>(answer(request).await));
-                http1::Builder::new().serve_connection(TokioIo::new(accepting.await.ok()?), service).await.ok()
+                auto::Builder::new(TokioExecutor::new())
+                    .serve_connection(TokioIo::new(accepting.await.ok()?), service)
+                    .await
+                    .ok()
             });
         }
     });
@@ -70,11 +88,16 @@ async fn answer(mut request: Request<Incoming>) -> Response<Body> {
             let events = events.chain(stream::pending());
             Response::new(BodyExt::boxed_unsync(StreamBody::new(events))).with("content-type", "text/event-stream")
         }
+        ("/v1", "embeddings") => {
+            request.collect().await.unwrap();
+            respond(200, EMBEDDING.as_bytes()).with("content-type", "application/json")
+        }
         // The same stream at a route that is metered and at one that is not.
         ("/v1", "responses" | "unmetered") => {
             let asked: serde_json::Value =
                 serde_json::from_slice(&request.collect().await.unwrap().to_bytes()).unwrap();
-            model_stream(asked["events"].as_u64().unwrap(), asked["pause_ms"].as_u64().map(Duration::from_millis))
+            let pause = asked["pause_ms"].as_u64().map(Duration::from_millis);
+            model_stream(asked["events"].as_u64().unwrap(), pause, asked["stays_open"] == true)
         }
         _ => {
             let mut received = 0;
@@ -87,7 +110,7 @@ async fn answer(mut request: Request<Incoming>) -> Response<Body> {
 }
 
 /// Events as the Responses API sends them. With a pause, each is a write of its own.
-fn model_stream(count: u64, pause: Option<Duration>) -> Response<Body> {
+fn model_stream(count: u64, pause: Option<Duration>, stays_open: bool) -> Response<Body> {
     const DELTA: &str = concat!(
         "event: response.output_text.delta\ndata: ",
         r#"{"type":"response.output_text.delta","sequence_number":17,"item_id":"msg_0a1b2c3d4e5f60718293a4b5c6d7e8f9","#,
@@ -104,6 +127,7 @@ fn model_stream(count: u64, pause: Option<Duration>) -> Response<Body> {
         }
         Bytes::from_static(DELTA.as_bytes())
     });
-    let events = deltas.chain(stream::iter([last.into()])).map(|event| Ok(Frame::data(event)));
+    let end = if stays_open { stream::pending().left_stream() } else { stream::iter([last.into()]).right_stream() };
+    let events = deltas.chain(end).map(|event| Ok(Frame::data(event)));
     Response::new(BodyExt::boxed_unsync(StreamBody::new(events))).with("content-type", "text/event-stream")
 }

@@ -1,89 +1,68 @@
 //! Each proxy with one worker: it ends TLS, swaps the key, verifies the origin and logs to a file.
 
-use std::{fs, net::SocketAddr, os::unix::fs::PermissionsExt, process::Stdio};
+use std::{fs, net::SocketAddr};
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa};
 use serde_json::json;
-use tempfile::TempDir;
-use tokio::{
-    net::TcpStream,
-    process::{Child, Command},
-};
 
-use super::{Client, HOST, KEY, lab::*};
+use super::{Client, HOST, KEY, Server, lab::*, pinned};
+
+const PROGRAM: &str = env!("CARGO_BIN_EXE_moatgate");
 
 pub(crate) struct Proxy {
     pub(crate) client: Client,
     pub(crate) pid: u32,
     pub(crate) lab: Option<Lab>,
-    _peer: Option<(Child, TempDir)>,
+    _peer: Option<Server>,
 }
 
 impl Proxy {
     pub(crate) async fn start(name: &str, origin: SocketAddr, core: usize) -> Self {
-        match name {
-            "moatgate" => Self::moatgate(prepare_lab(origin).await, core).await,
-            "baseline" => Self::build_at(&baseline().unwrap(), prepare_lab(origin).await, core).await,
-            _ => Self::peer(name, origin, core).await,
-        }
+        Self::start_with(name, origin, core, |_| {}).await
     }
 
-    pub(crate) async fn moatgate(lab: Lab, core: usize) -> Self {
-        Self::build_at(env!("CARGO_BIN_EXE_moatgate"), lab, core).await
+    /// `configure` applies only to builds of moatgate.
+    pub(crate) async fn start_with(
+        name: &str,
+        origin: SocketAddr,
+        core: usize,
+        configure: impl FnOnce(&mut Lab),
+    ) -> Self {
+        let program = match name {
+            "moatgate" => PROGRAM.to_owned(),
+            "baseline" => baseline().unwrap(),
+            _ => return Self::peer(name, origin, core).await,
+        };
+        let mut lab = prepare_lab(origin).await;
+        configure(&mut lab);
+        Self::build_at(&program, lab, &core.to_string()).await
     }
 
-    async fn build_at(program: &str, mut lab: Lab, core: usize) -> Self {
-        let mut serve = pinned(core, program, &lab.path(""));
+    /// `cores` is one core, or a list as taskset reads it.
+    pub(crate) async fn moatgate(lab: Lab, cores: impl ToString) -> Self {
+        Self::build_at(PROGRAM, lab, &cores.to_string()).await
+    }
+
+    async fn build_at(program: &str, mut lab: Lab, cores: &str) -> Self {
+        let mut serve = pinned(cores, program, &lab.path(""));
         serve.args(["serve", "-c", "moatgate.toml"]).env("SSL_CERT_FILE", lab.path("root.pem"));
         lab.serve_by(serve).await;
         Self { client: Client::of(&lab.space("dev").await), pid: lab.pid(), lab: Some(lab), _peer: None }
     }
 
     async fn peer(name: &str, origin: SocketAddr, core: usize) -> Self {
-        let folder = TempDir::with_prefix("peer-").unwrap();
-        // Squid gives up root.
-        fs::set_permissions(folder.path(), PermissionsExt::from_mode(0o777)).unwrap();
-        let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let (root, identity) = certificates();
-        let (template, arguments) = match name {
-            "nginx" => (include_str!("nginx.conf"), "-e stderr -p FOLDER -c FOLDER/config"),
-            "haproxy" => (include_str!("haproxy.cfg"), "-f config"),
-            _ => (include_str!("squid.conf"), "-N -n bench -f FOLDER/config"),
+        let template = match name {
+            "nginx" => include_str!("nginx.conf"),
+            "haproxy" => include_str!("haproxy.cfg"),
+            _ => include_str!("squid.conf"),
         };
-        let here = folder.path().display().to_string();
-        let values = [
-            ("FOLDER", here),
-            ("LISTEN", address.to_string()),
-            ("ORIGIN", origin.to_string()),
-            ("HOST", HOST.into()),
-            ("KEY", KEY.into()),
-        ];
-        let fill = |text: &str| values.iter().fold(text.to_owned(), |text, (name, value)| text.replace(name, value));
-        let hosts = format!("127.0.0.1 {HOST}\n");
-        for (file, text) in [
-            ("config", fill(template)),
-            ("identity.pem", identity),
-            ("origin.pem", StandIn::root_pem()),
-            ("hosts", hosts),
-        ] {
-            fs::write(folder.path().join(file), text).unwrap();
-        }
-        let mut command = pinned(core, &format!("/usr/sbin/{name}"), folder.path());
-        let log = fs::File::create(folder.path().join("output.log")).unwrap();
-        let mut child = command.args(fill(arguments).split(' ')).stdout(log).stderr(Stdio::inherit()).spawn().unwrap();
-        eventually("the peer listens", async || {
-            assert!(
-                child.try_wait().unwrap().is_none(),
-                "{name} did not start: apt-get install nginx haproxy squid-openssl"
-            );
-            TcpStream::connect(address).await.is_ok()
-        })
-        .await;
-        let mut client = Client::new(address, &root, "placeholder");
+        let server = Server::start(name, &template.replace("ORIGIN", &origin.to_string()), &identity, core).await;
+        let mut client = Client::new(server.address, &root, "placeholder");
         if name == "squid" {
             (client.login, client.port) = (Some(basic("a", "b")), origin.port());
         }
-        Self { client, pid: child.id().unwrap(), lab: None, _peer: Some((child, folder)) }
+        Self { client, pid: server.process.id().unwrap(), lab: None, _peer: Some(server) }
     }
 
     /// The CPU seconds that all of its threads spend meanwhile, in the kernel too.
@@ -118,12 +97,6 @@ pub(crate) async fn prepare_lab(origin: SocketAddr) -> Lab {
         lab.set(&format!("upstream/connect_to/{host}:443"), json!(origin));
     }
     lab
-}
-
-fn pinned(core: usize, program: &str, folder: &std::path::Path) -> Command {
-    let mut command = clean_command("taskset", folder);
-    command.args(["-c", &core.to_string(), program]);
-    command
 }
 
 /// A root, and a leaf with its chain and key: P-256, like moatgate's.
