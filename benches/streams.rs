@@ -1,4 +1,5 @@
 //! What the gateway adds to streams and to a first request, against going direct: `cargo bench --bench streams`.
+//! With `-- memory`, it stops after the figures for memory.
 #![allow(clippy::unwrap_used, clippy::panic, clippy::print_stdout, reason = "a benchmark reports and stops")]
 
 #[allow(dead_code, unused_imports, reason = "the tests and other benchmarks use the rest")]
@@ -17,6 +18,16 @@ async fn main() {
     let (core, origin) = (split_cores(), start_origin().await);
     let direct = Client::new(origin, &StandIn::root_pem(), KEY);
     let start = async || Proxy::start("moatgate", origin, core).await;
+    for protocol in ["http/1.1", "h2"] {
+        let (origin, mut sizes) = (start_origin_speaking(protocol).await, Vec::new());
+        for _ in 0..5 {
+            sizes.push(memory_per_stream(&Proxy::start("moatgate", origin, core).await).await);
+        }
+        println!("KiB of memory per open, metered stream from {protocol}: {}\n", with_spread(&sizes));
+    }
+    if std::env::args().any(|word| word == "memory") {
+        return;
+    }
     compare_metering(origin, core).await;
     compare_event_delays(&direct, origin, core).await;
 
@@ -64,6 +75,25 @@ async fn medians<A: Future, B: Future>(runs: usize, direct: impl Fn() -> A, thro
         samples[0].push((middle - start).as_secs_f64());
     }
     samples.map(|samples| percentile(samples, 50))
+}
+
+/// Each stream has a client connection of its own, and has had its first event.
+async fn memory_per_stream(proxy: &Proxy) -> f64 {
+    let open = async || {
+        let asked = json!({"model": "gpt-4o", "stream": true, "events": 1, "stays_open": true}).to_string();
+        let mut connection = proxy.client.connect(Version::HTTP_11).await;
+        let mut response = connection.send(proxy.client.request("POST", "/v1/responses", full(asked))).await;
+        assert_eq!(response.status(), 200);
+        next_chunk(response.body_mut()).await.unwrap().unwrap();
+        (connection, response)
+    };
+    let mut streams = join_all((0..20).map(|_| open())).await;
+    let before = proxy.memory("VmRSS");
+    for _ in 0..45 {
+        streams.extend(join_all((0..20).map(|_| open())).await);
+    }
+    tokio::time::sleep(Duration::from_millis(200)).await;
+    proxy.memory("VmRSS").saturating_sub(before) as f64 / 900.0
 }
 
 /// One gateway serves the same events at two routes, in turns.
