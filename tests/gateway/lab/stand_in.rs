@@ -163,11 +163,16 @@ impl StandIn {
         root().pem()
     }
 
-    pub(crate) fn acceptor(protocols: &[&str]) -> TlsAcceptor {
+    pub(crate) fn leaf() -> (rcgen::Certificate, KeyPair) {
         let key = p256_key();
         let mut params = CertificateParams::new(NAMES.split(' ').map(str::to_owned).collect::<Vec<_>>()).unwrap();
         params.use_authority_key_identifier_extension = true;
-        let chain = vec![params.signed_by(&key, root()).unwrap().into()];
+        (params.signed_by(&key, root()).unwrap(), key)
+    }
+
+    pub(crate) fn acceptor(protocols: &[&str]) -> TlsAcceptor {
+        let (leaf, key) = Self::leaf();
+        let chain = vec![leaf.into()];
         let builder = ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
         let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
         let mut config = builder.with_single_cert(chain, PrivateKeyDer::Pkcs8(key.serialize_der().into())).unwrap();
