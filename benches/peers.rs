@@ -44,7 +44,7 @@ async fn main() {
         for (work, title) in WORK.into_iter().filter(|(work, _)| chosen(&WORK.map(|(work, _)| work)).contains(work)) {
             let samples = compare(work, &names, origin, core).await;
             let median = |name: &str| samples.get(name).map_or(f64::NAN, |samples| percentile(samples.clone(), 50));
-            let cell = |name: &&str| samples.get(name).map_or("no HTTP/2".to_owned(), |samples| with_spread(samples));
+            let cell = |name: &&str| samples.get(name).map_or("not run".to_owned(), |samples| with_spread(samples));
             let ratio = median("moatgate") / median("nginx").min(median("haproxy"));
             println!("| {title} | {} | {ratio:.2} |", names.iter().map(cell).collect::<Vec<_>>().join(" | "));
         }
@@ -55,7 +55,8 @@ async fn compare<'a>(work: &str, names: &[&'a str], origin: SocketAddr, core: us
     let mut samples: BTreeMap<&str, Vec<f64>> = BTreeMap::new();
     for _ in 0..RUNS {
         let mut proxies = Vec::new();
-        for name in names.iter().filter(|name| (work, **name) != ("http2", "squid")) {
+        // Squid has no HTTP/2, and does not finish a turn of POSTs in time.
+        for name in names.iter().filter(|name| !matches!((work, **name), ("http2" | "ruled", "squid"))) {
             let configure = if work == "ruled" { add_rules_and_budget } else { |_: &mut Lab| {} };
             let mut proxy = Proxy::start_with(name, origin, core, configure).await;
             proxy.client.calls_model = work == "ruled";
