@@ -166,6 +166,7 @@ async fn a_sqlite_store_moves_to_postgres_whole() {
             join_all([ENVIRONMENTS, SPACES, "/spaces/one/setup", "/teams/acme/keys"].map(|path| lab.read(path))).await,
         )
     };
+    eventually("its use is saved", async || lab.read("/spaces/one").await["last_used_at"].is_string()).await;
     let before = everything(&lab).await;
 
     lab.use_postgres().await;
