@@ -134,3 +134,22 @@ async fn the_remedy_that_why_prints_allows_the_request_and_hosts_adds_only_what_
     lab.cli(&["environment", "hosts", "web", "--team", "acme", "--allow"]).await.success();
     assert_eq!(lab.read(WEB).await["settings"]["network"]["allow"], json!(["a.example.test"]));
 }
+
+#[tokio::test]
+async fn hosts_count_each_request_and_space_once_when_lines_have_been_summed() {
+    let lab = Lab::start().await;
+    let spaces = [lab.space("dev").await, lab.space("dev2").await];
+    // Lines are summed in spans of 8,192, so each round fills one up and begins the next.
+    for round in 1..=3 {
+        for space in [&spaces[0], &spaces[0], &spaces[1]] {
+            space.call(get("http://a.example.test/")).await.ok();
+        }
+        until_found(&lab, "host=a.example.test", round * 3).await;
+        lab.execute_in_history(&format!("UPDATE history_total SET last_id = {}", round * 8192 - 2)).await;
+    }
+    let hosts = lab.read("/teams/acme/environments/base/hosts").await["hosts"].take();
+    assert_eq!(
+        ["host", "requests", "spaces"].map(|field| each(&hosts, field)),
+        [json!(["a.example.test"]), json!([9]), json!([2])]
+    );
+}

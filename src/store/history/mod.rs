@@ -1,13 +1,15 @@
 //! Audit lines, kept where people can search them.
 
+mod hosts;
 mod line;
 mod open;
 mod search;
 mod terms;
 mod write;
 
+pub(crate) use hosts::HostVisits;
 pub(crate) use open::History;
-pub(crate) use search::{HostVisits, Search};
+pub(crate) use search::Search;
 
 #[cfg(test)]
 mod tests;

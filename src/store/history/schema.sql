@@ -54,3 +54,20 @@ CREATE TABLE IF NOT EXISTS history_gaps (
     lines BIGINT NOT NULL,
     PRIMARY KEY (team, minute)
 );
+
+-- The sums that hosts.rs describes.
+CREATE TABLE IF NOT EXISTS history_hosts (
+    span BIGINT NOT NULL,
+    team TEXT NOT NULL,
+    environment TEXT NOT NULL,
+    host TEXT NOT NULL,
+    lowest_port BIGINT NOT NULL,
+    highest_port BIGINT NOT NULL,
+    requests BIGINT NOT NULL,
+    refused BIGINT NOT NULL,
+    keyless BIGINT NOT NULL,
+    last_seen BIGINT NOT NULL,
+    -- Their names, with commas between.
+    spaces TEXT NOT NULL,
+    PRIMARY KEY (span, team, environment, host)
+);

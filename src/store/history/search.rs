@@ -30,23 +30,10 @@ pub(crate) struct Search<'a> {
     pub(crate) limit: u32,
 }
 
-/// What an environment's spaces asked of one host.
-pub(crate) struct HostVisits {
-    pub(crate) host: String,
-    /// The lowest and the highest.
-    pub(crate) ports: [i64; 2],
-    pub(crate) requests: i64,
-    pub(crate) refused: i64,
-    /// Those that an allowlist would be asked about, because they got no key.
-    pub(crate) keyless: i64,
-    pub(crate) spaces: i64,
-    pub(crate) last_seen: Moment,
-}
-
 // Numbers are this code's own, so they can be part of a statement, where PostgreSQL plans with them.
 impl Search<'_> {
     /// The IDs of the lines that were stored in the span of time.
-    async fn range(&self, readers: &AnyPool) -> Result<RangeInclusive<i64>> {
+    pub(super) async fn range(&self, readers: &AnyPool) -> Result<RangeInclusive<i64>> {
         let oldest = query_scalar("SELECT COALESCE(MIN(id), 1) FROM history").fetch_one(readers).await?;
         let first = last_id_before(readers, self.since.0).await? + 1;
         let last = last_id_before(readers, self.until.map_or(i64::MAX, |until| until.0 + LONGEST_REQUEST)).await?;
@@ -144,35 +131,6 @@ impl History {
             .bind(search.until.map_or(i64::MAX, |until| until.0 / 60_000));
         Ok(select.fetch_one(&self.pools().await?.readers).await?)
     }
-
-    /// The most asked for first.
-    pub(crate) async fn hosts(&self, search: &Search<'_>, environment: &str) -> Result<Vec<HostVisits>> {
-        let readers = &self.pools().await?.readers;
-        let range = search.range(readers).await?;
-        // SQLite keeps no statistics here, so it is told which index to use.
-        let index = if self.file.is_some() { "INDEXED BY history_by_environment" } else { "" };
-        let select = query_as(AssertSqlSafe(format!(
-            "SELECT host, MIN(port), MAX(port), COUNT(*), COUNT(CASE WHEN decision = 'refused' THEN 1 END), \
-             COUNT(CASE WHEN decision IN ('passed', 'tunnelled') OR reason = 'host_not_allowed' THEN 1 END), COUNT(DISTINCT space), MAX(at) \
-             FROM history {index} WHERE team = $1 AND environment = $2 AND environment <> '' AND host <> '' \
-             AND id BETWEEN {} AND {} AND at >= {} GROUP BY host ORDER BY COUNT(*) DESC, host LIMIT {}",
-            range.start(),
-            range.end(),
-            search.since.0,
-            search.limit
-        )));
-        let rows = select.persistent(false).bind(search.team).bind(environment).fetch_all(readers).await?;
-        let read = |(host, lowest, highest, requests, refused, keyless, spaces, last_seen)| HostVisits {
-            host,
-            ports: [lowest, highest],
-            requests,
-            refused,
-            keyless,
-            spaces,
-            last_seen: Moment(last_seen),
-        };
-        Ok(rows.into_iter().map(read).collect())
-    }
 }
 
 /// The last line that was stored before this time, or 0.
@@ -183,6 +141,6 @@ pub(super) async fn last_id_before(sql: impl AnyExecutor<'_>, time: i64) -> Resu
     Ok(select.bind(time).fetch_optional(sql).await?.unwrap_or(0))
 }
 
-fn list(numbers: &[i64]) -> String {
+pub(super) fn list(numbers: &[i64]) -> String {
     numbers.iter().map(i64::to_string).collect::<Vec<_>>().join(",")
 }

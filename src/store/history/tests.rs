@@ -1,10 +1,13 @@
 //! Searches against a plain scan of the same lines.
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, UNIX_EPOCH},
+};
 
 use serde_json::{Value, json};
 
-use super::{History, Search};
+use super::{History, HostVisits, Search, hosts::SPAN};
 use crate::{
     config::Retention,
     model::{DiskSize, Moment},
@@ -77,4 +80,69 @@ async fn a_search_finds_what_a_scan_finds_across_blocks_pages_and_pruning() {
         let search = Search { request_id: Some(id.to_owned()), ..search(&[("space", space)], 0, LINES) };
         assert_eq!(every_page(&history, search).await, found, "{id} {space}");
     }
+}
+
+/// Spaces come and go, so that each start gives another count of them.
+fn visit(number: i64, start: i64) -> Value {
+    let mut line = line(number, start);
+    line["environment"] = json!(if number % 11 == 0 { "other" } else { "web" });
+    line["space"] = json!(format!("s{}", number / 900 + number % 3));
+    line["port"] = json!(if number == SPAN + 103 { 80 } else { 443 });
+    line["decision"] = json!(["injected", "passed", "refused"][(number / 2 % 3) as usize]);
+    line
+}
+
+fn scan_visits(lines: &[Value], host: &str, start: i64) -> HostVisits {
+    let is_wanted = |line: &&Value| line["team"] == "t1" && line["environment"] == "web" && line["host"] == host;
+    let lines: Vec<_> = lines.iter().filter(is_wanted).collect();
+    let numbers = |field| lines.iter().map(move |line| line[field].as_i64().unwrap());
+    let count = |decision| lines.iter().filter(|line| line["decision"] == decision).count() as i64;
+    HostVisits {
+        host: host.to_owned(),
+        ports: [numbers("port").min().unwrap(), numbers("port").max().unwrap()],
+        requests: lines.len() as i64,
+        refused: count("refused"),
+        keyless: count("passed"),
+        spaces: lines.iter().map(|line| line["space"].as_str()).collect::<BTreeSet<_>>().len() as i64,
+        last_seen: Moment(start + numbers("number").max().unwrap() * 100),
+    }
+}
+
+#[tokio::test]
+async fn the_sums_by_host_are_what_a_scan_finds_from_any_start_and_after_pruning() {
+    let folder = tempfile::tempdir().unwrap();
+    let (history, start, mut bytes) = (History::in_folder(folder.path()), Moment::now().0 - 4 * SPAN * 100, 0);
+    let lines: Vec<_> = (1..3 * SPAN + 500).map(|number| visit(number, start)).collect();
+    let search = |first: i64| Search {
+        team: "t1",
+        filters: Vec::new(),
+        request_id: None,
+        since: Moment(start + first * 100),
+        until: None,
+        after: None,
+        limit: 10,
+    };
+    let check = async |first: i64, kept: &[Value]| {
+        let mut found = history.hosts(&search(first), "web").await.unwrap();
+        assert!(found.is_sorted_by_key(|visits| -visits.requests));
+        found.sort_by(|a, b| a.host.cmp(&b.host));
+        assert_eq!(found, ["h0", "h1", "h2", "h3", "h4"].map(|host| scan_visits(kept, host, start)), "from {first}");
+    };
+    // The first batch fills a span exactly, and the second fills two at once.
+    for (first, last) in [(0, SPAN - 1), (SPAN - 1, 3 * SPAN + 100), (3 * SPAN + 100, lines.len() as i64)] {
+        let batch: Vec<_> =
+            lines[first as usize..last as usize].iter().map(|line| line.to_string().into_bytes()).collect();
+        bytes = history.add(&batch, &Default::default(), Moment(start + last * 100)).await.unwrap();
+        check(0, &lines[..last as usize]).await;
+    }
+    for first in [777, SPAN - 1, SPAN, SPAN + 104, 3 * SPAN + 200] {
+        check(first, &lines[first as usize - 1..]).await;
+    }
+
+    while history.prune(Retention { size: DiskSize(bytes / 2), ..Retention::default() }).await.unwrap() {}
+    let readers = &history.pools().await.unwrap().readers;
+    let number = async |select| sqlx::query_scalar::<_, i64>(select).fetch_one(readers).await.unwrap();
+    check(0, &lines[number("SELECT MIN(id) FROM history").await as usize - 1..]).await;
+    assert_eq!(number("SELECT MIN(span) FROM history_hosts").await, 2);
+    assert_eq!(number("SELECT SUM(bytes) FROM history").await, number("SELECT bytes FROM history_total").await);
 }

@@ -7,6 +7,7 @@ use sqlx::{Any, AssertSqlSafe, any::AnyArguments, query, query::Query, query_as,
 
 use super::{
     History,
+    hosts::SPAN,
     line::Line,
     search::last_id_before,
     terms::{Additions, BLOCK},
@@ -61,6 +62,7 @@ impl History {
             }
             insert.execute(&mut *sql).await?;
         }
+        added_bytes += self.sum_hosts(&mut sql, last_id - lines.len() as i64 + 1..=last_id).await?;
         for (team, lines) in missed {
             let count = query(
                 "INSERT INTO history_gaps VALUES ($1, $2, $3) ON CONFLICT (team, minute) DO UPDATE SET lines = history_gaps.lines + $3",
@@ -102,6 +104,7 @@ impl History {
         query("DELETE FROM history_batches WHERE last_id <= $1").bind(last_id).execute(&mut *sql).await?;
         let terms = query("DELETE FROM history_terms WHERE block <= $1 AND last_id <= $2");
         terms.bind(last_id / BLOCK).bind(last_id).execute(&mut *sql).await?;
+        query("DELETE FROM history_hosts WHERE span <= $1").bind(last_id / SPAN).execute(&mut *sql).await?;
         let freed: i64 = due.iter().map(|(_, bytes, _)| bytes).sum();
         query("UPDATE history_total SET bytes = bytes - $1").bind(freed).execute(&mut *sql).await?;
         query("DELETE FROM history_gaps WHERE minute < $1").bind(at / 60_000).execute(&mut *sql).await?;

@@ -6,10 +6,15 @@ use super::Lab;
 
 impl Lab {
     pub(crate) async fn open_store(&self) -> AnyConnection {
+        self.open_database("state/store.db").await
+    }
+
+    /// PostgreSQL holds in one database what SQLite holds in several files.
+    async fn open_database(&self, file: &str) -> AnyConnection {
         sqlx::any::install_default_drivers();
         let url = match &self.postgres {
             Some(postgres) => postgres.url(),
-            None => format!("sqlite://{}?mode=rwc", self.path("state/store.db").display()),
+            None => format!("sqlite://{}?mode=rwc", self.path(file).display()),
         };
         AnyConnection::connect(&url).await.unwrap()
     }
@@ -18,6 +23,12 @@ impl Lab {
         let mut store = self.open_store().await;
         sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut store).await.unwrap();
         store.close().await.unwrap();
+    }
+
+    pub(crate) async fn execute_in_history(&self, sql: &str) {
+        let mut history = self.open_database("state/history.db").await;
+        sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut history).await.unwrap();
+        history.close().await.unwrap();
     }
 
     /// Holds the writer's lock, as another gateway would, until the result is dropped.

@@ -1,0 +1,119 @@
+//! Which hosts an environment's spaces asked for.
+//!
+//! Lines are summed by host as each span of 8,192 IDs fills up. A report adds those sums to the lines of the two spans
+//! that it covers only in part, so it never reads more than those.
+
+use std::{collections::HashSet, ops::RangeInclusive};
+
+use anyhow::Result;
+use sqlx::{AnyConnection, AssertSqlSafe, query, query_as, query_scalar};
+
+use super::{History, Search, search::list};
+use crate::model::Moment;
+
+pub(super) const SPAN: i64 = 8192;
+const BYTES_PER_ROW: i64 = 80;
+
+/// What an environment's spaces asked of one host.
+#[derive(Debug, PartialEq)]
+pub(crate) struct HostVisits {
+    pub(crate) host: String,
+    /// The lowest and the highest.
+    pub(crate) ports: [i64; 2],
+    pub(crate) requests: i64,
+    pub(crate) refused: i64,
+    /// Those that an allowlist would be asked about, because they got no key.
+    pub(crate) keyless: i64,
+    pub(crate) spaces: i64,
+    pub(crate) last_seen: Moment,
+}
+
+impl History {
+    /// The columns of `history_hosts` from `host` on, made from a group of lines.
+    fn sums_of_lines(&self) -> String {
+        let spaces =
+            if self.file.is_some() { "group_concat(DISTINCT space)" } else { "string_agg(DISTINCT space, ',')" };
+        format!(
+            "host, MIN(port), MAX(port), COUNT(*), COUNT(CASE WHEN decision = 'refused' THEN 1 END), \
+             COUNT(CASE WHEN decision IN ('passed', 'tunnelled') OR reason = 'host_not_allowed' THEN 1 END), MAX(at), {spaces}"
+        )
+    }
+
+    /// Sums the spans that these new lines fill up. Returns about how many bytes that takes.
+    pub(super) async fn sum_hosts(&self, sql: &mut AnyConnection, new_ids: RangeInclusive<i64>) -> Result<i64> {
+        let mut added_bytes = 0;
+        for span in new_ids.start() / SPAN..(new_ids.end() + 1) / SPAN {
+            let (first, last) = ((span * SPAN).max(1), (span + 1) * SPAN - 1);
+            // The sums live as long as the span's first line, and their room is counted with it.
+            let insert = query(AssertSqlSafe(format!(
+                "INSERT INTO history_hosts SELECT {span}, team, environment, {} FROM history \
+                 WHERE id BETWEEN {first} AND {last} AND environment <> '' AND host <> '' \
+                 AND EXISTS (SELECT 1 FROM history WHERE id = {first}) GROUP BY team, environment, host",
+                self.sums_of_lines()
+            )));
+            insert.persistent(false).execute(&mut *sql).await?;
+            let select = query_scalar(
+                "SELECT CAST(COALESCE(SUM($1 + 2 * length(team || environment || host) + length(spaces)), 0) AS BIGINT) \
+                 FROM history_hosts WHERE span = $2",
+            );
+            let bytes: i64 = select.bind(BYTES_PER_ROW).bind(span).fetch_one(&mut *sql).await?;
+            query("UPDATE history SET bytes = bytes + $1 WHERE id = $2")
+                .bind(bytes)
+                .bind(first)
+                .execute(&mut *sql)
+                .await?;
+            added_bytes += bytes;
+        }
+        Ok(added_bytes)
+    }
+
+    /// The most asked for first. A request that was under way at `since` may be counted.
+    pub(crate) async fn hosts(&self, search: &Search<'_>, environment: &str) -> Result<Vec<HostVisits>> {
+        let readers = &self.pools().await?.readers;
+        let (first, last) = search.range(readers).await?.into_inner();
+        let select = query_scalar("SELECT MIN(span) FROM history_hosts WHERE span > $1");
+        let first_summed: Option<i64> = select.bind(first / SPAN).fetch_one(readers).await?;
+        let end = (last + 1) / SPAN;
+        let start = first_summed.unwrap_or(end).min(end);
+
+        // SQLite keeps no statistics here, so it is told which index to use.
+        let index = if self.file.is_some() { "INDEXED BY history_by_environment" } else { "" };
+        let lines = |first: i64, last: i64| {
+            format!(
+                "SELECT {} FROM history {index} WHERE team = $1 AND environment = $2 AND environment <> '' AND host <> '' \
+                 AND id BETWEEN {first} AND {last} AND at >= {} GROUP BY host",
+                self.sums_of_lines(),
+                search.since.0
+            )
+        };
+        // No span is numbered -1; it keeps the list from being empty.
+        let spans: Vec<_> = (start..end).chain([-1]).collect();
+        let select = query_as(AssertSqlSafe(format!(
+            "SELECT host, MIN(lowest_port), MAX(highest_port), CAST(SUM(requests) AS BIGINT), CAST(SUM(refused) AS BIGINT), \
+             CAST(SUM(keyless) AS BIGINT), MAX(last_seen), string_agg(spaces, ',') \
+             FROM (SELECT host, lowest_port, highest_port, requests, refused, keyless, last_seen, spaces FROM history_hosts \
+                   WHERE span IN ({}) AND team = $1 AND environment = $2 AND last_seen >= {} \
+                   UNION ALL {} UNION ALL {}) AS sums \
+             GROUP BY host ORDER BY SUM(requests) DESC, host LIMIT {}",
+            list(&spans),
+            search.since.0,
+            lines(first, start * SPAN - 1),
+            lines(first.max(end * SPAN), last),
+            search.limit
+        )));
+        let rows = select.persistent(false).bind(search.team).bind(environment).fetch_all(readers).await?;
+        let read =
+            |(host, lowest, highest, requests, refused, keyless, last_seen, spaces): (_, _, _, _, _, _, _, String)| {
+                HostVisits {
+                    host,
+                    ports: [lowest, highest],
+                    requests,
+                    refused,
+                    keyless,
+                    spaces: spaces.split(',').collect::<HashSet<_, foldhash::fast::RandomState>>().len() as i64,
+                    last_seen: Moment(last_seen),
+                }
+            };
+        Ok(rows.into_iter().map(read).collect())
+    }
+}
