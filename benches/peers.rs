@@ -1,6 +1,7 @@
 //! CPU and memory beside nginx, HAProxy and Squid: `cargo bench --bench peers [-- WORD…]`. A word narrows it to a
 //! kind of work, a proxy, or the upstream `from-hyper` or `from-nginx`.
-//! `MOATGATE_BASELINE=PATH` adds a column for another build of moatgate.
+//! `MOATGATE_BASELINE=PATH[:PATH…]` adds columns for other builds of moatgate.
+//! `MOATGATE_PEER_LIBRARIES=FOLDER` runs the peers on another OpenSSL 3.
 #![allow(clippy::unwrap_used, clippy::panic, clippy::print_stdout, reason = "a benchmark reports and stops")]
 
 #[allow(dead_code, unused_imports, reason = "the tests and other benchmarks use the rest")]
@@ -13,6 +14,7 @@ use http::Version;
 use rig::{lab::*, *};
 use serde_json::json;
 
+const PEERS: [&str; 3] = ["nginx", "haproxy", "squid"];
 const RUNS: usize = 5;
 const TURNS_PER_RUN: usize = 3;
 const LONGEST_TURN: std::time::Duration = std::time::Duration::from_secs(50);
@@ -34,21 +36,36 @@ fn chosen<'a>(all: &[&'a str]) -> Vec<&'a str> {
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let core = split_cores();
-    let mut names = chosen(&["moatgate", "nginx", "haproxy", "squid"]);
-    names.extend(baseline().map(|_| "baseline"));
+    let mut names = chosen(&[&["moatgate"][..], &PEERS].concat());
+    let baselines = std::env::var("MOATGATE_BASELINE").unwrap_or_default();
+    names.extend(baselines.split_terminator(':'));
     for upstream in chosen(&["from-hyper", "from-nginx"]) {
         let nginx = if upstream == "from-nginx" { Some(Server::nginx_origin().await) } else { None };
         let origin = if let Some(nginx) = &nginx { nginx.address } else { start_origin().await };
-        println!("\n| Work, {upstream} | {} | moatgate to the better of nginx and HAProxy |", names.join(" | "));
+        println!("\n| Work, {upstream} | {} | Each build to the better of nginx and HAProxy |", names.join(" | "));
         println!("|{}", "---|".repeat(names.len() + 2));
         for (work, title) in WORK.into_iter().filter(|(work, _)| chosen(&WORK.map(|(work, _)| work)).contains(work)) {
             let samples = compare(work, &names, origin, core).await;
-            let median = |name: &str| samples.get(name).map_or(f64::NAN, |samples| percentile(samples.clone(), 50));
             let cell = |name: &&str| samples.get(name).map_or("not run".to_owned(), |samples| with_spread(samples));
-            let ratio = median("moatgate") / median("nginx").min(median("haproxy"));
-            println!("| {title} | {} | {ratio:.2} |", names.iter().map(cell).collect::<Vec<_>>().join(" | "));
+            let builds = names.iter().filter(|name| !PEERS.contains(name));
+            let ratios: Vec<_> = builds.filter_map(|build| ratio(build, &samples)).collect();
+            println!(
+                "| {title} | {} | {} |",
+                names.iter().map(cell).collect::<Vec<_>>().join(" | "),
+                ratios.join(", ")
+            );
         }
     }
+}
+
+/// Each turn is set against the peer's in the same round, when the machine had about the same speed.
+fn ratio(build: &str, samples: &BTreeMap<&str, Vec<f64>>) -> Option<String> {
+    let median = |samples: &Vec<f64>| percentile(samples.clone(), 50);
+    let peers = ["nginx", "haproxy"].into_iter().filter_map(|peer| samples.get(peer));
+    let better = peers.min_by(|a, b| median(a).total_cmp(&median(b)))?;
+    let ratios: Vec<_> = samples[build].iter().zip(better).map(|(own, peers)| own / peers).collect();
+    let [low, median, high] = [25, 50, 75].map(|percent| percentile(ratios.clone(), percent));
+    Some(format!("{median:.2} ({low:.2}–{high:.2})"))
 }
 
 async fn compare<'a>(work: &str, names: &[&'a str], origin: SocketAddr, core: usize) -> BTreeMap<&'a str, Vec<f64>> {

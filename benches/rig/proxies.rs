@@ -21,7 +21,7 @@ impl Proxy {
         Self::start_with(name, origin, core, |_| {}).await
     }
 
-    /// `configure` applies only to builds of moatgate.
+    /// `name` is a proxy's, or the path of another build of moatgate. `configure` applies only to builds of moatgate.
     pub(crate) async fn start_with(
         name: &str,
         origin: SocketAddr,
@@ -29,9 +29,9 @@ impl Proxy {
         configure: impl FnOnce(&mut Lab),
     ) -> Self {
         let program = match name {
-            "moatgate" => PROGRAM.to_owned(),
-            "baseline" => baseline().unwrap(),
-            _ => return Self::peer(name, origin, core).await,
+            "moatgate" => PROGRAM.into(),
+            "nginx" | "haproxy" | "squid" => return Self::peer(name, origin, core).await,
+            path => fs::canonicalize(path).unwrap().display().to_string(),
         };
         let mut lab = prepare_lab(origin).await;
         configure(&mut lab);
@@ -82,11 +82,6 @@ impl Proxy {
     pub(crate) fn memory(&self, field: &str) -> u64 {
         memory_of(self.pid, field)
     }
-}
-
-/// The path of another build of moatgate, to measure in the same run.
-pub(crate) fn baseline() -> Option<String> {
-    std::env::var("MOATGATE_BASELINE").ok()
 }
 
 pub(crate) async fn prepare_lab(origin: SocketAddr) -> Lab {

@@ -39,6 +39,7 @@ impl Server {
             fs::write(folder.path().join(file), text).unwrap();
         }
         let mut command = pinned(&core.to_string(), &format!("/usr/sbin/{name}"), folder.path());
+        command.envs(std::env::var_os("MOATGATE_PEER_LIBRARIES").map(|folder| ("LD_LIBRARY_PATH", folder)));
         let log = fs::File::create(folder.path().join("output.log")).unwrap();
         command.args(arguments.split(' ').map(fill)).stdout(log).stderr(Stdio::inherit());
         let mut process = command.spawn().unwrap();
