@@ -127,7 +127,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<S> {
     ) -> Poll<io::Result<usize>> {
         let state = &mut *self.0.lock();
         (state.unanswered_since, state.is_flushed) = (None, false);
-        Pin::new(&mut state.socket).poll_write_vectored(context, slices)
+        sockets::write_parts(&mut state.socket, context, slices)
     }
 
     fn is_write_vectored(&self) -> bool {
