@@ -114,9 +114,11 @@ impl InFlight {
     }
 
     /// Notes that the body is awaited. From here on, a change cuts the request if no body could make it allowed.
-    pub(crate) fn await_body(&self, head: Arc<Parts>) -> Result<(), Refusal> {
+    /// `space` is the one that has found the head not to be refused.
+    pub(crate) fn await_body(&self, head: Arc<Parts>, space: &Arc<Space>) -> Result<(), Refusal> {
+        // The head is stored before the snapshot is read, so either this check or the publisher's sees a change.
         *self.progress.lock() = Progress::AwaitingBody(head);
-        self.check(&self.proxy().live.current())
+        if Arc::ptr_eq(&self.space_now()?, space) { Ok(()) } else { self.check(&self.proxy().live.current()) }
     }
 
     /// From here on, a change that takes the permit away cuts the request. `space` is the one that the permit was

@@ -27,7 +27,7 @@ pub(super) async fn authorize(Admitted { in_flight, space, head, body }: Admitte
         Err(Halt::Refused(refusal)) => return Err(refusal),
         // A person is shown the body too.
         Err(Halt::NeedsContent | Halt::NeedsApproval(_)) => {
-            Box::pin(in_flight.unless_cut(decide_with_body(&in_flight, &head, body))).await??
+            Box::pin(in_flight.unless_cut(decide_with_body(&in_flight, &space, &head, body))).await??
         }
     };
     let permit = Arc::new(permit);
@@ -40,11 +40,12 @@ pub(super) async fn authorize(Admitted { in_flight, space, head, body }: Admitte
 /// Waits for the body, and for a person if one is needed, and decides on the space as it is by then, which it returns too.
 async fn decide_with_body(
     in_flight: &InFlight,
+    space: &Arc<Space>,
     head: &Parts,
     body: Body,
 ) -> Result<(Permit, Arc<Space>, Upload), Refusal> {
     let head = Arc::new(head.clone());
-    in_flight.await_body(head.clone())?;
+    in_flight.await_body(head.clone(), space)?;
     let is_push = access::is_push(&RequestView::new(&in_flight.target, &head, Content::Unread));
     let mut buffered = Box::new(Buffered::read(in_flight, &head.headers, body, is_push).await?);
     let (mut hold, mut consent) = (Hold::new(in_flight), None);
