@@ -3,7 +3,6 @@
 use std::{io::Write, net::IpAddr, time::SystemTime};
 
 use serde::Serialize;
-use serde_json::json;
 
 use crate::{model::Host, policy::Permit, usage::Charge};
 
@@ -80,18 +79,41 @@ impl Line<'_> {
     pub(super) fn write(&self, text: &mut Vec<u8>) -> serde_json::Result<()> {
         write!(text, "{{\"time\":\"{}\"", humantime::format_rfc3339_millis(self.time))
             .map_err(serde_json::Error::io)?;
-        macro_rules! fields {
-            ($($name:ident)*) => {
-                let Self { time: _, claimed_space: _, operation: _, rule: _, approval: _, charge: _, $($name),* } = self;
-                $(
-                    text.extend_from_slice(concat!(",\"", stringify!($name), "\":").as_bytes());
-                    serde_json::to_writer(&mut *text, $name)?;
-                )*
-            };
+        macro_rules! write_fields {
+            ($($name:ident)*) => {$(
+                text.extend_from_slice(concat!(",\"", stringify!($name), "\":").as_bytes());
+                serde_json::to_writer(&mut *text, &$name)?;
+            )*};
         }
-        fields!(request_id peer space team environment version method host port path service decision reason status
+        // Naming every field makes the compiler notice one that is not written.
+        let Self {
+            time: _,
+            request_id,
+            peer,
+            space,
+            claimed_space,
+            team,
+            environment,
+            version,
+            method,
+            host,
+            port,
+            path,
+            service,
+            decision,
+            reason,
+            status,
+            bytes_up,
+            bytes_down,
+            duration_ms,
+            complete,
+            operation,
+            rule,
+            approval,
+            charge,
+        } = *self;
+        write_fields!(request_id peer space team environment version method host port path service decision reason status
             bytes_up bytes_down duration_ms complete);
-        let Self { claimed_space, operation, rule, approval, .. } = *self;
         for (key, value) in
             [("claimed_space", claimed_space), ("operation", operation), ("rule", rule), ("approval", approval)]
         {
@@ -100,14 +122,10 @@ impl Line<'_> {
                 serde_json::to_writer(&mut *text, value)?;
             }
         }
-        if let Some(Charge { model, tokens, cost, is_estimate }) = self.charge {
-            let fields = json!({
-            "model": model, "input_tokens": tokens.input, "cache_read_tokens": tokens.cache_read,
-            "cache_write_tokens": tokens.cache_write, "output_tokens": tokens.output, "cost_usd": cost, "usage_estimated": is_estimate,
-            });
-            let object = fields.to_string();
-            text.push(b',');
-            text.extend_from_slice(&object.as_bytes()[1..object.len() - 1]);
+        if let Some(Charge { model, tokens, cost: cost_usd, is_estimate: usage_estimated }) = charge {
+            let [input_tokens, cache_read_tokens, cache_write_tokens, output_tokens] =
+                [tokens.input, tokens.cache_read, tokens.cache_write, tokens.output];
+            write_fields!(model input_tokens cache_read_tokens cache_write_tokens output_tokens cost_usd usage_estimated);
         }
         text.push(b'}');
         Ok(())
