@@ -62,6 +62,8 @@ struct Queue {
     reported: u64,
     next_destination: Option<Destination>,
     writing: bool,
+    /// Someone waits for the queued lines, so no more are collected first.
+    is_awaited: bool,
     /// How many batches have been written, or have failed.
     batches: u64,
 }
@@ -127,6 +129,8 @@ impl Audit {
         let mut queue = self.0.queue.lock();
         // A busy gateway's queue is never empty, so this waits only for the batches that hold the present lines.
         let last_batch = queue.batches + u64::from(queue.writing) + u64::from(!queue.lines.is_empty());
+        queue.is_awaited = !queue.lines.is_empty();
+        self.0.changed.notify_all();
         let pending = |queue: &mut Queue| queue.batches < last_batch;
         !self.0.changed.wait_while_for(&mut queue, pending, Duration::from_secs(2)).timed_out()
     }
@@ -140,7 +144,7 @@ fn write_batches(shared: &Shared) {
         shared.changed.wait_while(&mut queue, |queue| queue.lines.is_empty());
         std::mem::swap(&mut batch, &mut queue.lines);
         destination = queue.next_destination.take().unwrap_or(destination);
-        queue.writing = true;
+        (queue.writing, queue.is_awaited) = (true, false);
         let (lines, unreported) = (memchr::memchr_iter(b'\n', &batch).count() as u64, queue.lost - queue.reported);
         drop(queue);
 
@@ -170,8 +174,7 @@ fn write_batches(shared: &Shared) {
         }
         queue.writing = false;
         queue.batches += 1;
-        drop(queue);
         shared.changed.notify_all();
-        std::thread::sleep(BATCH_INTERVAL);
+        shared.changed.wait_while_for(&mut queue, |queue| !queue.is_awaited, BATCH_INTERVAL);
     }
 }
