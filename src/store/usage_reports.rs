@@ -58,17 +58,19 @@ impl Transaction {
         if selects.is_empty() {
             return Ok(Vec::new());
         }
-        let sums = SUMS.map(|sum| format!("CAST(SUM({sum}) AS BIGINT)")).join(", ");
-        let order = if asked.by == GroupBy::Day {
-            "name"
-        } else {
-            "SUM(cost) DESC, SUM(input_tokens) + SUM(output_tokens) DESC, name"
+        let parts = selects.join(" UNION ALL ");
+        let totals = match &levels[..] {
+            // One week or month has a single row for each space, and grouping them would take most of the time.
+            [("span", spans), (_, days)] if spans.len() == 1 && days.is_empty() => parts,
+            _ => {
+                let sums = SUMS.map(|sum| format!("CAST(SUM({sum}) AS BIGINT) AS {sum}")).join(", ");
+                format!("SELECT name, {sums} FROM ({parts}) AS parts GROUP BY name")
+            }
         };
+        let order =
+            if asked.by == GroupBy::Day { "name" } else { "cost DESC, input_tokens + output_tokens DESC, name" };
         let limit = asked.limit.map(|limit| format!("LIMIT {limit}")).unwrap_or_default();
-        let sql = format!(
-            "SELECT name, {sums} FROM ({}) AS parts GROUP BY name ORDER BY {order} {limit}",
-            selects.join(" UNION ALL ")
-        );
+        let sql = format!("SELECT * FROM ({totals}) AS totals ORDER BY {order} {limit}");
         let mut found =
             query(AssertSqlSafe(sql)).bind(asked.team).bind(asked.space.unwrap_or_default()).fetch(&mut *self.sql);
         let mut rows = Vec::new();

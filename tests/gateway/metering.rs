@@ -307,6 +307,10 @@ async fn reports_add_up_by_each_key_and_a_spaces_words_stay_text_and_few() {
     let rows = async |query: &str| lab.read(&format!("/teams/acme/usage?{query}")).await["rows"].clone();
     eventually("all calls are in the report", async || each(&rows("").await, "requests") == json!([32, 1])).await;
     assert_eq!(each(&rows("").await, "cost_usd"), json!([2.0, 1.0]));
+    // A month is read as it is stored, and a longer range is added up.
+    let long_ago = time::OffsetDateTime::now_utc().date() - time::Duration::days(40);
+    assert_eq!(rows(&format!("from={long_ago}")).await, rows("").await);
+    assert_eq!(each(&rows("limit=1").await, "key"), json!(["one"]));
     assert_eq!(each(&rows("by=environment").await, "key"), json!(["web", "base"]));
     assert_eq!(each(&rows("by=day&space=dev").await, "output_tokens"), json!([90]));
     assert_eq!(rows("from=2020-01-01&to=2020-03-09").await, json!([]));
