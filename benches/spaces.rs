@@ -20,8 +20,8 @@ async fn main() {
     let (core, origin) = (split_cores(), start_origin().await);
     let mut proxies = Vec::new();
     println!(
-        "| Spaces | First start | Restart | Peak memory at start | Create, pause, delete one | Rename their environment \
-         | Reload | Peak memory after 2 reloads, and after {RELOADS} |\n|---|---|---|---|---|---|---|---|"
+        "| Spaces | First start | Restart | Create, pause, delete one | Rename their environment | Reload \
+         | Memory after 0, 1 and {RELOADS} reloads | Its peak by then |\n|---|---|---|---|---|---|---|---|"
     );
     for count in COUNTS {
         let mut lab = prepare_lab(origin).await;
@@ -39,19 +39,19 @@ async fn main() {
         }
         let (first_start, first_peak) = (start(&mut lab).await, lab.memory("VmHWM"));
         lab.kill().await;
-        let (restart, peak) = (start(&mut lab).await, first_peak.max(lab.memory("VmHWM")) >> 10);
+        let (restart, peak) = (start(&mut lab).await, first_peak.max(lab.memory("VmHWM")));
         let edits = edit_spaces(&lab).await.map(|time| format!("{:.1}", time * 1e3)).join(", ");
         let rename = seconds(lab.ask("PATCH", WEB, json!({"name": "site"}))).await * 1e3;
-        let (mut reloads, mut peaks) = (Vec::new(), Vec::new());
+        let (mut reloads, mut sizes) = (Vec::new(), vec![[lab.memory("VmRSS"), peak]]);
         for _ in 0..RELOADS {
             reloads.push(seconds(lab.ask("POST", "/reload", Value::Null)).await);
-            peaks.push(lab.memory("VmHWM") >> 10);
+            sizes.push(["VmRSS", "VmHWM"].map(|field| lab.memory(field)));
         }
+        let [resident, peaks] =
+            [0, 1].map(|kind| [0, 1, RELOADS].map(|after| (sizes[after][kind] >> 10).to_string()).join(", "));
         println!(
-            "| {count} | {first_start:.2} s | {restart:.2} s | {peak} MiB | {edits} ms | {rename:.1} ms | {:.2} s | {}, {} MiB |",
+            "| {count} | {first_start:.2} s | {restart:.2} s | {edits} ms | {rename:.1} ms | {:.2} s | {resident} MiB | {peaks} MiB |",
             percentile(reloads, 50),
-            peaks[1],
-            peaks[RELOADS - 1]
         );
         for index in 0..64 {
             lab.ask("POST", SPACES, json!({"name": format!("sample-{index}")})).await;

@@ -19,6 +19,7 @@ pub mod fuzzing;
 mod gateway;
 mod http_client;
 mod mask;
+mod memory;
 mod metrics;
 mod model;
 mod policy;

@@ -1,4 +1,4 @@
-//! What control does to the store in the background: settling audit lines, and finding out whether writes work.
+//! What control does in the background: settling audit lines, finding out whether writes work, and freeing memory.
 
 use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
@@ -8,10 +8,12 @@ use std::{
 use tokio::time::timeout;
 
 use super::Control;
+use crate::memory;
 
 const INTERVAL: Duration = Duration::from_millis(500);
 /// A line that is still in the store after this long has been lost on its way to the log.
 const LOST_AFTER: Duration = Duration::from_secs(5);
+const FREEING_INTERVAL: Duration = Duration::from_secs(30);
 const STORE_TIMEOUT: Duration = Duration::from_secs(30);
 
 impl Control {
@@ -39,7 +41,14 @@ impl Control {
                 }
             }
         };
-        tokio::join!(recovering, settling);
+        // The first round frees what the start needed, and later ones what a burst of traffic or a large change did.
+        let freeing = async {
+            loop {
+                memory::give_back_what_is_free();
+                tokio::time::sleep(FREEING_INTERVAL).await;
+            }
+        };
+        tokio::join!(recovering, settling, freeing);
     }
 
     /// Has the store checked for whether it takes writes at all, which `store_up` then shows.

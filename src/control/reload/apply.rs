@@ -13,6 +13,7 @@ use crate::{
     config::{Config, Document, Origin, Sources},
     control::{Control, Draft, Rejection, draft::CONFIG, state::WriterState},
     describe::Report,
+    memory,
     model::Invalid,
     systemd,
     tls::Authority,
@@ -38,6 +39,7 @@ impl Control {
             self.audit.send_to(reopened);
         }
         let result = self.try_reload().await;
+        memory::give_back_what_is_free();
         systemd::ready();
         self.metrics.count_reload(result.is_ok());
         match &result {
