@@ -175,3 +175,11 @@ fn policy_and_the_pipeline_name_no_vendor() {
         assert_eq!(found, None, "in {}", path.join("::"));
     }
 }
+
+/// Operators go by this number to tell whether they can roll back.
+#[test]
+fn the_docs_give_the_stores_format() {
+    let migrations = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src/store/migrations")).unwrap();
+    let sentence = format!("This release has format {}.", migrations.count());
+    assert!(include_str!("../docs/operations.md").contains(&sentence), "docs/operations.md should say: {sentence}");
+}
