@@ -1,17 +1,22 @@
 //! Which hosts an environment's spaces asked for.
 //!
-//! Lines are summed by host as each span of 8,192 IDs fills up. A report adds those sums to the lines of the two spans
-//! that it covers only in part, so it never reads more than those.
+//! Lines are summed by host as each span of 8,192 IDs fills up. A report adds those sums to the lines that have none,
+//! which are those of the two spans that it covers only in part.
 
-use std::{collections::HashSet, ops::RangeInclusive};
+use std::{
+    collections::HashSet,
+    ops::{Range, RangeInclusive},
+};
 
 use anyhow::Result;
-use sqlx::{AnyConnection, AssertSqlSafe, query, query_as, query_scalar};
+use sqlx::{AnyConnection, AnyPool, AssertSqlSafe, query, query_as, query_scalar};
 
 use super::{History, Search, search::list};
 use crate::model::Moment;
 
 pub(super) const SPAN: i64 = 8192;
+/// It keeps a list of spans from being empty, which SQL does not allow.
+const NO_SPAN: i64 = -1;
 const BYTES_PER_ROW: i64 = 80;
 
 /// What an environment's spaces asked of one host.
@@ -71,35 +76,28 @@ impl History {
     pub(crate) async fn hosts(&self, search: &Search<'_>, environment: &str) -> Result<Vec<HostVisits>> {
         let readers = &self.pools().await?.readers;
         let (first, last) = search.range(readers).await?.into_inner();
-        let select = query_scalar("SELECT MIN(span) FROM history_hosts WHERE span > $1");
-        let first_summed: Option<i64> = select.bind(first / SPAN).fetch_one(readers).await?;
-        let end = (last + 1) / SPAN;
-        let start = first_summed.unwrap_or(end).min(end);
+        let summed = summed_spans(readers, first / SPAN + 1..(last + 1) / SPAN).await?;
+        let (mut unsummed, mut next) = (Vec::new(), first);
+        for span in &summed {
+            unsummed.push(format!("({next}, {})", span * SPAN - 1));
+            next = (span + 1) * SPAN;
+        }
+        unsummed.push(format!("({next}, {last})"));
 
         // SQLite keeps no statistics here, so it is told which index to use.
         let index = if self.file.is_some() { "INDEXED BY history_by_environment" } else { "" };
-        let lines = |first: i64, last: i64| {
-            format!(
-                "SELECT {} FROM history {index} WHERE team = $1 AND environment = $2 AND environment <> '' AND host <> '' \
-                 AND id BETWEEN {first} AND {last} AND at >= {} GROUP BY host",
-                self.sums_of_lines(),
-                search.since.0
-            )
-        };
-        // No span is numbered -1; it keeps the list from being empty.
-        let spans: Vec<_> = (start..end).chain([-1]).collect();
+        let (since, limit, sums_of_lines) = (search.since.0, search.limit, self.sums_of_lines());
+        let (summed, unsummed) = (list(&[&summed[..], &[NO_SPAN]].concat()), unsummed.join(","));
         let select = query_as(AssertSqlSafe(format!(
             "SELECT host, MIN(lowest_port), MAX(highest_port), CAST(SUM(requests) AS BIGINT), CAST(SUM(refused) AS BIGINT), \
              CAST(SUM(keyless) AS BIGINT), MAX(last_seen), string_agg(spaces, ',') \
              FROM (SELECT host, lowest_port, highest_port, requests, refused, keyless, last_seen, spaces FROM history_hosts \
-                   WHERE span IN ({}) AND team = $1 AND environment = $2 AND last_seen >= {} \
-                   UNION ALL {} UNION ALL {}) AS sums \
-             GROUP BY host ORDER BY SUM(requests) DESC, host LIMIT {}",
-            list(&spans),
-            search.since.0,
-            lines(first, start * SPAN - 1),
-            lines(first.max(end * SPAN), last),
-            search.limit
+                   WHERE span IN ({summed}) AND team = $1 AND environment = $2 AND last_seen >= {since} \
+                   UNION ALL \
+                   SELECT {sums_of_lines} FROM (VALUES {unsummed}) AS ranges CROSS JOIN history {index} \
+                   WHERE team = $1 AND environment = $2 AND environment <> '' AND host <> '' \
+                   AND id BETWEEN ranges.column1 AND ranges.column2 AND at >= {since} GROUP BY host) AS sums \
+             GROUP BY host ORDER BY SUM(requests) DESC, host LIMIT {limit}"
         )));
         let rows = select.persistent(false).bind(search.team).bind(environment).fetch_all(readers).await?;
         let read =
@@ -116,4 +114,15 @@ impl History {
             };
         Ok(rows.into_iter().map(read).collect())
     }
+}
+
+/// A span has no sums if an older release wrote its last line.
+async fn summed_spans(readers: &AnyPool, spans: Range<i64>) -> Result<Vec<i64>> {
+    let spans: Vec<_> = spans.chain([NO_SPAN]).map(|span| format!("({span})")).collect();
+    let select = query_scalar(AssertSqlSafe(format!(
+        "SELECT CAST(column1 AS BIGINT) FROM (VALUES {}) AS spans \
+         WHERE EXISTS (SELECT 1 FROM history_hosts WHERE span = column1) ORDER BY column1",
+        spans.join(",")
+    )));
+    Ok(select.persistent(false).fetch_all(readers).await?)
 }

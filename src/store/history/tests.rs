@@ -139,10 +139,15 @@ async fn the_sums_by_host_are_what_a_scan_finds_from_any_start_and_after_pruning
         check(first, &lines[first as usize - 1..]).await;
     }
 
-    while history.prune(Retention { size: DiskSize(bytes / 2), ..Retention::default() }).await.unwrap() {}
+    while history.prune(Retention { size: DiskSize(bytes * 3 / 4), ..Retention::default() }).await.unwrap() {}
     let readers = &history.pools().await.unwrap().readers;
     let number = async |select| sqlx::query_scalar::<_, i64>(select).fetch_one(readers).await.unwrap();
-    check(0, &lines[number("SELECT MIN(id) FROM history").await as usize - 1..]).await;
-    assert_eq!(number("SELECT MIN(span) FROM history_hosts").await, 2);
+    let kept = &lines[number("SELECT MIN(id) FROM history").await as usize - 1..];
+    check(0, kept).await;
+    assert_eq!(number("SELECT MIN(span) FROM history_hosts").await, 1);
     assert_eq!(number("SELECT SUM(bytes) FROM history").await, number("SELECT bytes FROM history_total").await);
+
+    // An older release leaves a span without sums.
+    sqlx::query("DELETE FROM history_hosts WHERE span = 2").execute(readers).await.unwrap();
+    check(0, kept).await;
 }
