@@ -48,7 +48,7 @@ async fn main() {
             let samples = compare(work, &names, origin, core).await;
             let cell = |name: &&str| samples.get(name).map_or("not run".to_owned(), |samples| with_spread(samples));
             let builds = names.iter().filter(|name| !PEERS.contains(name));
-            let ratios: Vec<_> = builds.filter_map(|build| ratio(build, &samples)).collect();
+            let ratios: Vec<_> = builds.filter_map(|build| ratio_to_better_peer(build, &samples)).collect();
             println!(
                 "| {title} | {} | {} |",
                 names.iter().map(cell).collect::<Vec<_>>().join(" | "),
@@ -58,14 +58,11 @@ async fn main() {
     }
 }
 
-/// Each turn is set against the peer's in the same round, when the machine had about the same speed.
-fn ratio(build: &str, samples: &BTreeMap<&str, Vec<f64>>) -> Option<String> {
+fn ratio_to_better_peer(build: &str, samples: &BTreeMap<&str, Vec<f64>>) -> Option<String> {
     let median = |samples: &Vec<f64>| percentile(samples.clone(), 50);
     let peers = ["nginx", "haproxy"].into_iter().filter_map(|peer| samples.get(peer));
     let better = peers.min_by(|a, b| median(a).total_cmp(&median(b)))?;
-    let ratios: Vec<_> = samples[build].iter().zip(better).map(|(own, peers)| own / peers).collect();
-    let [low, median, high] = [25, 50, 75].map(|percent| percentile(ratios.clone(), percent));
-    Some(format!("{median:.2} ({low:.2}–{high:.2})"))
+    Some(ratio_with_spread(&samples[build], better))
 }
 
 async fn compare<'a>(work: &str, names: &[&'a str], origin: SocketAddr, core: usize) -> BTreeMap<&'a str, Vec<f64>> {

@@ -18,7 +18,7 @@ async fn main() {
     .await;
     let dev = lab.space("dev").await;
     println!("| After round | Resident memory | Descriptors |\n|---|---|---|");
-    for round in 0..=8 {
+    for round in 0..=40 {
         for _ in 0..if round == 0 { 0 } else { 200 } {
             abuse(&lab, &dev).await;
             lab.ask("POST", "/reload", Value::Null).await;

@@ -8,6 +8,9 @@ use http::Version;
 use rig::*;
 use serde_json::json;
 
+/// The difference is small beside the machine's drift, so this takes more runs than the other benchmarks.
+const RUNS: usize = 20;
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let (core, origin) = (split_cores(), start_origin().await);
@@ -15,7 +18,7 @@ async fn main() {
     println!("| µs of CPU per request | One worker | Two | Ratio |\n|---|---|---|---|");
     for (title, cores) in [("On one core", core.to_string()), ("On that core and the client's", both)] {
         let mut samples = [Vec::new(), Vec::new()];
-        for _ in 0..5 {
+        for _ in 0..RUNS {
             let mut loads = Vec::new();
             for workers in [1, 2] {
                 let mut lab = prepare_lab(origin).await;
@@ -32,7 +35,7 @@ async fn main() {
                 }
             }
         }
-        let ratio = percentile(samples[1].clone(), 50) / percentile(samples[0].clone(), 50);
-        println!("| {title} | {} | {} | {ratio:.2} |", with_spread(&samples[0]), with_spread(&samples[1]));
+        let ratio = ratio_with_spread(&samples[1], &samples[0]);
+        println!("| {title} | {} | {} | {ratio} |", with_spread(&samples[0]), with_spread(&samples[1]));
     }
 }

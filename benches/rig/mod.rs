@@ -35,3 +35,10 @@ pub(crate) fn with_spread(samples: &[f64]) -> String {
     let [low, median, high] = [25, 50, 75].map(|percent| percentile(samples.to_vec(), percent));
     format!("{median:.1} ({low:.1}–{high:.1})")
 }
+
+/// Each turn is set against the other's in the same round, when the machine had about the same speed.
+pub(crate) fn ratio_with_spread(turns: &[f64], other_turns: &[f64]) -> String {
+    let ratios: Vec<_> = turns.iter().zip(other_turns).map(|(own, other)| own / other).collect();
+    let [low, median, high] = [25, 50, 75].map(|percent| percentile(ratios.clone(), percent));
+    format!("{median:.2} ({low:.2}–{high:.2})")
+}
