@@ -27,12 +27,6 @@ const WORK: [(&str, &str); 6] = [
     ("idle", "KiB of memory per idle TLS connection"),
 ];
 
-/// Those that the command line names, or else all.
-fn chosen<'a>(all: &[&'a str]) -> Vec<&'a str> {
-    let named: Vec<_> = all.iter().copied().filter(|word| std::env::args().any(|given| given == *word)).collect();
-    if named.is_empty() { all.to_vec() } else { named }
-}
-
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let core = split_cores();

@@ -1,5 +1,5 @@
 //! What the gateway adds to streams and to a first request, against going direct: `cargo bench --bench streams`.
-//! With `-- memory`, it stops after the figures for memory.
+//! `-- WORD…` narrows it to `memory`, `metering`, `delays` or `transfers`.
 #![allow(clippy::unwrap_used, clippy::panic, clippy::print_stdout, reason = "a benchmark reports and stops")]
 
 #[allow(dead_code, unused_imports, reason = "the tests and other benchmarks use the rest")]
@@ -17,7 +17,17 @@ use tokio::time::Instant;
 async fn main() {
     let (core, origin) = (split_cores(), start_origin().await);
     let direct = Client::new(origin, &StandIn::root_pem(), KEY);
-    let start = async || Proxy::start("moatgate", origin, core).await;
+    for part in chosen(&["memory", "metering", "delays", "transfers"]) {
+        match part {
+            "memory" => compare_memory(core).await,
+            "metering" => compare_metering(origin, core).await,
+            "delays" => compare_event_delays(&direct, origin, core).await,
+            _ => compare_transfers(&direct, origin, core).await,
+        }
+    }
+}
+
+async fn compare_memory(core: usize) {
     for protocol in ["http/1.1", "h2"] {
         let (origin, mut sizes) = (start_origin_speaking(protocol).await, Vec::new());
         for _ in 0..5 {
@@ -25,19 +35,17 @@ async fn main() {
         }
         println!("KiB of memory per open, metered stream from {protocol}: {}\n", with_spread(&sizes));
     }
-    if std::env::args().any(|word| word == "memory") {
-        return;
-    }
-    compare_metering(origin, core).await;
-    compare_event_delays(&direct, origin, core).await;
+}
 
+async fn compare_transfers(direct: &Client, origin: SocketAddr, core: usize) {
+    let start = async || Proxy::start("moatgate", origin, core).await;
     println!("\n| Work | Direct | Through moatgate | Its peak memory |\n|---|---|---|---|");
     let row = |title: &str, unit: &str, [direct, through]: [f64; 2], proxy: &Proxy| {
         println!("| {title} | {direct:.2} {unit} | {through:.2} {unit} | {} MiB |", proxy.memory("VmHWM") >> 10);
     };
 
     let proxy = start().await;
-    row("A 1 GiB upload", "s", medians(3, || upload(&direct), || upload(&proxy.client)).await, &proxy);
+    row("A 1 GiB upload", "s", medians(3, || upload(direct), || upload(&proxy.client)).await, &proxy);
 
     let proxy = start().await;
     let tunnelled = Client { host: "a.example.test".to_owned(), token: KEY.to_owned(), ..proxy.client.clone() };
@@ -45,7 +53,7 @@ async fn main() {
     row(
         "A 1 GiB download in an untouched tunnel",
         "s",
-        medians(3, || download(&direct), || download(&tunnelled)).await,
+        medians(3, || download(direct), || download(&tunnelled)).await,
         &proxy,
     );
 
@@ -56,7 +64,7 @@ async fn main() {
         let host = format!("h{}.example.test", count.replace(count.get() + 1));
         Client { host, token: KEY.to_owned(), ..client.clone() }.warm_connections(1, Version::HTTP_11).await
     };
-    let seconds = medians(201, || first(&direct), || first(&proxy.client)).await;
+    let seconds = medians(201, || first(direct), || first(&proxy.client)).await;
     row("The first request to a new host, decrypted", "ms", seconds.map(|seconds| seconds * 1e3), &proxy);
 
     let proxy = start().await;

@@ -25,6 +25,12 @@ pub(crate) fn split_cores() -> usize {
     cores.next_back().expect("the benchmarks need two cores")
 }
 
+/// Those that the command line names, or else all.
+pub(crate) fn chosen<'a>(all: &[&'a str]) -> Vec<&'a str> {
+    let named: Vec<_> = all.iter().copied().filter(|word| std::env::args().any(|given| given == *word)).collect();
+    if named.is_empty() { all.to_vec() } else { named }
+}
+
 pub(crate) fn percentile(mut samples: Vec<f64>, percent: usize) -> f64 {
     samples.sort_by(f64::total_cmp);
     samples[samples.len() * percent / 100]
