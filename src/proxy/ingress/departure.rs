@@ -20,6 +20,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use crate::sockets;
 
 const HALF_CLOSES_WITHIN: Duration = Duration::from_millis(500);
+const MOST_PEEKED: usize = 2 << 10;
 
 /// A socket that one handle reads and writes while another watches it.
 pub(super) struct Watched<S>(Arc<Mutex<State<S>>>);
@@ -28,6 +29,8 @@ struct State<S> {
     socket: S,
     /// What the watcher came upon or put back, which the reader gets next.
     unread: Bytes,
+    /// What went wrong right after bytes that were handed over first.
+    failure: Option<io::Error>,
     /// Whether the reader is waiting for input, or the input has ended. Either way there is nothing to watch for.
     needs_no_watch: bool,
     /// When the client last sent something. `None` once it has been written to since.
@@ -36,11 +39,31 @@ struct State<S> {
 }
 
 impl<S: AsyncRead + Unpin> State<S> {
+    fn poll_socket(&mut self, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        match self.failure.take() {
+            Some(failure) => Poll::Ready(Err(failure)),
+            None => Pin::new(&mut self.socket).poll_read(context, buffer),
+        }
+    }
+
+    /// The watcher peeks between any two reads of an upload. If a read gave only what was peeked at, the whole upload
+    /// would go on in writes of that size.
+    fn read_unread_and_more(&mut self, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) {
+        let may_have_more = self.unread.len() >= MOST_PEEKED;
+        sockets::read_from(&mut self.unread, buffer);
+        if may_have_more
+            && buffer.remaining() > 0
+            && let Poll::Ready(Err(failure)) = self.poll_socket(context, buffer)
+        {
+            self.failure = Some(failure);
+        }
+    }
+
     /// Reads into `unread`, and keeps no buffer while it waits.
     fn poll_peek(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let mut room = [MaybeUninit::uninit(); 2048];
+        let mut room = [MaybeUninit::uninit(); MOST_PEEKED];
         let mut buffer = ReadBuf::uninit(&mut room);
-        ready!(Pin::new(&mut self.socket).poll_read(context, &mut buffer))?;
+        ready!(self.poll_socket(context, &mut buffer))?;
         self.unread = Bytes::copy_from_slice(buffer.filled());
         Poll::Ready(Ok(()))
     }
@@ -48,8 +71,14 @@ impl<S: AsyncRead + Unpin> State<S> {
 
 impl<S: AsyncRead + Unpin> Watched<S> {
     pub(super) fn new(socket: S) -> Self {
-        let state =
-            State { socket, unread: Bytes::new(), needs_no_watch: true, unanswered_since: None, is_flushed: true };
+        let state = State {
+            socket,
+            unread: Bytes::new(),
+            failure: None,
+            needs_no_watch: true,
+            unanswered_since: None,
+            is_flushed: true,
+        };
         Self(Arc::new(Mutex::new(state)))
     }
 
@@ -102,9 +131,9 @@ impl<S: AsyncRead + Unpin> AsyncRead for Watched<S> {
     fn poll_read(self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let state = &mut *self.0.lock();
         let read = if state.unread.is_empty() {
-            Pin::new(&mut state.socket).poll_read(context, buffer)
+            state.poll_socket(context, buffer)
         } else {
-            sockets::read_from(&mut state.unread, buffer);
+            state.read_unread_and_more(context, buffer);
             Poll::Ready(Ok(()))
         };
         state.needs_no_watch = read.is_pending();
@@ -143,5 +172,40 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<S> {
 
     fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.0.lock().socket).poll_shutdown(context)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::task::Waker;
+
+    use futures_util::stream;
+    use tokio::io::AsyncReadExt;
+    use tokio_util::io::StreamReader;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn watching_between_reads_does_not_make_them_short() {
+        let sent: Vec<u8> = (0..160_000).map(|index| (index % 251) as u8).collect();
+        let mut socket = Watched::new(&sent[..]);
+        for part in sent.chunks(16_000) {
+            assert!(socket.poll_departure(&mut Context::from_waker(Waker::noop())).is_pending());
+            let mut received = [0; 16_000];
+            assert_eq!(socket.read(&mut received).await.unwrap(), part.len());
+            assert_eq!(received, part);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_failure_comes_after_the_bytes_that_were_peeked_at() {
+        for length in [1, MOST_PEEKED - 1, MOST_PEEKED, MOST_PEEKED + 1] {
+            let input = [Ok(Bytes::from(vec![7; length])), Err(io::Error::from(io::ErrorKind::ConnectionReset))];
+            let mut socket = Watched::new(StreamReader::new(stream::iter(input)));
+            assert!(socket.poll_input(&mut Context::from_waker(Waker::noop())).is_ready());
+            let mut received = Vec::with_capacity(4 * MOST_PEEKED);
+            let failure = socket.read_to_end(&mut received).await.unwrap_err();
+            assert_eq!((received, failure.kind()), (vec![7; length], io::ErrorKind::ConnectionReset));
+        }
     }
 }
