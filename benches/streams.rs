@@ -44,8 +44,11 @@ async fn compare_transfers(direct: &Client, origin: SocketAddr, core: usize) {
         println!("| {title} | {direct:.2} {unit} | {through:.2} {unit} | {} MiB |", proxy.memory("VmHWM") >> 10);
     };
 
-    let proxy = start().await;
-    row("A 1 GiB upload", "s", medians(3, || upload(direct), || upload(&proxy.client)).await, &proxy);
+    for version in [Version::HTTP_11, Version::HTTP_2] {
+        let proxy = start().await;
+        let seconds = medians(3, || upload(direct, Version::HTTP_11), || upload(&proxy.client, version)).await;
+        row(&format!("A 1 GiB upload over {version:?}"), "s", seconds, &proxy);
+    }
 
     let proxy = start().await;
     let tunnelled = Client { host: "a.example.test".to_owned(), token: KEY.to_owned(), ..proxy.client.clone() };
@@ -178,8 +181,8 @@ async fn event_delays(client: &Client) -> Vec<f64> {
     streams.await.into_iter().flat_map(|stream| stream.unwrap().0).collect()
 }
 
-async fn upload(client: &Client) {
-    let ((feed, body), mut connection) = (streamed(), client.connect(Version::HTTP_11).await);
+async fn upload(client: &Client, version: Version) {
+    let ((feed, body), mut connection) = (streamed(), client.connect(version).await);
     let feeding = async move {
         for _ in 0..1024 {
             feed.send(PAYLOAD.clone()).await;
