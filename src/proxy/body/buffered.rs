@@ -18,7 +18,7 @@ use crate::{
     approvals::{BodyRead, MOST_SHOWN},
     policy::{Content, Grant, Reason, Refusal, RequestView},
     proxy::{
-        exchange::InFlight,
+        exchange::Exchange,
         limits::{Reservation, Resource},
     },
     upstream::{Aborted, Body},
@@ -55,14 +55,14 @@ pub(crate) struct Buffered {
 impl Buffered {
     /// Reads up to `limits.buffered_body`, within `limits.body_timeout`. Of a push it reads only the commands.
     pub(crate) async fn read(
-        in_flight: &InFlight,
+        exchange: &Exchange,
         headers: &HeaderMap,
         body: Body,
         push: Option<PushReader>,
     ) -> Result<Self, Refusal> {
-        let limits = in_flight.limits();
-        let whole_bodies = in_flight.quota().take(Resource::WholeBodies, 0, &limits)?;
-        let memory = in_flight.memory().empty();
+        let limits = exchange.limits();
+        let whole_bodies = exchange.quota().take(Resource::WholeBodies, 0, &limits)?;
+        let memory = exchange.memory().empty();
         let mut buffered = Self {
             data: Bytes::new(),
             trailers: None,

@@ -18,7 +18,7 @@ use http_body_util::BodyExt;
 use crate::{
     policy::Refusal,
     proxy::{
-        exchange::{Direction, InFlight},
+        exchange::{Direction, Exchange},
         limits::Reservation,
     },
     tls::MOST_READ_AHEAD,
@@ -55,28 +55,36 @@ pub(crate) fn declared_length(headers: &HeaderMap) -> Option<usize> {
 
 /// `version` and `headers` are those that the body arrives with.
 pub(crate) fn charged(
-    in_flight: &Arc<InFlight>,
+    exchange: &Arc<Exchange>,
     direction: Direction,
     version: Version,
     headers: &HeaderMap,
     source: Body,
 ) -> Result<Body, Refusal> {
     if source.is_end_stream() {
+        note_delivered(exchange, direction);
         return Ok(source);
     }
     let (remaining, read_ahead) = (declared_length(headers).unwrap_or(usize::MAX), read_ahead(direction, version));
     let is_transfer = declared_length(headers).is_some_and(|length| length > LARGEST_MESSAGE);
-    let unread = in_flight.memory().another(read_ahead.min(remaining) + PER_ITEM)?;
+    let unread = exchange.memory().another(read_ahead.min(remaining) + PER_ITEM)?;
     if is_transfer {
         // A transfer is better refused at its start than cut, so it leaves room for the chunks of those under way.
         unread.check_room_for(unread.limit() / 4)?;
     }
-    let in_flight = in_flight.clone();
-    Ok(Charged { in_flight, direction, source, remaining, read_ahead, is_transfer, unread, uncounted: None }.boxed())
+    let exchange = exchange.clone();
+    Ok(Charged { exchange, direction, source, remaining, read_ahead, is_transfer, unread, uncounted: None }.boxed())
+}
+
+/// This is a reply's outermost wrapper, so when it ends the meter has seen all of the reply.
+fn note_delivered(exchange: &Exchange, direction: Direction) {
+    if matches!(direction, Direction::Down) {
+        exchange.end();
+    }
 }
 
 struct Charged {
-    in_flight: Arc<InFlight>,
+    exchange: Arc<Exchange>,
     direction: Direction,
     source: Body,
     remaining: usize,
@@ -107,11 +115,11 @@ impl Charged {
     /// Spares a stream whose reader keeps up, when others have used up the space's memory.
     fn cut_unless_it_catches_up(&mut self, refusal: Refusal) {
         let uncounted = Arc::downgrade(self.uncounted.insert(Arc::new(())));
-        let in_flight = Arc::downgrade(&self.in_flight);
+        let exchange = Arc::downgrade(&self.exchange);
         tokio::spawn(async move {
             tokio::time::sleep(CATCH_UP_TIME).await;
-            if let (Some(_), Some(in_flight)) = (uncounted.upgrade(), in_flight.upgrade()) {
-                in_flight.cut(refusal);
+            if let (Some(_), Some(exchange)) = (uncounted.upgrade(), exchange.upgrade()) {
+                exchange.cut(refusal);
             }
         });
     }
@@ -127,6 +135,9 @@ impl http_body::Body for Charged {
             Poll::Ready(Some(Ok(frame))) => frame,
             // The reader has caught up and will read new data at once, so the window need not be counted.
             caught_up => {
+                if matches!(caught_up, Poll::Ready(None)) {
+                    note_delivered(&self.exchange, self.direction);
+                }
                 if !(self.is_transfer && caught_up.is_pending()) {
                     self.unread.shrink_to(0);
                 }
@@ -137,13 +148,16 @@ impl http_body::Body for Charged {
             Ok(chunk) => self.charge(chunk).map(Frame::data),
             Err(frame) => charge_trailers(&self.unread, frame),
         };
+        if charged.as_ref().is_ok_and(|frame| frame.is_trailers() || self.source.is_end_stream()) {
+            note_delivered(&self.exchange, self.direction);
+        }
         Poll::Ready(Some(charged.map_err(|refusal| {
             // The chunk is lost, so the flow is not complete even if it was the last.
-            let flow = self.in_flight.flows.going(self.direction);
+            let flow = self.exchange.record.flow(self.direction);
             if flow.is_finished() {
                 flow.restart();
             }
-            self.in_flight.cut(refusal);
+            self.exchange.cut(refusal);
             Aborted
         })))
     }

@@ -26,7 +26,7 @@ use tokio_util::io::{StreamReader, poll_read_buf};
 
 use crate::{
     policy::Refusal,
-    proxy::{exchange::InFlight, failure::upstream_failure, limits::Reservation},
+    proxy::{exchange::Exchange, failure::upstream_failure, limits::Reservation},
     upstream::{Aborted, Body, Failure},
 };
 
@@ -54,10 +54,10 @@ macro_rules! to_the_end {
     }};
 }
 
-pub(super) fn decoded(in_flight: &InFlight, headers: &mut HeaderMap, body: Body) -> Result<Body, Refusal> {
+pub(super) fn decoded(exchange: &Exchange, headers: &mut HeaderMap, body: Body) -> Result<Body, Refusal> {
     let unknown = || {
         let failure = Failure::BadResponse("is compressed in a way that the gateway cannot check for keys");
-        upstream_failure(&in_flight.target, &failure)
+        upstream_failure(&exchange.target, &failure)
     };
     if headers.iter().any(|(name, coding)| {
         matches!(name.as_str(), "grpc-encoding" | "connect-content-encoding") && coding != "identity"
@@ -90,7 +90,7 @@ pub(super) fn decoded(in_flight: &InFlight, headers: &mut HeaderMap, body: Body)
         }
         _ => return Err(unknown()),
     };
-    let memory = in_flight.memory().another(size)?;
+    let memory = exchange.memory().another(size)?;
     for name in
         ["content-encoding", "content-length", "content-md5", "content-digest", "repr-digest", "digest", "x-amz-crc32"]
     {

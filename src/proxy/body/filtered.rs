@@ -13,17 +13,17 @@ use http_body_util::BodyExt;
 use crate::{
     credentials::BodyFilter,
     policy::{Reason, Refusal},
-    proxy::{exchange::InFlight, limits::Reservation},
+    proxy::{exchange::Exchange, limits::Reservation},
     upstream::{Aborted, Body},
 };
 
-pub(crate) fn filtered(in_flight: &Arc<InFlight>, source: Body, filter: Box<dyn BodyFilter>) -> Result<Body, Refusal> {
-    let held_back = in_flight.memory().empty();
-    Ok(Filtered { in_flight: in_flight.clone(), source, filter, held_back, last: None }.boxed())
+pub(crate) fn filtered(exchange: &Arc<Exchange>, source: Body, filter: Box<dyn BodyFilter>) -> Result<Body, Refusal> {
+    let held_back = exchange.memory().empty();
+    Ok(Filtered { exchange: exchange.clone(), source, filter, held_back, last: None }.boxed())
 }
 
 struct Filtered {
-    in_flight: Arc<InFlight>,
+    exchange: Arc<Exchange>,
     source: Body,
     filter: Box<dyn BodyFilter>,
     held_back: Reservation,
@@ -66,7 +66,7 @@ impl http_body::Body for Filtered {
                 Err(refusal) => break refusal,
             }
         };
-        self.in_flight.cut(refusal);
+        self.exchange.cut(refusal);
         Poll::Ready(Some(Err(Aborted)))
     }
 }

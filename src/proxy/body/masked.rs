@@ -16,7 +16,7 @@ use tokio::time::{Sleep, sleep};
 use super::decode;
 use crate::mask::{Field, Framing, Mask, Masker};
 use crate::policy::Refusal;
-use crate::proxy::exchange::InFlight;
+use crate::proxy::exchange::Exchange;
 use crate::upstream::{Aborted, Body};
 use crate::vendors::{ReplySearch, Search};
 
@@ -24,7 +24,7 @@ use crate::vendors::{ReplySearch, Search};
 const LONGEST_HOLD: Duration = Duration::from_millis(250);
 
 pub(crate) fn masked(
-    in_flight: &InFlight,
+    exchange: &Exchange,
     mask: Mask,
     search: ReplySearch,
     head: &mut Parts,
@@ -39,7 +39,7 @@ pub(crate) fn masked(
     };
     let label = head.headers.get(CONTENT_TYPE).map_or(&[][..], |label| label.as_bytes());
     let framing = Framing::of(label);
-    let source = Some(decode::decoded(in_flight, &mut head.headers, body)?);
+    let source = Some(decode::decoded(exchange, &mut head.headers, body)?);
     Ok(Masked {
         source,
         masker: Masker::new(mask),

@@ -10,7 +10,7 @@ use super::{events::Events, filtered::filtered};
 use crate::{
     credentials::BodyFilter,
     policy::{Refusal, json},
-    proxy::exchange::{InFlight, Record},
+    proxy::exchange::Exchange,
     upstream::Body,
 };
 
@@ -18,19 +18,19 @@ use crate::{
 const LARGEST_HELD: usize = 16 << 10;
 
 /// The body must already be decoded.
-pub(crate) fn metered(in_flight: &Arc<InFlight>, head: &mut Parts, body: Body) -> Result<Body, Refusal> {
-    let record = in_flight.record.clone();
-    if record.with_usage(|usage| usage.has_asked_for_usage) == Some(true) {
+pub(crate) fn metered(exchange: &Arc<Exchange>, head: &mut Parts, body: Body) -> Result<Body, Refusal> {
+    let metered = exchange.clone();
+    if exchange.record.with_usage(|usage| usage.has_asked_for_usage) == Some(true) {
         head.headers.remove(CONTENT_LENGTH);
         return filtered(
-            in_flight,
+            exchange,
             body,
-            Box::new(WithoutUsageChunk { record, events: Events::new(true, LARGEST_HELD) }),
+            Box::new(WithoutUsageChunk { exchange: metered, events: Events::new(true, LARGEST_HELD) }),
         );
     }
     let reading = body.map_frame(move |frame| {
         if let Some(bytes) = frame.data_ref() {
-            record.with_usage(|usage| usage.push(bytes));
+            metered.record.with_usage(|usage| usage.push(bytes));
         }
         frame
     });
@@ -39,13 +39,13 @@ pub(crate) fn metered(in_flight: &Arc<InFlight>, head: &mut Parts, body: Body) -
 
 /// Drops the last chunk of a chat stream, which the gateway asked for and the client does not expect.
 struct WithoutUsageChunk {
-    record: Arc<Record>,
+    exchange: Arc<Exchange>,
     events: Events,
 }
 
 impl BodyFilter for WithoutUsageChunk {
     fn push(&mut self, bytes: Bytes) -> Result<Bytes, &'static str> {
-        let has_usage = self.record.with_usage(|usage| usage.push(&bytes)) == Some(true);
+        let has_usage = self.exchange.record.with_usage(|usage| usage.push(&bytes)) == Some(true);
         Ok(self.events.push(&bytes, |event| (has_usage && is_only_usage(event)).then(Vec::new)))
     }
 

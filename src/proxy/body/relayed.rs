@@ -11,18 +11,18 @@ use http_body::{Body as _, Frame, SizeHint};
 use http_body_util::BodyExt;
 
 use crate::{
-    proxy::exchange::{Direction, InFlight},
+    proxy::exchange::{Direction, Exchange},
     upstream::{Aborted, Body},
 };
 
 /// The body keeps the request in flight for as long as it lasts.
-pub(crate) fn relayed(in_flight: &Arc<InFlight>, direction: Direction) -> Body {
-    let relayed = Relayed { in_flight: in_flight.clone(), direction };
+pub(crate) fn relayed(exchange: &Arc<Exchange>, direction: Direction) -> Body {
+    let relayed = Relayed { exchange: exchange.clone(), direction };
     if relayed.is_end_stream() { Body::default() } else { relayed.boxed() }
 }
 
 struct Relayed {
-    in_flight: Arc<InFlight>,
+    exchange: Arc<Exchange>,
     direction: Direction,
 }
 
@@ -31,11 +31,11 @@ impl http_body::Body for Relayed {
     type Error = Aborted;
 
     fn poll_frame(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Aborted>>> {
-        self.in_flight.flows.going(self.direction).poll_frame(context)
+        self.exchange.record.flow(self.direction).poll_frame(context)
     }
 
     fn is_end_stream(&self) -> bool {
-        self.in_flight.flows.going(self.direction).is_finished()
+        self.exchange.record.flow(self.direction).is_finished()
     }
 
     /// The size is left unknown, so that the forwarded headers alone decide the framing.
@@ -48,8 +48,8 @@ impl Drop for Relayed {
     fn drop(&mut self) {
         // Nobody wants the rest of the response, so an upload still in progress ends too.
         if matches!(self.direction, Direction::Down) && !self.is_end_stream() {
-            self.in_flight.flows.down.abort();
-            self.in_flight.flows.up.abort();
+            self.exchange.record.down.abort();
+            self.exchange.record.up.abort();
         }
     }
 }

@@ -12,7 +12,7 @@ use super::{events::Events, filtered::filtered};
 use crate::{
     credentials::BodyFilter,
     policy::{Permit, Refusal, access::without_tools},
-    proxy::exchange::InFlight,
+    proxy::exchange::Exchange,
     snapshot::Space,
     upstream::Body,
 };
@@ -22,7 +22,7 @@ const LARGEST_FILTERED: usize = 4 << 20;
 
 /// The body must already be decoded.
 pub(crate) fn without_refused_tools(
-    in_flight: &Arc<InFlight>,
+    exchange: &Arc<Exchange>,
     permit: Arc<Permit>,
     head: &mut Parts,
     body: Body,
@@ -31,7 +31,7 @@ pub(crate) fn without_refused_tools(
     if !has_mcp || !head.status.is_success() {
         return Ok(body);
     }
-    let space = in_flight.space_now()?;
+    let space = exchange.space_now()?;
     if !permit.may_list_tools(&space.version.grant) {
         return Ok(body);
     }
@@ -42,7 +42,7 @@ pub(crate) fn without_refused_tools(
         .is_some_and(|label| label.as_bytes().to_ascii_lowercase().starts_with(b"text/event-stream"));
     let filter =
         ToolFilter { events: Events::new(is_events, LARGEST_FILTERED), lists: Lists { space, permit, is_events } };
-    filtered(in_flight, body, Box::new(filter))
+    filtered(exchange, body, Box::new(filter))
 }
 
 struct ToolFilter {

@@ -22,27 +22,6 @@ pub(crate) enum Direction {
     Down,
 }
 
-#[derive(Default)]
-pub(crate) struct Flows {
-    pub(crate) up: Flow,
-    pub(crate) down: Flow,
-}
-
-impl Flows {
-    pub(crate) fn going(&self, direction: Direction) -> &Flow {
-        match direction {
-            Direction::Up => &self.up,
-            Direction::Down => &self.down,
-        }
-    }
-}
-
-impl Drop for Flows {
-    fn drop(&mut self) {
-        self.up.discard();
-    }
-}
-
 /// One direction of an exchange.
 #[derive(Default)]
 pub(crate) struct Flow(Mutex<State>);
@@ -94,6 +73,10 @@ impl Flow {
 
     pub(crate) fn is_finished(&self) -> bool {
         matches!(self.0.lock().phase, Phase::Finished)
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        matches!(self.0.lock().phase, Phase::Open(..))
     }
 
     pub(crate) fn has_failed(&self) -> bool {

@@ -1,13 +1,13 @@
-//! One request or tunnel, by job: [`Record`] is what the audit log will say, [`InFlight`] is what may cut it, and
-//! [`Flows`] are its bytes in transit. What is known about it is in the types of `request::stages`.
+//! One request or tunnel. Its [`Record`] begins when it arrives. Once its space is known, the record moves into an
+//! [`Exchange`], which is all that the stages, the bodies and the snapshot's watchers share.
 
-mod admission;
+mod budget;
 mod flow;
 mod hold;
-mod in_flight;
 mod record;
+mod watched;
 
-pub(super) use flow::{Direction, Flow, Flows};
-pub(super) use hold::Hold;
-pub(super) use in_flight::InFlight;
+pub(super) use flow::{Direction, Flow};
+pub(super) use hold::{Attempt, Decidable};
 pub(super) use record::Record;
+pub(super) use watched::{Claim, Exchange};

@@ -13,7 +13,7 @@ use crate::{
     policy::{Intent, Reason, Refusal},
     proxy::{
         client::ClientConnection,
-        exchange::{InFlight, Record},
+        exchange::{Claim, Exchange, Record},
         request::{
             identify::{self, Identified},
             refuse,
@@ -27,27 +27,28 @@ use crate::{
 };
 
 pub(super) async fn handle(client: Arc<ClientConnection>, mut request: Request<Incoming>) -> Response<Body> {
-    let record = Record::begin(client, request.method());
-    match open(&record, &mut request).await {
-        Ok(()) => Response::default(),
-        Err(refusal) => refuse::respond(&record, &refusal),
-    }
-}
-
-async fn open(record: &Arc<Record>, request: &mut Request<Incoming>) -> Result<(), Refusal> {
-    let (Identified { caller, space }, target) = admit(record, request)?;
-    let (proxy, upgrade) = (&record.client.proxy, hyper::upgrade::on(request));
+    let record = Record::begin(client.clone(), request.method());
+    let (Identified { caller, space }, target) = match admit(&record, &request) {
+        Ok(admitted) => admitted,
+        Err(refusal) => return refuse::respond(&record, &refusal),
+    };
+    let (proxy, upgrade) = (client.proxy.clone(), hyper::upgrade::on(&mut request));
     // A CONNECT to the gateway itself carries base URLs.
     let is_gateway = target.endpoint == proxy.live.current().advertise.endpoint;
     if is_gateway || passthrough::decide(&space, &target.endpoint).is_none() {
         let expects_http = is_gateway || space.version.grant.expects_http(&target.endpoint);
-        proxy.tasks.spawn(look_inside(Interception { record: record.clone(), caller, target }, upgrade, expects_http));
-        return Ok(());
+        proxy.tasks.spawn(look_inside(Interception { record, caller, target }, upgrade, expects_http));
+        return Response::default();
     }
     let restricts_hosts = space.version.grant.restricts_hosts();
-    let in_flight = InFlight::begin(record.clone(), caller.clone(), target.clone(), 0, &proxy.live.current().limits)?;
-    let tunnel = Passthrough::dial(in_flight, Intent::of_tunnel(&target.endpoint)).await?;
-    let client = record.client.clone();
+    let exchange = match Claim::new(&record, caller.clone(), 0, &proxy.live.current().limits) {
+        Ok(claim) => Exchange::begin(record, claim, target.clone()),
+        Err(refusal) => return refuse::respond(&record, &refusal),
+    };
+    let tunnel = match Passthrough::dial(&exchange, Intent::of_tunnel(&target.endpoint)).await {
+        Ok(tunnel) => tunnel,
+        Err(refusal) => return refuse::end(&exchange, &refusal),
+    };
     proxy.tasks.spawn(async move {
         let Ok(space_side) = upgrade.await else { return };
         // Each plain request names its own site, and there is nothing to decrypt in order to check it.
@@ -56,7 +57,7 @@ async fn open(record: &Arc<Record>, request: &mut Request<Incoming>) -> Result<(
             Box::pin(Interception::anew(client, caller, target).serve(socket, protocol)).await;
         }
     });
-    Ok(())
+    Response::default()
 }
 
 fn admit(record: &Record, request: &Request<Incoming>) -> Result<(Identified, Target), Refusal> {

@@ -14,7 +14,7 @@ use crate::{
     policy::{Intent, Reason, Refusal},
     proxy::{
         client::{Caller, ClientConnection, Ingress},
-        exchange::{InFlight, Record},
+        exchange::Record,
         request::pipeline,
         tunnel::{
             passthrough::Passthrough,
@@ -28,7 +28,7 @@ use crate::{
 /// A connection that the gateway inspects. Each request inside gets its own audit line, so `record` is written only if
 /// the connection never carries requests.
 pub(super) struct Interception {
-    pub(super) record: Arc<Record>,
+    pub(super) record: Record,
     pub(super) caller: Caller,
     pub(super) target: Target,
 }
@@ -49,15 +49,16 @@ impl Interception {
     pub(super) fn anew(client: Arc<ClientConnection>, caller: Caller, target: Target) -> Self {
         let record = Record::begin(client, &Method::CONNECT);
         record.note_destination(&target, None);
-        record.details().space = caller.space_in(&record.client.proxy.live.current()).ok();
+        record.notes().space = caller.space_in(&record.client.proxy.live.current()).ok();
         Self { record, caller, target }
     }
 
     pub(super) async fn serve<S: Socket>(mut self, mut socket: Peeked<S>, mut protocol: Protocol) {
         if protocol == Protocol::Other {
+            let (client, caller, target) = (self.record.client.clone(), self.caller.clone(), self.target.clone());
             let Some(late) = Box::pin(self.pass_on(socket)).await else { return };
             (socket, protocol) = late;
-            self = Self::anew(self.record.client.clone(), self.caller, self.target);
+            self = Self::anew(client, caller, target);
         }
         if protocol == Protocol::Http {
             // Node's fetch sends plain HTTP through CONNECT too.
@@ -82,20 +83,10 @@ impl Interception {
 
     /// Relays a protocol such as SSH, where there is only the host to decide on.
     /// A client that was only slow to begin its TLS or HTTP is handed back.
-    async fn pass_on<S: Socket>(&self, socket: Peeked<S>) -> Option<(Peeked<S>, Protocol)> {
-        match self.dial().await {
-            Ok(tunnel) => tunnel.relay(socket, |protocol| *protocol != Protocol::Other).await,
-            Err(refusal) => {
-                self.record.note_refusal(refusal.reason, None);
-                None
-            }
-        }
-    }
-
-    async fn dial(&self) -> Result<Passthrough, Refusal> {
-        let limits = self.record.client.proxy.live.current().limits;
-        let in_flight = InFlight::begin(self.record.clone(), self.caller.clone(), self.target.clone(), 0, &limits)?;
-        Passthrough::dial(in_flight, Intent::of_other_protocol(&self.target.endpoint)).await
+    async fn pass_on<S: Socket>(self, socket: Peeked<S>) -> Option<(Peeked<S>, Protocol)> {
+        let intent = Intent::of_other_protocol(&self.target.endpoint);
+        let tunnel = Passthrough::dial_or_log(self.record, self.caller, self.target, intent).await?;
+        tunnel.relay(socket, |protocol| *protocol != Protocol::Other).await
     }
 
     /// Returns the decrypted connection, and the server name that the client asked for.
@@ -108,13 +99,13 @@ impl Interception {
         };
         match ended.unwrap_or_else(|elapsed| Err(HandshakeFailure::Broken(elapsed.into()))) {
             Ok(accepted) => return Some(accepted),
-            Err(HandshakeFailure::Refused(refusal)) => self.record.note_refusal(refusal.reason, None),
+            Err(HandshakeFailure::Refused(refusal)) => self.record.note_refusal(&refusal, None),
             Err(HandshakeFailure::Broken(error)) => {
                 tracing::info!(
                     space = %self.caller.identity.name, host = %self.target.host(), %error,
                     "a client broke off its TLS handshake; it may not trust the gateway's CA"
                 );
-                self.record.note_refusal(Reason::HandshakeFailed, None);
+                self.record.note_refusal(&Refusal::new(Reason::HandshakeFailed, "the handshake was broken off"), None);
             }
         }
         None

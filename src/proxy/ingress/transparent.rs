@@ -12,7 +12,7 @@ use crate::{
     policy::{Intent, Reason, Refusal},
     proxy::{
         client::{ClientConnection, Ingress},
-        exchange::{InFlight, Record},
+        exchange::Record,
         request::identify::{self, Identified},
         tunnel::{
             passthrough::{self, Passthrough},
@@ -20,12 +20,6 @@ use crate::{
         },
     },
 };
-
-enum Opened {
-    Passthrough(Passthrough),
-    /// There is more to decide inside.
-    Intercepted(Interception),
-}
 
 pub(super) async fn serve(client: Arc<ClientConnection>, stream: TcpStream) {
     let Ingress::Transparent { destination, .. } = client.ingress else { return };
@@ -47,29 +41,27 @@ pub(super) async fn serve(client: Arc<ClientConnection>, stream: TcpStream) {
     let record = Record::begin(client, &Method::CONNECT);
     let host = name.or(destination.map(|address| Host::Address(address.ip().to_canonical())));
     let endpoint = host.map(|host| Endpoint { host, port: destination.map_or(443, |address| address.port()) });
-    match open(record.clone(), endpoint).await {
-        Ok(Opened::Passthrough(tunnel)) => drop(tunnel.relay(socket, |_| false).await),
-        Ok(Opened::Intercepted(interception)) => {
-            // The record would keep the space's present version in memory for as long as the connection lasts.
-            drop(record);
-            interception.serve(socket, protocol).await;
-        }
-        Err(refusal) => record.note_refusal(refusal.reason, None),
+    let (Identified { caller, space }, target) = match admit(&record, endpoint) {
+        Ok(admitted) => admitted,
+        Err(refusal) => return record.note_refusal(&refusal, None),
+    };
+    let is_inspected = passthrough::decide(&space, &target.endpoint).is_none();
+    // The space's present version must not stay in memory for as long as the connection lasts.
+    drop(space);
+    if is_inspected {
+        return Interception { record, caller, target }.serve(socket, protocol).await;
+    }
+    let intent = Intent::of_tunnel(&target.endpoint);
+    if let Some(tunnel) = Passthrough::dial_or_log(record, caller, target, intent).await {
+        tunnel.relay(socket, |_| false).await;
     }
 }
 
-async fn open(record: Arc<Record>, endpoint: Option<Endpoint>) -> Result<Opened, Refusal> {
+fn admit(record: &Record, endpoint: Option<Endpoint>) -> Result<(Identified, Target), Refusal> {
     let target = endpoint.map(|endpoint| Target { endpoint, tls: true });
     if let Some(target) = &target {
         record.note_destination(target, None);
     }
-    let live = &record.client.proxy.live;
-    let Identified { caller, space } = identify::redirected(&record, &live.current())?;
-    let target = target.ok_or_else(|| Refusal::new(Reason::BadRequest, "the connection names no server"))?;
-    if passthrough::decide(&space, &target.endpoint).is_none() {
-        return Ok(Opened::Intercepted(Interception { record, caller, target }));
-    }
-    let intent = Intent::of_tunnel(&target.endpoint);
-    let in_flight = InFlight::begin(record.clone(), caller, target, 0, &live.current().limits)?;
-    Passthrough::dial(in_flight, intent).await.map(Opened::Passthrough)
+    let identified = identify::redirected(record, &record.client.proxy.live.current())?;
+    Ok((identified, target.ok_or_else(|| Refusal::new(Reason::BadRequest, "the connection names no server"))?))
 }

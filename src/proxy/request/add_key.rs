@@ -29,7 +29,7 @@ pub(super) async fn add_key(Budgeted(mut request): Budgeted) -> Result<Keyed, Re
         request.head.headers.remove(COOKIE);
     }
     let Some((key, _)) = request.permit.key() else { return Ok(without_key(request, None)) };
-    let target = &request.in_flight.target;
+    let target = &request.exchange.target;
     // A server may route another spelling, such as a trailing dot, to another site.
     if !has_canonical_host(&request.head, target) {
         headers::set_host(&mut request.head.headers, &target.authority())?;
@@ -57,32 +57,32 @@ pub(super) fn route(space: &Space, target: &Target, permit: &Permit) -> Route {
     Route { target: target.clone(), may_be_private: permit.may_be_private(), key }
 }
 
-async fn unlock(Permitted { in_flight, space, permit, head, .. }: &Permitted) -> Result<Unlocked, Refusal> {
-    let upstream = in_flight.proxy().live.current().upstream.clone();
+async fn unlock(Permitted { exchange, space, permit, head, .. }: &Permitted) -> Result<Unlocked, Refusal> {
+    let upstream = exchange.proxy().live.current().upstream.clone();
     let request = KeyRequest {
         permit,
-        target: &in_flight.target,
+        target: &exchange.target,
         path: head.uri.path(),
         upstream: &upstream,
-        keeper: Some((&in_flight.proxy().token_keeper, &space.version.team)),
+        keeper: Some((&exchange.proxy().token_keeper, &space.version.team)),
         home_repository: space.version.settings.repositories.first().map(|checkout| &checkout.name),
     };
-    in_flight.unless_cut(space.version.keyring.unlock(request)).await?
+    exchange.unless_cut(space.version.keyring.unlock(request)).await?
 }
 
 async fn with_key(request: Permitted, key: Arc<dyn Key>, search: ReplySearch) -> Result<Keyed, Refusal> {
     // A signature may hash the whole body, so a large one is signed on the blocking pool.
     let uses_body = request.permit.key().is_some_and(|(_, slots)| slots.iter().any(KeySlot::uses_body));
     if uses_body && matches!(&request.body, Upload::Buffered(buffered) if buffered.is_slow_to_process()) {
-        let in_flight = request.in_flight.clone();
-        let putting = in_flight.quota().blocking.run(move || put(request, key, search));
-        return Box::pin(in_flight.unless_cut(putting)).await??;
+        let exchange = request.exchange.clone();
+        let putting = exchange.quota().blocking.run(move || put(request, key, search));
+        return Box::pin(exchange.unless_cut(putting)).await??;
     }
     put(request, key, search)
 }
 
 fn put(request: Permitted, key: Arc<dyn Key>, search: ReplySearch) -> Result<Keyed, Refusal> {
-    let Permitted { in_flight, space, permit, mut head, body: mut upload } = request;
+    let Permitted { exchange, space, permit, mut head, body: mut upload } = request;
     let slots = permit.key().map_or(&[][..], |(_, slots)| slots);
     let whole_body = match &mut upload {
         Upload::Buffered(buffered) => buffered.whole_mut(),
@@ -90,22 +90,22 @@ fn put(request: Permitted, key: Arc<dyn Key>, search: ReplySearch) -> Result<Key
     };
     let mut applied = key.put(slots, &mut head, whole_body)?;
     let body = match applied.body_filter.take() {
-        Some(filter) => body::filtered(&in_flight, upload.into_body(), filter)?,
+        Some(filter) => body::filtered(&exchange, upload.into_body(), filter)?,
         None => upload.into_body(),
     };
-    let route = route(&space, &in_flight.target, &permit);
+    let route = route(&space, &exchange.target, &permit);
     let request = Box::new(Request::from_parts(*head, body));
-    Ok(Keyed { in_flight, permit, key: KeyUse::Added(applied, search), route, request })
+    Ok(Keyed { exchange, permit, key: KeyUse::Added(applied, search), route, request })
 }
 
-fn without_key(Permitted { in_flight, space, permit, head, body }: Permitted, not_covered: Option<Refusal>) -> Keyed {
-    in_flight.record.note_decision(Decision::Passed);
+fn without_key(Permitted { exchange, space, permit, head, body }: Permitted, not_covered: Option<Refusal>) -> Keyed {
+    exchange.record.notes().decision = Some(Decision::Passed);
     // A connection that this space has authenticated gets its own pool, so that no other space can reuse it.
     let own_pool = || (space.identity.name.clone(), space.identity.credentials.fingerprint().into());
     let key = headers::authenticates_connection(&head.headers).then(own_pool);
-    let route = Route { key, ..route(&space, &in_flight.target, &permit) };
+    let route = Route { key, ..route(&space, &exchange.target, &permit) };
     let request = Box::new(Request::from_parts(*head, body.into_body()));
-    Keyed { in_flight, permit, key: KeyUse::Keyless { not_covered }, route, request }
+    Keyed { exchange, permit, key: KeyUse::Keyless { not_covered }, route, request }
 }
 
 /// Skips masking for git packs, which must arrive as they were stored. LFS's replies are JSON, and are still masked.

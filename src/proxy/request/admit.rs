@@ -1,6 +1,6 @@
 //! The first stage: who is calling, where the request goes, and whether the space has room for it.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, sync::Arc};
 
 use http::{Method, header::HOST, request::Parts, uri::PathAndQuery};
 
@@ -18,31 +18,34 @@ use crate::{
         base_url::{BaseUrl, with_root},
         body,
         client::Ingress,
-        exchange::{Direction, InFlight, Record},
+        exchange::{Claim, Direction, Record},
     },
-    snapshot::Snapshot,
+    snapshot::{Snapshot, Space},
 };
 
 /// New requests leave this much of their space's memory to replies. Refusing a request is better than acting on it
 /// and then having no room for its reply.
 const HEADROOM: usize = 4 << 20;
 
-pub(super) async fn admit(Received { record, mut head }: Received) -> Result<Admitted, Refusal> {
+/// Settles the caller and the target, and counts the request against its space.
+pub(super) fn claim(record: &Record, head: &mut Parts) -> Result<(Claim, Arc<Space>, Target), Refusal> {
     let snapshot = record.client.proxy.live.current();
-    let (Identified { caller, space }, target) = identify_caller_and_target(&record, &snapshot, &mut head)?;
+    let (Identified { caller, space }, target) = identify_caller_and_target(record, &snapshot, head)?;
     let span = tracing::Span::current();
     span.record("space", &*space.identity.name).record("host", tracing::field::display(target.host()));
+    let head_size = headers::size_within(head, snapshot.limits.request_headers.0)?;
+    Ok((Claim::new(record, caller, head_size, &snapshot.limits)?, space, target))
+}
 
-    let head_size = headers::size_within(&head, snapshot.limits.request_headers.0)?;
-    let in_flight = InFlight::begin(record, caller, target, head_size, &snapshot.limits)?;
+pub(super) async fn admit(Received { exchange, space, mut head }: Received) -> Result<Admitted, Refusal> {
     headers::prepare_request(&mut head)?;
-    in_flight.memory().check_room_for(HEADROOM)?;
-    let body = body::relayed(&in_flight, Direction::Up);
+    exchange.memory().check_room_for(HEADROOM)?;
+    let body = body::relayed(&exchange, Direction::Up);
     if head.method.is_safe() && !body.is_end_stream() {
         head.extensions.insert(ReadWithBody);
     }
-    let body = body::charged(&in_flight, Direction::Up, head.version, &head.headers, body)?;
-    Ok(Admitted { in_flight, space, head, body })
+    let body = body::charged(&exchange, Direction::Up, head.version, &head.headers, body)?;
+    Ok(Admitted { exchange, space, head, body })
 }
 
 /// Finds the caller and the target, and leaves the request with a `Host` header and a bare path.
@@ -110,7 +113,7 @@ fn through_base_url(
     let url = BaseUrl::parse(path).ok_or_else(unknown)?;
     let identified = identify::by_base_url(record, snapshot, &url).ok_or_else(unknown)?;
     let (target, path) = url.resolve(&identified.space).inspect_err(|_| {
-        record.details().error_shape =
+        record.notes().error_shape =
             identified.space.version.grant.service_named(url.service).map(|service| service.error_shape);
     })?;
     record.note_destination(&target, Some(&path));

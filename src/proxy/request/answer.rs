@@ -41,15 +41,16 @@ impl<Next: Service<Permitted, Response = Response<Body>, Error = Refusal>> Servi
 }
 
 async fn answer(request: Permitted) -> Result<Response<Body>, Refusal> {
-    let in_flight = request.in_flight.clone();
+    let exchange = request.exchange.clone();
     let response = match request.permit.renews() {
         Some(service) => renewal(&request.space.identity.credentials.placeholder(service)),
         None => ask_internal_routes(request).await?,
     };
-    let memory = in_flight.memory().another(response.body().len())?;
-    in_flight.record.note_answer(response.status());
-    in_flight.flows.down.count(response.body().len());
-    in_flight.flows.down.finish();
+    let memory = exchange.memory().another(response.body().len())?;
+    exchange.record.note_answer(response.status());
+    exchange.record.down.count(response.body().len());
+    exchange.record.down.finish();
+    exchange.end();
     Ok(response.map(|body| whole(memory.attach_to(body))))
 }
 
@@ -62,12 +63,12 @@ fn renewal(placeholder: &str) -> Response<Bytes> {
 }
 
 async fn ask_internal_routes(
-    Permitted { in_flight, space, head, body, .. }: Permitted,
+    Permitted { exchange, space, head, body, .. }: Permitted,
 ) -> Result<Response<Bytes>, Refusal> {
-    in_flight.quota().count_internal_call()?;
+    exchange.quota().count_internal_call()?;
     let mut request = Request::from_parts(*head, body.into_body());
     request.extensions_mut().insert(space);
-    let proxy = in_flight.proxy();
+    let proxy = exchange.proxy();
     let answering = async {
         let Ok(response) = proxy.internal.clone().oneshot(request).await;
         let (mut head, body) = response.into_parts();
@@ -75,7 +76,7 @@ async fn ask_internal_routes(
         Some(Response::from_parts(head, body.collect().await.ok()?.to_bytes()))
     };
     // A space that waits for its next version must not hold up a shutdown.
-    let answered = in_flight.unless_cut(proxy.draining.run_until_cancelled(answering)).await?;
+    let answered = exchange.unless_cut(proxy.draining.run_until_cancelled(answering)).await?;
     answered.flatten().ok_or_else(|| {
         Refusal::new(Reason::UpstreamFailed, "the gateway is stopping. Try again")
             .with_status(StatusCode::SERVICE_UNAVAILABLE)

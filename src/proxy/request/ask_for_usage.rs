@@ -31,7 +31,7 @@ where
         Either::Left(Box::pin(async move {
             let replied = first.oneshot(Budgeted(asking)).await?;
             if ![StatusCode::BAD_REQUEST, StatusCode::UNPROCESSABLE_ENTITY].contains(&replied.reply.response.status()) {
-                replied.in_flight.record.with_usage(|usage| usage.has_asked_for_usage = true);
+                replied.exchange.record.with_usage(|usage| usage.has_asked_for_usage = true);
                 return Ok(replied);
             }
             // A call that was turned down has cost nothing. If the fault is the client's, it now hears its own error.
@@ -42,7 +42,7 @@ where
 }
 
 /// A copy of the request that asks. `None` if there is no need to, or no room for the copy.
-fn with_usage_request(Permitted { in_flight, space, permit, head, body }: &Permitted) -> Option<Permitted> {
+fn with_usage_request(Permitted { exchange, space, permit, head, body }: &Permitted) -> Option<Permitted> {
     let (Spending::Metered(call), Upload::Buffered(buffered)) = (permit.spending(), body) else { return None };
     let (range, text) = call.usage_request.as_ref()?;
     let mut edited = buffered.edited(range.clone(), text.as_bytes())?;
@@ -53,6 +53,6 @@ fn with_usage_request(Permitted { in_flight, space, permit, head, body }: &Permi
     for digest in ["content-md5", "content-digest", "repr-digest", "x-amz-content-sha256"] {
         head.headers.remove(digest);
     }
-    let (in_flight, space, permit) = (in_flight.clone(), space.clone(), permit.clone());
-    Some(Permitted { in_flight, space, permit, head, body: Upload::Buffered(edited.into()) })
+    let (exchange, space, permit) = (exchange.clone(), space.clone(), permit.clone());
+    Some(Permitted { exchange, space, permit, head, body: Upload::Buffered(edited.into()) })
 }

@@ -12,30 +12,30 @@ use crate::{
     upstream::{Failure, Reply},
 };
 
-pub(super) async fn forward(Keyed { in_flight, permit, key, route, mut request }: Keyed) -> Result<Replied, Refusal> {
+pub(super) async fn forward(Keyed { exchange, permit, key, route, mut request }: Keyed) -> Result<Replied, Refusal> {
     let upgrade = request.extensions_mut().remove::<OnUpgrade>().filter(|_| request.headers().contains_key(UPGRADE));
-    let upstream = in_flight.proxy().live.current().upstream.clone();
+    let upstream = exchange.proxy().live.current().upstream.clone();
     let sent = {
-        let is_still_allowed = |address| in_flight.note_connected(address).is_ok();
+        let is_still_allowed = |address| exchange.note_connected(address).is_ok();
         // Kept chunks count against the space, and may take only half of its memory.
         let has_room = || {
-            let memory = in_flight.memory().empty();
+            let memory = exchange.memory().empty();
             Box::new(move || memory.check_room_for(memory.limit() / 2).is_ok()) as _
         };
         // Each future is pinned where it is made. Passed by value, it would be copied into each one that wraps it.
         let sending = pin!(upstream.send(
             &route,
-            in_flight.space_name(),
+            exchange.space_name(),
             request,
-            &in_flight.quota().lookups,
+            &exchange.quota().lookups,
             is_still_allowed,
             has_room
         ));
-        let sending = pin!(within(upstream.settings().response_timeout, &in_flight.flows.up, sending));
-        in_flight.unless_cut(sending).await?
+        let sending = pin!(within(upstream.settings().response_timeout, &exchange.record.up, sending));
+        exchange.unless_cut(sending).await?
     };
     let reply = sent.map_err(|failure| upstream_failure(&route.target, &failure))?;
-    Ok(Replied { in_flight, permit, key, reply, upgrade })
+    Ok(Replied { exchange, permit, key, reply, upgrade })
 }
 
 /// Waits for the reply's head. An upload that is still moving does not count as waiting.

@@ -63,14 +63,14 @@ pub(super) fn by_base_url(record: &Record, snapshot: &Snapshot, url: &BaseUrl<'_
 
 /// Notes the name for the audit log, so that a stale client can be found. Anybody can claim one, so it identifies nobody.
 fn note_claim(record: &Record, snapshot: &Snapshot, name: &str) -> Option<Identified> {
-    record.details().claimed_space = snapshot.spaces.named(name).map(|space| space.identity.name.clone());
+    record.notes().claimed_space = snapshot.spaces.named(name).map(|space| space.identity.name.clone());
     None
 }
 
 /// A caller that identified itself earlier on the connection, if its proof still holds.
 pub(in crate::proxy) fn recheck(record: &Record, snapshot: &Snapshot, caller: Caller) -> Result<Identified, Refusal> {
     let space = caller.space_in(snapshot).inspect_err(|_| drop(note_claim(record, snapshot, &caller.identity.name)))?;
-    record.details().space = Some(space.clone());
+    record.notes().space = Some(space.clone());
     Ok(Identified { caller, space })
 }
 
@@ -85,7 +85,7 @@ fn with_secret(record: &Record, space: Arc<Space>) -> Option<Identified> {
     if !space.may_call_from(peer) {
         return None;
     }
-    record.details().space = Some(space.clone());
+    record.notes().space = Some(space.clone());
     let caller = Caller { identity: space.identity.clone(), identified_by: IdentifiedBy::Secret, peer };
     Some(Identified { caller, space })
 }

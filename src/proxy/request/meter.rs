@@ -8,15 +8,16 @@ use crate::{
 
 pub(super) async fn meter(mut request: Permitted) -> Result<Budgeted, Refusal> {
     let permit = request.permit.clone();
-    match permit.spending() {
+    let usage = match permit.spending() {
         Spending::Metered(call) => {
-            let meter = Box::pin(request.in_flight.admit_call(call)).await?;
+            let meter = Box::pin(request.exchange.admit_call(call)).await?;
             // The call may have waited, and its key may have changed meanwhile.
-            request.space = request.in_flight.hold_permit(&permit, &request.space)?;
-            request.in_flight.record.start_metering(ExchangeUsage::of_request(meter));
+            request.space = request.exchange.hold_permit(&permit, &request.space)?;
+            ExchangeUsage::of_request(meter)
         }
-        Spending::MeteredSocket(_) => request.in_flight.record.start_metering(ExchangeUsage::default()),
-        _ => {}
-    }
+        Spending::MeteredSocket(_) => ExchangeUsage::default(),
+        _ => return Ok(Budgeted(request)),
+    };
+    request.exchange.record.notes().usage = Some(usage.into());
     Ok(Budgeted(request))
 }

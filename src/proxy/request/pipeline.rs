@@ -12,12 +12,24 @@ use tower::{Service, ServiceBuilder, ServiceExt};
 use tracing::{Instrument, field::Empty};
 
 use super::{
-    add_key::add_key, admit::admit, answer::AnswerLocally, ask_for_usage::AskForUsage, authorize::authorize,
-    forward::forward, layer::stage, meter::meter, refuse, respond::respond, stages::Received,
+    add_key::add_key,
+    admit::{self, admit},
+    answer::AnswerLocally,
+    ask_for_usage::AskForUsage,
+    authorize::authorize,
+    forward::forward,
+    layer::stage,
+    meter::meter,
+    refuse,
+    respond::respond,
+    stages::Received,
 };
 use crate::{
     policy::Refusal,
-    proxy::{client::ClientConnection, exchange::Record},
+    proxy::{
+        client::ClientConnection,
+        exchange::{Exchange, Record},
+    },
     upstream::Body,
 };
 
@@ -37,23 +49,28 @@ fn stages() -> impl Service<Received, Response = Response<Body>, Error = Refusal
 }
 
 pub(in crate::proxy) fn handle(client: Arc<ClientConnection>, request: Request<Incoming>) -> Responding {
-    let (head, body) = request.into_parts();
+    let (mut head, body) = request.into_parts();
     let record = Record::begin(client, &head.method);
-    record.flows.up.hold(body, None);
+    record.up.hold(body, None);
     if head.headers.contains_key(EXPECT) {
-        record.flows.up.note_expects_continue();
+        record.up.note_expects_continue();
     }
     // The span leaves the path out, because a base URL's token is in it.
     let span = tracing::debug_span!("request", id = %record.id(), method = %head.method, space = Empty, host = Empty);
     let is_last = head.version < Version::HTTP_2 && record.client.proxy.is_replaced();
-    let received = Received { record: record.clone(), head: Box::new(head) };
+    let received = match span.in_scope(|| admit::claim(&record, &mut head)) {
+        Ok((claim, space, target)) => {
+            Ok(Received { exchange: Exchange::begin(record, claim, target), space, head: head.into() })
+        }
+        Err(refusal) => Err(Box::new(span.in_scope(|| refuse::respond(&record, &refusal)))),
+    };
     let responding = async move {
-        let mut response = match stages().oneshot(received).await {
-            Ok(response) => response,
-            Err(refusal) => {
-                record.flows.up.discard();
-                refuse::respond(&record, &refusal)
+        let mut response = match received {
+            Ok(request) => {
+                let exchange = request.exchange.clone();
+                stages().oneshot(request).await.unwrap_or_else(|refusal| refuse::end(&exchange, &refusal))
             }
+            Err(refused) => *refused,
         };
         if is_last {
             response.headers_mut().entry(CONNECTION).or_insert(HeaderValue::from_static("close"));

@@ -15,12 +15,12 @@ use crate::{
 };
 
 pub(super) fn respond(replied: Replied) -> Result<Response<Body>, Refusal> {
-    let Replied { in_flight, permit, key, reply: Reply { response, lease }, upgrade } = replied;
-    let failed = |failure| upstream_failure(&in_flight.target, &failure);
+    let Replied { exchange, permit, key, reply: Reply { response, lease }, upgrade } = replied;
+    let failed = |failure| upstream_failure(&exchange.target, &failure);
     let (mut head, incoming) = response.into_parts();
     tracing::debug!(status = head.status.as_u16(), "the upstream replied");
     if let Spending::Metered(_) = permit.spending() {
-        in_flight.record.with_usage(|usage| usage.note_reply_head(head.status, &head.headers));
+        exchange.record.with_usage(|usage| usage.note_reply_head(head.status, &head.headers));
     }
     if head.status == StatusCode::UNAUTHORIZED {
         handle_unauthorized(&permit, &key)?;
@@ -32,8 +32,8 @@ pub(super) fn respond(replied: Replied) -> Result<Response<Body>, Refusal> {
     let version = head.version;
     let is_websocket = headers::lists(&head.headers, UPGRADE, "websocket");
     headers::prepare_response(&mut head, !incoming.is_end_stream()).map_err(failed)?;
-    body::charge_headers(in_flight.memory(), &mut head.headers)?;
-    in_flight.record.note_answer(head.status);
+    body::charge_headers(exchange.memory(), &mut head.headers)?;
+    exchange.record.note_answer(head.status);
 
     if head.status == StatusCode::SWITCHING_PROTOCOLS {
         let sides = upgrade.zip(head.extensions.remove::<OnUpgrade>()).filter(|_| is_websocket);
@@ -44,21 +44,21 @@ pub(super) fn respond(replied: Replied) -> Result<Response<Body>, Refusal> {
             KeyUse::Added(applied, _) => Some(applied),
             KeyUse::Keyless { .. } => None,
         };
-        in_flight.flows.up.restart();
-        in_flight.proxy().tasks.spawn(websocket::relay(in_flight.clone(), permit, key, space_side, upstream_side));
+        exchange.record.up.restart();
+        exchange.proxy().tasks.spawn(websocket::relay(exchange.clone(), permit, key, space_side, upstream_side));
         return Ok(Response::from_parts(head, Body::default()));
     }
 
-    in_flight.flows.down.hold(incoming, Some(lease));
-    let mut body = body::relayed(&in_flight, Direction::Down);
+    exchange.record.down.hold(incoming, Some(lease));
+    let mut body = body::relayed(&exchange, Direction::Down);
     if let KeyUse::Added(applied, search) = key {
-        body = body::masked(&in_flight, applied.mask, search, &mut head, body)?;
+        body = body::masked(&exchange, applied.mask, search, &mut head, body)?;
         if matches!(permit.spending(), Spending::Metered(_)) && head.status.is_success() {
-            body = body::metered(&in_flight, &mut head, body)?;
+            body = body::metered(&exchange, &mut head, body)?;
         }
-        body = body::without_refused_tools(&in_flight, permit, &mut head, body)?;
+        body = body::without_refused_tools(&exchange, permit, &mut head, body)?;
     }
-    let body = body::charged(&in_flight, Direction::Down, version, &head.headers, body)?;
+    let body = body::charged(&exchange, Direction::Down, version, &head.headers, body)?;
     Ok(Response::from_parts(head, body))
 }
 

@@ -9,24 +9,22 @@ use hyper::upgrade::OnUpgrade;
 use crate::{
     credentials::AppliedKey,
     policy::{Permit, Refusal},
-    proxy::{
-        body::Buffered,
-        exchange::{InFlight, Record},
-    },
+    proxy::{body::Buffered, exchange::Exchange},
     snapshot::Space,
     upstream::{Body, Reply, Route},
     vendors::ReplySearch,
 };
 
-/// Nothing is known yet. The body waits in the record's flows.
+/// The space and the target are known. The body waits in the exchange's record.
 pub(super) struct Received {
-    pub(super) record: Arc<Record>,
+    pub(super) exchange: Arc<Exchange>,
+    pub(super) space: Arc<Space>,
     pub(super) head: Box<Parts>,
 }
 
-/// The space and the target are known, and the head is what the upstream would get.
+/// The space has room for the request, and the head is what the upstream would get.
 pub(super) struct Admitted {
-    pub(super) in_flight: Arc<InFlight>,
+    pub(super) exchange: Arc<Exchange>,
     pub(super) space: Arc<Space>,
     pub(super) head: Box<Parts>,
     pub(super) body: Body,
@@ -34,7 +32,7 @@ pub(super) struct Admitted {
 
 /// Policy allows the request.
 pub(super) struct Permitted {
-    pub(super) in_flight: Arc<InFlight>,
+    pub(super) exchange: Arc<Exchange>,
     pub(super) space: Arc<Space>,
     pub(super) permit: Arc<Permit>,
     pub(super) head: Box<Parts>,
@@ -46,7 +44,7 @@ pub(super) struct Budgeted(pub(super) Permitted);
 
 /// The request has the real key, if its permit names one, and is ready to send.
 pub(super) struct Keyed {
-    pub(super) in_flight: Arc<InFlight>,
+    pub(super) exchange: Arc<Exchange>,
     pub(super) permit: Arc<Permit>,
     pub(super) key: KeyUse,
     pub(super) route: Route,
@@ -55,7 +53,7 @@ pub(super) struct Keyed {
 
 /// The head of the upstream's reply has arrived, and is not yet masked.
 pub(super) struct Replied {
-    pub(super) in_flight: Arc<InFlight>,
+    pub(super) exchange: Arc<Exchange>,
     pub(super) permit: Arc<Permit>,
     pub(super) key: KeyUse,
     pub(super) reply: Reply,

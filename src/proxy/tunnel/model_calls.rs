@@ -1,6 +1,6 @@
 //! The space's side of a WebSocket whose messages call AI models. Each message is judged whole, and held to the budgets, before any of it is sent.
 
-use std::io;
+use std::{io, sync::Arc};
 
 use bytes::Bytes;
 use futures_util::stream;
@@ -11,9 +11,18 @@ use tokio_util::io::StreamReader;
 
 use super::frames::{Piece, Reader};
 use crate::{
+    approvals::HeldRequest,
     credentials::random_bytes,
-    policy::{Permit, Reason, Refusal, SocketCall, Spending, access::models, json},
-    proxy::{exchange::InFlight, limits::Reservation},
+    policy::{
+        Consent, Halt, Permit, Reason, Refusal, SocketCall, Spending,
+        access::{Operation, models},
+        json,
+    },
+    proxy::{
+        exchange::{Attempt, Decidable, Exchange},
+        limits::Reservation,
+    },
+    snapshot::Space,
     usage::{ExchangeUsage, today},
 };
 
@@ -46,15 +55,15 @@ impl RefusedCall {
 
 /// Reads as the frames that may go upstream. A refusal ends it with an error, and is left in `refused`.
 pub(super) fn judged<'a>(
-    in_flight: &'a InFlight,
+    exchange: &'a Exchange,
     permit: &'a Permit,
     space: impl AsyncRead + Unpin + 'a,
     each_call_names_its_model: bool,
     refused: &'a Mutex<Option<RefusedCall>>,
 ) -> impl AsyncRead + 'a {
-    let memory = in_flight.memory().empty();
+    let memory = exchange.memory().empty();
     let calls = Calls {
-        in_flight,
+        exchange,
         permit,
         space,
         each_call_names_its_model,
@@ -69,7 +78,7 @@ pub(super) fn judged<'a>(
 }
 
 struct Calls<'a, S> {
-    in_flight: &'a InFlight,
+    exchange: &'a Exchange,
     permit: &'a Permit,
     space: S,
     each_call_names_its_model: bool,
@@ -104,7 +113,7 @@ impl<S: AsyncRead + Unpin> Calls<'_, S> {
             start.payload.append(&mut piece.payload);
             piece = Piece { is_last: piece.is_last, ..start };
         }
-        let limit = self.in_flight.limits().buffered_body.0;
+        let limit = self.exchange.limits().buffered_body.0;
         if piece.payload.len() > limit {
             let why = format!(
                 "a message is over {limit} bytes. Send less; the gateway's operator can raise limits.buffered_body"
@@ -125,10 +134,11 @@ impl<S: AsyncRead + Unpin> Calls<'_, S> {
                 piece,
             )
         };
-        let read = if is_slow { self.in_flight.quota().blocking.run(read).await } else { Ok(read()) };
+        let read = if is_slow { self.exchange.quota().blocking.run(read).await } else { Ok(read()) };
         let (operations, call, piece) = read.map_err(|refusal| self.refuse(refusal, None))?;
         if !operations.is_empty() {
-            let permitted = self.in_flight.permit_message(&operations, &piece.payload).await;
+            let mut message = Message { operations: &operations, payload: &piece.payload };
+            let permitted = self.exchange.decide_or_hold(&mut message).await;
             permitted.map_err(|refusal| self.refuse(refusal, Some(&piece)))?;
         }
         if let Some(call) = call {
@@ -138,13 +148,13 @@ impl<S: AsyncRead + Unpin> Calls<'_, S> {
     }
 
     async fn admit(&mut self, call: SocketCall) -> Result<(), Refusal> {
-        let record = &self.in_flight.record;
+        let record = &self.exchange.record;
         let SocketCall::Create { call, stream_id, is_warm_up } = call else {
             record.with_usage(ExchangeUsage::note_other_message);
             if matches!(call, SocketCall::Cancel) {
                 return Ok(());
             }
-            return self.in_flight.proxy().ledger.check(&self.in_flight.space_now()?.payer(), today());
+            return self.exchange.proxy().ledger.check(&self.exchange.space_now()?.payer(), today());
         };
         let most = ExchangeUsage::MOST_OPEN_CALLS;
         if record.with_usage(|usage| usage.open_calls()) >= Some(most) {
@@ -153,7 +163,7 @@ impl<S: AsyncRead + Unpin> Calls<'_, S> {
                 format!("a WebSocket has at most {most} calls under way. Wait for one to end"),
             ));
         }
-        let meter = self.in_flight.admit_call(&call).await?;
+        let meter = self.exchange.admit_call(&call).await?;
         record.with_usage(|usage| usage.add_socket_call(meter, stream_id, is_warm_up));
         Ok(())
     }
@@ -162,5 +172,36 @@ impl<S: AsyncRead + Unpin> Calls<'_, S> {
         let stream_id = message.and_then(|message| json::string(json::members(&message.payload, ["stream_id"])?[0]?));
         *self.refused.lock() = Some(RefusedCall { refusal, stream_id });
         io::ErrorKind::PermissionDenied.into()
+    }
+}
+
+/// A message, and the operations in it that the rules may refuse or put to a person.
+struct Message<'a> {
+    operations: &'a [Operation],
+    payload: &'a [u8],
+}
+
+impl Decidable for Message<'_> {
+    type Allowed = ();
+
+    async fn decide(
+        &mut self,
+        exchange: &Exchange,
+        space: &Arc<Space>,
+        consent: Option<Consent>,
+    ) -> Result<Attempt<()>, Refusal> {
+        let amend = |permit: &Permit| permit.with_operations(self.operations, consent.as_ref());
+        let Some(Err(Halt::NeedsApproval(question))) = exchange.permit().map(|permit| space.recheck(&amend(&permit)))
+        else {
+            return exchange.amend_permit(amend).map(Attempt::Allowed);
+        };
+        let url = exchange.record.notes().path.as_ref().map(ToString::to_string).unwrap_or_default();
+        let _for_the_copy = exchange.memory().another(self.payload.len())?;
+        let (version, target, payload) = (space.version.clone(), exchange.target.clone(), self.payload.to_vec());
+        let describing = move || {
+            let request = HeldRequest::message(&version, &question, &target, &url, &payload);
+            Attempt::NeedsApproval(question, request.into())
+        };
+        exchange.quota().blocking.run(describing).await
     }
 }

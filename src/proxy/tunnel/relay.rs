@@ -9,9 +9,9 @@ use futures_util::{
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use crate::{
-    policy::Reason,
+    policy::{Reason, Refusal},
     proxy::{
-        exchange::{Direction, Flow, Flows, InFlight},
+        exchange::{Direction, Exchange, Flow, Record},
         limits::Reservation,
     },
     snapshot::Limits,
@@ -30,28 +30,30 @@ pub(super) trait Filter: Send {
 type MaybeFilter<'a> = Option<&'a mut dyn Filter>;
 
 pub(super) async fn run(
-    in_flight: &InFlight,
+    exchange: &Exchange,
     space: impl AsyncRead + AsyncWrite,
     upstream: impl AsyncRead + AsyncWrite,
 ) {
-    run_filtered(in_flight, space, upstream, None, None).await;
+    run_filtered(exchange, space, upstream, None, None).await;
 }
 
 pub(super) async fn run_filtered(
-    in_flight: &InFlight,
+    exchange: &Exchange,
     space: impl AsyncRead + AsyncWrite,
     upstream: impl AsyncRead + AsyncWrite,
     up_filter: MaybeFilter<'_>,
     down_filter: MaybeFilter<'_>,
 ) {
-    let Limits { tunnel_idle_timeout, half_closed_timeout, .. } = in_flight.limits();
+    let Limits { tunnel_idle_timeout, half_closed_timeout, .. } = exchange.limits();
     let patience = [tunnel_idle_timeout.0, half_closed_timeout.0];
-    let Flows { up, down } = &*in_flight.flows;
-    let copying = both_ways(space, upstream, (up, up_filter), (down, down_filter), in_flight.memory(), patience);
-    if let Ok(Err(error)) = in_flight.unless_cut(copying).await
+    let Record { up, down, .. } = &exchange.record;
+    let copying = both_ways(space, upstream, (up, up_filter), (down, down_filter), exchange.memory(), patience);
+    if let Ok(Err(error)) = exchange.unless_cut(copying).await
         && error.kind() == io::ErrorKind::QuotaExceeded
     {
-        in_flight.record.note_cut(Reason::LimitExceeded);
+        exchange
+            .record
+            .note_cut(&Refusal::new(Reason::LimitExceeded, "the space has no memory left for the connection"));
     }
 }
 

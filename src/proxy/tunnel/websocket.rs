@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, io, sync::Arc, time::Duration};
 
-use hyper::upgrade::OnUpgrade;
+use hyper::upgrade::{OnUpgrade, Upgraded};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
@@ -17,7 +17,7 @@ use crate::{
     mask::Masker,
     policy::{Permit, PlaceholderOwner, Reason, Refusal},
     proxy::{
-        exchange::{InFlight, Record},
+        exchange::{Exchange, Record},
         failure,
     },
     services::{Service, is_placeholder},
@@ -30,47 +30,57 @@ const POLICY_VIOLATION: u16 = 1008;
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) async fn relay(
-    in_flight: Arc<InFlight>,
+    exchange: Arc<Exchange>,
     permit: Arc<Permit>,
     key: Option<AppliedKey>,
     space_side: OnUpgrade,
     upstream_side: OnUpgrade,
 ) {
     let Ok((space, upstream)) = tokio::try_join!(space_side, upstream_side) else { return };
-    let (mut space, upstream) = (TokioIo::new(space), TokioIo::new(upstream));
-    let Some(AppliedKey { mask, token, .. }) = key else { return relay::run(&in_flight, space, upstream).await };
-    let mut masking =
-        Masking { record: in_flight.record.clone(), reader: Reader::default(), masker: Masker::new(mask) };
+    let (space, upstream) = (TokioIo::new(space), TokioIo::new(upstream));
+    match key {
+        Some(key) => relay_with_key(&exchange, &permit, key, space, upstream).await,
+        None => relay::run(&exchange, space, upstream).await,
+    }
+    exchange.end();
+}
+
+async fn relay_with_key(
+    exchange: &Exchange,
+    permit: &Permit,
+    AppliedKey { mask, token, .. }: AppliedKey,
+    mut space: TokioIo<Upgraded>,
+    upstream: TokioIo<Upgraded>,
+) {
+    let mut masking = Masking { record: &exchange.record, reader: Reader::default(), masker: Masker::new(mask) };
     if let Some(socket) = permit.model_socket() {
         let (from_space, mut to_space) = tokio::io::split(space);
         let refused = Mutex::new(None);
-        let calls = model_calls::judged(&in_flight, &permit, from_space, socket.each_call_names_its_model, &refused);
-        relay::run_filtered(&in_flight, tokio::io::join(calls, &mut to_space), upstream, None, Some(&mut masking))
-            .await;
+        let calls = model_calls::judged(exchange, permit, from_space, socket.each_call_names_its_model, &refused);
+        relay::run_filtered(exchange, tokio::io::join(calls, &mut to_space), upstream, None, Some(&mut masking)).await;
         let Some(call) = refused.into_inner() else { return };
-        let event = call.event(&failure::message(in_flight.record.details().space.as_deref(), &call.refusal));
-        return close(&in_flight, to_space, Some(event), POLICY_VIOLATION, &call.refusal).await;
+        let event = call.event(&failure::message(exchange.record.notes().space.as_deref(), &call.refusal));
+        return close(exchange, to_space, Some(event), POLICY_VIOLATION, &call.refusal).await;
     }
-    let Some(swap) = token.and_then(|token| KeySwap::for_permit(&in_flight, &permit, token)) else {
-        return relay::run_filtered(&in_flight, space, upstream, None, Some(&mut masking)).await;
+    let Some(swap) = token.and_then(|token| KeySwap::for_permit(exchange, permit, token)) else {
+        return relay::run_filtered(exchange, space, upstream, None, Some(&mut masking)).await;
     };
     let mut swapping = Swapping { reader: Reader::default(), swap, refusal: None };
-    relay::run_filtered(&in_flight, &mut space, upstream, Some(&mut swapping), Some(&mut masking)).await;
+    relay::run_filtered(exchange, &mut space, upstream, Some(&mut swapping), Some(&mut masking)).await;
     if let Some(refusal) = swapping.refusal {
-        close(&in_flight, space, None, swapping.swap.protocol.refusal_code(), &refusal).await;
+        close(exchange, space, None, swapping.swap.protocol.refusal_code(), &refusal).await;
     }
 }
 
 /// Ends the socket with a refusal, after a last message for clients that show no close frame.
 async fn close(
-    in_flight: &InFlight,
+    exchange: &Exchange,
     mut space: impl AsyncWrite + Unpin,
     last: Option<String>,
     code: u16,
     refusal: &Refusal,
 ) {
-    in_flight.record.note_cut(refusal.reason);
-    in_flight.record.note_ruling(refusal);
+    exchange.record.note_cut(refusal);
     let reason = format!("moatgate: {}: {}", refusal.reason.code(), refusal.message);
     let reason = &reason[..reason.floor_char_boundary(LONGEST_CLOSE_REASON)];
     let mut frame = Vec::new();
@@ -84,13 +94,13 @@ async fn close(
 }
 
 /// Blanks the key in the upstream's messages, and shows them to the meter if there is one.
-struct Masking {
-    record: Arc<Record>,
+struct Masking<'a> {
+    record: &'a Record,
     reader: Reader,
     masker: Masker,
 }
 
-impl Filter for Masking {
+impl Filter for Masking<'_> {
     fn pass<'a>(&mut self, input: &'a [u8]) -> io::Result<Cow<'a, [u8]>> {
         let mut output = Vec::new();
         self.reader.read(input, |mut piece| {
@@ -148,7 +158,7 @@ impl Filter for Swapping<'_> {
 }
 
 struct KeySwap<'a> {
-    in_flight: &'a InFlight,
+    exchange: &'a Exchange,
     service: &'a Service,
     protocol: &'static dyn FrameProtocol,
     token: Arc<Token>,
@@ -156,25 +166,25 @@ struct KeySwap<'a> {
 
 impl<'a> KeySwap<'a> {
     /// The key swap that a permit calls for. `None` if the key went in the handshake.
-    fn for_permit(in_flight: &'a InFlight, permit: &'a Permit, token: Arc<Token>) -> Option<Self> {
+    fn for_permit(exchange: &'a Exchange, permit: &'a Permit, token: Arc<Token>) -> Option<Self> {
         let service = permit.service().filter(|_| permit.is_for_frames())?;
-        Some(Self { in_flight, service, protocol: vendors::of(service).frame_protocol()?, token })
+        Some(Self { exchange, service, protocol: vendors::of(service).frame_protocol()?, token })
     }
 
     fn apply(&self, piece: &mut Piece) -> Result<(), Refusal> {
         let is_whole_message = piece.opcode != 0 && piece.is_last;
         if !is_whole_message {
             // A part of a message cannot be read, so it could hold anyone's key.
-            return self.in_flight.note_own_key();
+            return self.exchange.note_own_key();
         }
         self.protocol.swap_key(&mut piece.payload, &|presented| self.real_key_for(presented))
     }
 
     fn real_key_for(&self, presented: Option<&str>) -> Result<Option<&str>, Refusal> {
         let Some(placeholder) = presented.filter(|text| is_placeholder(text)) else {
-            return self.in_flight.note_own_key().map(|()| None);
+            return self.exchange.note_own_key().map(|()| None);
         };
-        if !self.in_flight.space_now()?.holds(self.service, placeholder) {
+        if !self.exchange.space_now()?.holds(self.service, placeholder) {
             let variable = self.service.key_variables.first().map_or("placeholder", |name| name);
             return Err(Refusal::new(Reason::WrongPlaceholder, format!("use this space's {variable}")));
         }

@@ -1,5 +1,4 @@
-//! What may cut a request or a tunnel. It is watched from the moment its space is known, and judged again on
-//! every change to that space.
+//! A request or tunnel of a known space. It is judged again on every change to that space, and may be cut.
 
 use std::{
     future::poll_fn,
@@ -12,7 +11,7 @@ use http::{StatusCode, request::Parts};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, SetOnce};
 
-use super::{flow::Flows, record::Record};
+use super::Record;
 use crate::{
     audit::Decision,
     model::Target,
@@ -27,59 +26,72 @@ use crate::{
     upstream::{Failure, Route, UpstreamAddress},
 };
 
-pub(crate) struct InFlight {
-    pub(crate) record: Arc<Record>,
-    pub(crate) flows: Arc<Flows>,
+pub(crate) struct Exchange {
+    pub(crate) record: Record,
     pub(crate) target: Target,
-    caller: Caller,
+    claim: Claim,
     state: Mutex<DecisionState>,
     cut: SetOnce<Refusal>,
     /// Wakes a request that is held for a person.
     changed: Notify,
-    open_request: Reservation,
-    /// The memory reserved for the request's head.
-    memory: Reservation,
-    /// The memory reserved for its permit, which also bounds the work of checking the space's requests again.
-    permit_memory: Mutex<Option<Reservation>>,
     _watch: Watch,
 }
 
+/// A request's share of its space's limits.
+pub(crate) struct Claim {
+    caller: Caller,
+    open_request: Reservation,
+    /// The memory reserved for the request's head.
+    memory: Reservation,
+}
+
+impl Claim {
+    pub(in crate::proxy) fn new(
+        record: &Record,
+        caller: Caller,
+        head_size: usize,
+        limits: &Limits,
+    ) -> Result<Self, Refusal> {
+        let open_request = record.client.slot.claim(&caller.identity, limits)?.start_request(limits)?;
+        let memory = open_request.quota.take(Resource::Memory, head_size, limits)?;
+        Ok(Self { caller, open_request, memory })
+    }
+}
+
 /// What a change to the space is judged against.
-#[derive(Clone)]
 enum DecisionState {
     Undecided,
     AwaitingBody(Arc<Parts>),
-    /// `address` is set just before anything is sent there.
     Permitted {
         permit: Arc<Permit>,
+        /// Set just before anything is sent there.
         address: Option<UpstreamAddress>,
+        /// The memory reserved for the permit, which also bounds the work of checking the space's requests again.
+        _memory: Option<Reservation>,
     },
 }
 
-impl InFlight {
-    /// Counts the request against its space, and starts to watch it.
-    pub(in crate::proxy) fn begin(
-        record: Arc<Record>,
-        caller: Caller,
-        target: Target,
-        head_size: usize,
-        limits: &Limits,
-    ) -> Result<Arc<Self>, Refusal> {
-        let open_request = record.client.slot.claim(&caller.identity, limits)?.start_request(limits)?;
-        let memory = open_request.quota.take(Resource::Memory, head_size, limits)?;
-        Ok(Arc::new_cyclic(|this: &Weak<Self>| Self {
-            _watch: record.client.proxy.live.watch(&caller.identity.name, this.clone()),
-            flows: record.flows.clone(),
+impl Exchange {
+    /// Starts to watch the request.
+    pub(crate) fn begin(record: Record, claim: Claim, target: Target) -> Arc<Self> {
+        Arc::new_cyclic(|this: &Weak<Self>| Self {
+            _watch: record.client.proxy.live.watch(&claim.caller.identity.name, this.clone()),
             record,
             target,
-            caller,
+            claim,
             state: Mutex::new(DecisionState::Undecided),
             cut: SetOnce::new(),
             changed: Notify::new(),
-            open_request,
-            memory,
-            permit_memory: Mutex::default(),
-        }))
+        })
+    }
+
+    /// Charges the exchange and logs it. Call it when the last of the answer is handed over, so that a client
+    /// which has its answer finds the call charged. An upload that is still under way is logged when it ends.
+    pub(crate) fn end(&self) {
+        self.record.charge();
+        if !self.record.up.is_open() {
+            self.record.write(self.permit().as_deref());
+        }
     }
 
     pub(crate) fn proxy(&self) -> &Arc<Proxy> {
@@ -87,12 +99,12 @@ impl InFlight {
     }
 
     pub(crate) fn quota(&self) -> &Arc<Quota> {
-        &self.open_request.quota
+        &self.claim.open_request.quota
     }
 
     /// The space's memory, from which to reserve more.
     pub(crate) fn memory(&self) -> &Reservation {
-        &self.memory
+        &self.claim.memory
     }
 
     pub(crate) fn limits(&self) -> Limits {
@@ -101,8 +113,8 @@ impl InFlight {
 
     /// The caller's space on the newest snapshot. The audit line will name the version that it runs.
     pub(crate) fn space_now(&self) -> Result<Arc<Space>, Refusal> {
-        let space = self.caller.space_in(&self.proxy().live.current())?;
-        self.record.details().space = Some(space.clone());
+        let space = self.claim.caller.space_in(&self.proxy().live.current())?;
+        self.record.notes().space = Some(space.clone());
         Ok(space)
     }
 
@@ -124,18 +136,17 @@ impl InFlight {
     /// From here on, a change that takes the permit away cuts the request. `space` is the one that the permit was
     /// decided on, and the result is the newest.
     pub(crate) fn hold_permit(&self, permit: &Arc<Permit>, space: &Arc<Space>) -> Result<Arc<Space>, Refusal> {
-        if permit.size() > 0 {
-            *self.permit_memory.lock() = Some(self.memory.another(permit.size())?);
-        }
+        let _memory = if permit.size() > 0 { Some(self.memory().another(permit.size())?) } else { None };
         // The permit is stored before the snapshot is read, so either this check or the publisher's sees a change.
-        *self.state.lock() = DecisionState::Permitted { permit: permit.clone(), address: None };
+        *self.state.lock() = DecisionState::Permitted { permit: permit.clone(), address: None, _memory };
         let newest = self.space_now()?;
         if !Arc::ptr_eq(&newest, space) {
             newest.recheck(permit).map_err(Halt::into_refusal)?;
         }
-        self.record.details().permit = Some(permit.clone());
         self.check_not_stale(permit)?;
-        self.record.note_decision(Decision::under(permit));
+        let decision = Decision::under(permit);
+        tracing::debug!(decision = decision.word(), "permitted");
+        self.record.notes().decision = Some(decision);
         Ok(newest)
     }
 
@@ -149,11 +160,11 @@ impl InFlight {
         self.amend_permit(|permit| permit.with_server_name(name))
     }
 
-    pub(super) fn permit(&self) -> Option<Arc<Permit>> {
+    pub(crate) fn permit(&self) -> Option<Arc<Permit>> {
         if let DecisionState::Permitted { permit, .. } = &*self.state.lock() { Some(permit.clone()) } else { None }
     }
 
-    pub(super) fn amend_permit(&self, amend: impl FnOnce(&Permit) -> Permit) -> Result<(), Refusal> {
+    pub(crate) fn amend_permit(&self, amend: impl FnOnce(&Permit) -> Permit) -> Result<(), Refusal> {
         if let DecisionState::Permitted { permit, .. } = &mut *self.state.lock() {
             *permit = Arc::new(amend(permit));
         }
@@ -162,11 +173,11 @@ impl InFlight {
 
     /// Checks the address against the current rules, which may have changed while it was dialled.
     pub(crate) fn note_connected(&self, to: UpstreamAddress) -> Result<(), Refusal> {
-        if let DecisionState::Permitted { permit, address } = &mut *self.state.lock() {
+        if let DecisionState::Permitted { permit, address, .. } = &mut *self.state.lock() {
             *address = Some(to);
             self.check_address(&self.proxy().live.current(), permit, to)?;
         }
-        self.record.note_sent();
+        self.record.notes().was_sent = true;
         Ok(())
     }
 
@@ -187,44 +198,43 @@ impl InFlight {
 
     /// Ends the request and drops its bodies. False if it had ended already.
     pub(crate) fn cut(&self, refusal: Refusal) -> bool {
-        let (reason, Flows { up, down }) = (refusal.reason, &*self.flows);
+        let Record { up, down, .. } = &self.record;
         let has_ended = up.is_finished() && down.is_finished();
         if has_ended || self.cut.set(refusal.clone()).is_err() {
             return false;
         }
-        self.record.note_ruling(&refusal);
-        self.record.note_cut(reason);
+        self.record.note_cut(&refusal);
         up.discard();
         down.abort();
         // An answered request is logged here, so that a client that has stopped reading cannot delay the audit line. An
         // unanswered request is logged after its refusal.
         if self.record.is_answered() {
-            self.record.write();
+            self.end();
         }
         true
     }
 
     pub(crate) fn space_name(&self) -> &crate::model::Name {
-        &self.caller.identity.name
+        &self.claim.caller.identity.name
     }
 
     fn check(&self, snapshot: &Snapshot) -> Result<(), Refusal> {
-        let space = self.caller.space_in(snapshot)?;
-        let state = self.state.lock().clone();
-        match state {
-            DecisionState::Undecided => Ok(()),
-            DecisionState::AwaitingBody(head) => {
-                match space.decide(&RequestView::new(&self.target, &head, Content::Unread)) {
-                    Err(Halt::Refused(refusal)) => Err(refusal),
-                    Ok(_) | Err(Halt::NeedsContent | Halt::NeedsApproval(_)) => Ok(()),
-                }
-            }
-            DecisionState::Permitted { permit, address } => {
-                space.recheck(&permit).map_err(Halt::into_refusal)?;
-                self.check_not_stale(&permit)?;
-                address.map_or(Ok(()), |address| self.check_address(snapshot, &permit, address))
-            }
+        let space = self.claim.caller.space_in(snapshot)?;
+        // The lock is let go before anything is judged.
+        let (head, permitted) = match &*self.state.lock() {
+            DecisionState::Undecided => (None, None),
+            DecisionState::AwaitingBody(head) => (Some(head.clone()), None),
+            DecisionState::Permitted { permit, address, .. } => (None, Some((permit.clone(), *address))),
+        };
+        if let Some(head) = head
+            && let Err(Halt::Refused(refusal)) = space.decide(&RequestView::new(&self.target, &head, Content::Unread))
+        {
+            return Err(refusal);
         }
+        let Some((permit, address)) = permitted else { return Ok(()) };
+        space.recheck(&permit).map_err(Halt::into_refusal)?;
+        self.check_not_stale(&permit)?;
+        address.map_or(Ok(()), |address| self.check_address(snapshot, &permit, address))
     }
 
     /// Another gateway may have withdrawn what only this space has: its keys, its approvals, and the gateway's own answers.
@@ -249,9 +259,17 @@ impl InFlight {
     }
 }
 
-impl Watcher for InFlight {
+impl Watcher for Exchange {
     fn end_if_revoked(&self, snapshot: &Snapshot) -> bool {
         self.changed.notify_one();
         self.check(snapshot).is_err_and(|refusal| self.cut(refusal))
+    }
+}
+
+/// This covers an exchange that is abandoned, as when the client hangs up.
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        self.record.up.discard();
+        self.end();
     }
 }

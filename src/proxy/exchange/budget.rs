@@ -7,7 +7,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::InFlight;
+use super::Exchange;
 use crate::{
     policy::{ModelCall, Reason, Refusal},
     usage::{Meter, NotAdmitted},
@@ -17,7 +17,7 @@ use crate::{
 const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(500);
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
-impl InFlight {
+impl Exchange {
     /// Waits while only other calls' reservations are in the way.
     pub(crate) async fn admit_call(&self, call: &Arc<ModelCall>) -> Result<Meter, Refusal> {
         let (proxy, deadline) = (self.proxy(), Instant::now() + LONGEST_WAIT);
