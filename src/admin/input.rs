@@ -15,7 +15,7 @@ use super::{
     views::{self, PAGE_SIZE},
 };
 use crate::{
-    model::{Invalid, redact},
+    model::{Invalid, from_json, redact},
     store::{EnvironmentRow, Page},
 };
 
@@ -111,7 +111,7 @@ impl Body {
     }
 
     pub(super) fn parse<T: DeserializeOwned>(&self) -> Result<T, Problem> {
-        Ok(from_json(self.object()?.into())?)
+        Ok(from_json(self.object()?)?)
     }
 
     pub(super) fn check_if_match(&self, row: &EnvironmentRow) -> Result<(), Problem> {
@@ -126,16 +126,4 @@ impl Body {
             format!("{} has changed since it was read, and is at version {}; read it again", row.name, row.version);
         Err(Problem::new(StatusCode::PRECONDITION_FAILED, why))
     }
-}
-
-pub(super) fn from_json<T: DeserializeOwned>(value: Value) -> Result<T, Invalid> {
-    serde_path_to_error::deserialize(value)
-        .map_err(|error| Invalid::from_serde(error.path(), &error.inner().to_string()))
-}
-
-/// For `deserialize_with`: tells a key that is null from one that is absent.
-pub(super) fn even_if_null<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(
-    input: D,
-) -> Result<Option<T>, D::Error> {
-    T::deserialize(input).map(Some)
 }

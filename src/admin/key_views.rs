@@ -43,6 +43,27 @@ pub(crate) struct Profile {
     pub(crate) custom_apis: Vec<Connection>,
 }
 
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct Integrations {
+    pub(crate) integrations: Vec<Connection>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct Connected {
+    #[serde(flatten)]
+    pub(crate) connection: Connection,
+    /// Those whose newest version grants it, of the first 1,000.
+    pub(crate) environments: Vec<Name>,
+    /// The first 1,000 that are granted it.
+    pub(crate) spaces: Vec<Name>,
+    pub(crate) space_count: usize,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct Profiles {
+    pub(crate) profiles: Vec<Profile>,
+}
+
 /// One team's keys, with what the store knows of their use.
 pub(super) struct KeyViews {
     pub(super) team: Arc<Team>,

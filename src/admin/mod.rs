@@ -10,13 +10,12 @@ mod input;
 pub(crate) mod key_views;
 mod listener;
 mod problem;
+pub(crate) mod requests;
 mod routers;
 mod ui;
 pub(crate) mod views;
 
-pub(crate) use api::{
-    approvals::Approval, environments::Preview, gateway::SignInLink, history, keys, members, team_keys, usage,
-};
+pub(crate) use api::{gateway::SignInLink, history, usage};
 pub(crate) use listener::AdminPort;
 pub(crate) use problem::Problem;
 pub(crate) use routers::Routers;

@@ -3,16 +3,17 @@
 use std::collections::{HashMap, hash_map::Entry};
 
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use utoipa::ToSchema;
 
 use crate::{
-    config::Config,
+    approvals::RequestPreview,
+    config::{Config, Role},
     control::Draft,
     directory,
     model::{AddressRange, Moment, Name},
-    settings::{Budget, Difference, Form, Settings},
-    store::{EnvironmentDetails, EnvironmentRow, Owner, Page, SpaceRow, VersionRow},
+    settings::{Budget, Difference, Form, Scope, Settings},
+    store::{ApprovalState, EnvironmentDetails, EnvironmentRow, Owner, Page, SpaceRow, VersionRow},
 };
 
 pub(super) const PAGE_SIZE: u32 = 1000;
@@ -115,17 +116,114 @@ pub(super) fn team(config: &Config, name: &Name, team: &directory::Team) -> Team
     }
 }
 
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct Approval {
+    pub(crate) id: String,
+    pub(crate) space: Name,
+    pub(crate) environment: Name,
+    pub(crate) host: String,
+    /// The service whose key the request would get.
+    pub(crate) service: Option<Name>,
+    /// In a rule's words.
+    pub(crate) operation: String,
+    /// The `ask` rule, or `network.unlisted`.
+    pub(crate) rule: String,
+    /// What allowing it for a while would cover.
+    pub(crate) covers: Vec<String>,
+    pub(crate) state: ApprovalState,
+    pub(crate) asked_at: Moment,
+    pub(crate) decided_by: Option<String>,
+    /// The end of a standing approval.
+    pub(crate) until: Option<Moment>,
+    /// Until when it can be decided or used. Null once it is used up or has ended.
+    pub(crate) open_until: Option<Moment>,
+    /// Only for those who may decide.
+    pub(crate) request: Option<RequestPreview>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct Member {
+    pub(crate) name: Name,
+    pub(crate) role: Role,
+    /// When they are removed.
+    pub(crate) expires_at: Option<Moment>,
+    /// The config file declares them, so the API cannot edit them.
+    pub(crate) declared: bool,
+    /// Only in the reply that adds the member.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) token: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct Removal {
+    /// The member's spaces, which are now paused.
+    pub(crate) paused: Vec<Name>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[schema(as = Key)]
+pub(crate) struct ListedKey {
+    pub(crate) id: String,
+    pub(crate) space: Name,
+    pub(crate) scopes: Vec<Scope>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct Preview {
+    #[serde(flatten)]
+    pub(crate) diff: Diff,
+    /// Where its access rules do less, or more, than they seem to.
+    pub(crate) notes: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct Placement {
+    pub(crate) environment: Name,
+    pub(crate) version: u32,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct VersionSettings {
+    pub(crate) version: u32,
+    pub(crate) settings: Form,
+}
+
+/// One page of a list.
+pub(crate) trait Paged: DeserializeOwned {
+    /// Present while there is more.
+    fn next(&self) -> Option<&str>;
+    fn append(&mut self, next_page: Self);
+}
+
 macro_rules! page {
     ($page:ident { $key:ident: $item:ty }) => {
-        #[derive(Serialize, ToSchema)]
-        pub(super) struct $page {
-            pub(super) $key: Vec<$item>,
+        page!($page { $key: $item }, #[serde(skip_serializing_if = "Option::is_none")]);
+    };
+    ($page:ident { $key:ident: $item:ty }, $(#[$next:meta])?) => {
+        #[derive(Serialize, Deserialize, ToSchema)]
+        pub(crate) struct $page {
+            pub(crate) $key: Vec<$item>,
             /// Present while there is more; pass it as `after`.
-            #[serde(skip_serializing_if = "Option::is_none")]
-            pub(super) next: Option<String>,
+            $(#[$next])?
+            pub(crate) next: Option<String>,
+        }
+
+        impl Paged for $page {
+            fn next(&self) -> Option<&str> {
+                self.next.as_deref()
+            }
+
+            fn append(&mut self, next_page: Self) {
+                self.$key.extend(next_page.$key);
+                self.next = next_page.next;
+            }
         }
     };
 }
+page!(Approvals { approvals: Approval });
+page!(Members { members: Member });
+// This list's last page has a `next` of null, which programs may rely on.
+page!(Keys { keys: ListedKey },);
 page!(Teams { teams: Team });
 page!(Environments { environments: Environment });
 page!(Versions { versions: Version });

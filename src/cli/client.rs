@@ -8,12 +8,15 @@ use http::{
     header::{CONTENT_TYPE, ETAG, IF_MATCH},
 };
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde::{Serialize, de::DeserializeOwned};
 
 use super::location::Location;
 use crate::{
-    admin::{Problem, http_client},
+    admin::{
+        Problem, http_client,
+        requests::Request,
+        views::{Paged, Teams},
+    },
     config::Origin,
     model::Secret,
 };
@@ -40,33 +43,33 @@ impl Client {
     }
 
     pub(super) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        self.send(Method::GET, path, Value::Null).await
+        self.call(Method::GET, path).await
     }
 
-    pub(super) async fn send<T: DeserializeOwned>(&self, method: Method, path: &str, body: Value) -> Result<T> {
-        Ok(self.exchange(method, path, &body, None).await?.0)
+    pub(super) async fn delete(&self, path: &str) -> Result<()> {
+        self.call(Method::DELETE, path).await
     }
 
-    /// Fetches every page of a list.
-    pub(super) async fn list<T: DeserializeOwned>(&self, path: &str, key: &str) -> Result<Vec<T>> {
-        let (mut items, mut after) = (Vec::new(), String::new());
-        loop {
-            let joint = if path.contains('?') { '&' } else { '?' };
-            let mut page: Value = self.get(&format!("{path}{joint}after={}", escape(&after))).await?;
-            items.extend(serde_json::from_value::<Vec<T>>(page.get_mut(key).map(Value::take).unwrap_or_default())?);
-            let Some(next) = page["next"].as_str() else { return Ok(items) };
-            next.clone_into(&mut after);
+    /// Makes a request that has no body.
+    pub(super) async fn call<T: DeserializeOwned>(&self, method: Method, path: &str) -> Result<T> {
+        Ok(self.exchange(method, path, None::<()>, None).await?.0)
+    }
+
+    pub(super) async fn send<R: Request>(&self, path: &str, body: R) -> Result<R::Reply> {
+        Ok(self.exchange(R::METHOD, path, Some(body), None).await?.0)
+    }
+
+    /// Fetches every page of a list, as one.
+    pub(super) async fn list<P: Paged>(&self, path: &str) -> Result<P> {
+        let (mut all, joint) = (self.get::<P>(path).await?, if path.contains('?') { '&' } else { '?' });
+        while let Some(after) = all.next() {
+            all.append(self.get(&format!("{path}{joint}after={}", escape(after))).await?);
         }
+        Ok(all)
     }
 
     pub(super) async fn teams(&self) -> Result<Vec<String>> {
-        Ok(self
-            .list::<Value>("/teams", "teams")
-            .await?
-            .iter()
-            .filter_map(|team| team["name"].as_str())
-            .map(str::to_owned)
-            .collect())
+        Ok(self.list::<Teams>("/teams").await?.teams.iter().map(|team| team.name.to_string()).collect())
     }
 
     /// The path of the team that was named, or else of the only one.
@@ -83,14 +86,14 @@ impl Client {
         &self,
         method: Method,
         path: &str,
-        body: &Value,
+        body: Option<impl Serialize>,
         if_match: Option<HeaderValue>,
     ) -> Result<(T, Option<HeaderValue>)> {
         let address = &self.url;
         let mut request = self.http.request(method, format!("{address}/api/v1{path}"));
         request = request.bearer_auth(self.token.expose());
-        if !body.is_null() {
-            request = request.header(CONTENT_TYPE, "application/json").body(body.to_string());
+        if let Some(body) = body {
+            request = request.header(CONTENT_TYPE, "application/json").body(serde_json::to_vec(&body)?);
         }
         if let Some(tag) = if_match {
             request = request.header(IF_MATCH, tag);

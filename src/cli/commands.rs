@@ -130,9 +130,7 @@ async fn execute(cli: Cli) -> Result<ExitCode> {
         }
         Command::Init => init::execute(given)?,
         Command::Check => check::execute(&origin).await?,
-        Command::Reload => {
-            print(Client::find(&origin)?.send::<Report>(Method::POST, "/reload", serde_json::Value::Null).await?)?
-        }
+        Command::Reload => print(Client::find(&origin)?.call::<Report>(Method::POST, "/reload").await?)?,
         Command::Environment(args) => environment::execute(args, &Client::find(&origin)?).await?,
         Command::Store(command) => store::execute(command, &origin).await?,
         Command::Space(command) => space::execute(command, &Client::find(&origin)?).await?,

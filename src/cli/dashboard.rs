@@ -7,7 +7,6 @@ use std::{
 
 use anyhow::Result;
 use http::Method;
-use serde_json::Value;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{
@@ -40,7 +39,7 @@ pub(super) async fn execute(args: Args, origin: &Origin) -> Result<()> {
 }
 
 async fn sign_in(args: &Args, client: &Client) -> Result<()> {
-    let SignInLink { path, .. } = client.send(Method::POST, "/sign-in-links", Value::Null).await?;
+    let SignInLink { path, .. } = client.call(Method::POST, "/sign-in-links").await?;
     let link = format!("{}{path}", client.url());
     tell("This link signs you in once, within five minutes:");
     print(&link)?;

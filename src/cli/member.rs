@@ -1,10 +1,7 @@
 //! `moatgate member`.
 
-use std::collections::BTreeMap;
-
 use anyhow::Result;
 use http::Method;
-use serde_json::{Value, json};
 
 use super::{
     client::{Client, escape},
@@ -12,9 +9,12 @@ use super::{
     output::{listed, table, tell, when},
 };
 use crate::{
-    admin::members::{Member, Removal},
+    admin::{
+        requests::{MemberEdit, NewMember},
+        views::{Member, Members, Removal},
+    },
     config::Role,
-    model::Lifetime,
+    model::{Lifetime, given_for},
 };
 
 /// Add and remove a team's people
@@ -59,13 +59,9 @@ enum Command {
 pub(super) async fn execute(Args { common: InTeam { team, output }, command }: Args, client: &Client) -> Result<()> {
     let all = format!("{}/members", client.team_path(team).await?);
     match command {
-        Command::List => {
-            let members: Vec<Member> = client.list(&all, "members").await?;
-            output.show(&BTreeMap::from([("members", &members)]), |_| describe(&members))
-        }
+        Command::List => output.show(&client.list(&all).await?, |all: &Members| describe(&all.members)),
         Command::Add { name, role, expires_in } => {
-            let member: Member =
-                client.send(Method::POST, &all, json!({"name": name, "role": role, "expires_in": expires_in})).await?;
+            let member = client.send(&all, NewMember { name: given_for("name", &*name)?, role, expires_in }).await?;
             // Only the token goes to standard output, so that a script can take it.
             output.show(&member, |member| {
                 tell(format!(
@@ -76,12 +72,13 @@ pub(super) async fn execute(Args { common: InTeam { team, output }, command }: A
             })
         }
         Command::Role { name, role } => {
-            let member = client.send(Method::PATCH, &format!("{all}/{}", escape(&name)), json!({"role": role})).await?;
+            let member = client
+                .send(&format!("{all}/{}", escape(&name)), MemberEdit { role: Some(role), expires_in: None })
+                .await?;
             output.show(&member, |member| describe(std::slice::from_ref(member)))
         }
         Command::Remove { name } => {
-            let removal: Removal =
-                client.send(Method::DELETE, &format!("{all}/{}", escape(&name)), Value::Null).await?;
+            let removal: Removal = client.call(Method::DELETE, &format!("{all}/{}", escape(&name))).await?;
             output.show(&removal, |removal| {
                 format!("removed {name}; their spaces that are now paused: {}", listed(&removal.paused))
             })

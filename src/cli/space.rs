@@ -17,12 +17,12 @@ use crate::text::dotenv;
 use crate::text::shell::Assignments;
 use crate::{
     admin::{
-        keys::ListedKey,
-        views::{Space, Upgraded},
+        requests::{Move, NewSpace, SpaceEdit, Upgrade},
+        views::{Keys, Paged, Space, Spaces},
     },
     config::Origin,
     control::Setup,
-    model::Lifetime,
+    model::{Lifetime, given_for},
     services::repoint_ca_variables,
     snapshot::Manifest,
     system::files,
@@ -178,15 +178,22 @@ pub(super) async fn execute(Args { output, command }: Args, client: &Client) -> 
     let show = |space: Space| output.show(&space, |space| describe(std::slice::from_ref(space)));
     match command {
         Command::List { team } => {
-            let mut spaces: Vec<Space> = Vec::new();
+            let mut all = Spaces { spaces: Vec::new(), next: None };
             for team in if let Some(team) = team { vec![team] } else { client.teams().await? } {
-                spaces.extend(client.list(&format!("/teams/{}/spaces", escape(&team)), "spaces").await?);
+                all.append(client.list(&format!("/teams/{}/spaces", escape(&team))).await?);
             }
-            output.show(&BTreeMap::from([("spaces", &spaces)]), |_| describe(&spaces))
+            output.show(&all, |all| describe(&all.spaces))
         }
         Command::Create { name, team, environment, fork_of, address, owner, expires_in } => {
-            let body = json!({"name": name, "environment": environment, "fork_of": fork_of, "addresses": address, "owner": owner, "expires_in": expires_in});
-            show(client.send(Method::POST, &format!("{}/spaces", client.team_path(team).await?), body).await?)
+            let space = NewSpace {
+                name: given_for("name", name)?,
+                environment,
+                addresses: given_for("addresses", address)?,
+                fork_of: given_for("fork_of", fork_of)?,
+                owner: given_for("owner", owner)?,
+                expires_in,
+            };
+            show(client.send(&format!("{}/spaces", client.team_path(team).await?), space).await?)
         }
         Command::Show { name } => show(client.get(&at(&name, "")).await?),
         Command::Env { name, format, ca_bundle } => {
@@ -206,51 +213,51 @@ pub(super) async fn execute(Args { output, command }: Args, client: &Client) -> 
         Command::Upgrade { name } => {
             let space: Space = client.get(&at(&name, "")).await?;
             let path = format!("/teams/{}/environments/{}/upgrade", space.team, space.environment);
-            client.send::<Upgraded>(Method::POST, &path, json!({"spaces": [name]})).await?;
+            client.send(&path, Upgrade { spaces: Some(vec![space.name]) }).await?;
             show(client.get(&at(&name, "")).await?)
         }
         Command::Rollback { name, version } => {
             let space: Space = client.get(&at(&name, "")).await?;
             ensure!(version.is_some() || space.version > 1, "{name} runs the first version of {}", space.environment);
-            let body = json!({"environment": space.environment, "version": version.unwrap_or(space.version - 1)});
-            client.send::<Value>(Method::PUT, &at(&name, "/environment"), body).await?;
+            let (environment, version) = (space.environment.to_string(), version.or(Some(space.version - 1)));
+            client.send(&at(&name, "/environment"), Move { environment, version }).await?;
             show(client.get(&at(&name, "")).await?)
         }
-        Command::Pause { name } => show(client.send(Method::POST, &at(&name, "/pause"), Value::Null).await?),
-        Command::Resume { name } => show(client.send(Method::POST, &at(&name, "/resume"), Value::Null).await?),
+        Command::Pause { name } => show(client.call(Method::POST, &at(&name, "/pause")).await?),
+        Command::Resume { name } => show(client.call(Method::POST, &at(&name, "/resume")).await?),
         Command::Move { name, environment } => {
-            client.send::<Value>(Method::PUT, &at(&name, "/environment"), json!({"environment": environment})).await?;
+            client.send(&at(&name, "/environment"), Move { environment, version: None }).await?;
             show(client.get(&at(&name, "")).await?)
         }
         Command::Addresses { name, addresses } => {
-            show(client.send(Method::PATCH, &at(&name, ""), json!({"addresses": addresses})).await?)
+            show(client.send(&at(&name, ""), SpaceEdit { addresses: given_for("addresses", addresses)? }).await?)
         }
         Command::Rotate { name } => {
-            let space: Space = client.send(Method::POST, &at(&name, "/rotate"), Value::Null).await?;
+            let space: Space = client.call(Method::POST, &at(&name, "/rotate")).await?;
             output.show(&space, |_| format!("{name} has new credentials; `moatgate space env {name}` prints them"))
         }
         Command::Setup { name, reset: true, .. } => {
-            client.send::<()>(Method::DELETE, &at(&name, "/setup"), Value::Null).await?;
+            client.delete(&at(&name, "/setup")).await?;
             output.done(format!("the next `moatgate apply` in {name} runs its set-up"))
         }
         Command::Setup { name, full, .. } => {
             output.show(&client.get(&at(&name, &format!("/setup?full={full}"))).await?, describe_setup)
         }
         Command::Keys { team } => {
-            let keys: Vec<ListedKey> = client.list(&format!("{}/keys", client.team_path(team).await?), "keys").await?;
-            let rows = keys.iter().map(|key| [key.id.clone(), key.space.to_string(), listed(&key.scopes)]);
-            output.show(&BTreeMap::from([("keys", &keys)]), |_| table(Some(["ID", "SPACE", "SCOPES"]), rows))
+            let all: Keys = client.list(&format!("{}/keys", client.team_path(team).await?)).await?;
+            let rows = all.keys.iter().map(|key| [key.id.clone(), key.space.to_string(), listed(&key.scopes)]);
+            output.show(&all, |_| table(Some(["ID", "SPACE", "SCOPES"]), rows))
         }
         Command::RevokeKey { name } => {
             let space: Space = client.get(&at(&name, "")).await?;
             let path = format!("/teams/{}/keys", space.team);
-            let key = client.list::<ListedKey>(&path, "keys").await?.into_iter().find(|key| key.space == space.name);
+            let key = client.list::<Keys>(&path).await?.keys.into_iter().find(|key| key.space == space.name);
             let id = key.with_context(|| format!("{name} has no active key"))?.id;
-            client.send::<()>(Method::DELETE, &format!("{path}/{id}"), Value::Null).await?;
+            client.delete(&format!("{path}/{id}")).await?;
             output.done(format!("revoked the key {id}"))
         }
         Command::Delete { name } => {
-            client.send::<()>(Method::DELETE, &at(&name, ""), Value::Null).await?;
+            client.delete(&at(&name, "")).await?;
             output.done(format!("deleted the space {name}"))
         }
     }

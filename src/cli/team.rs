@@ -1,10 +1,6 @@
 //! `moatgate team`.
 
-use std::collections::BTreeMap;
-
 use anyhow::Result;
-use http::Method;
-use serde_json::{Map, Value, json};
 
 use super::{
     budget,
@@ -13,7 +9,13 @@ use super::{
     keys::input::KeyInput,
     output::{listed, table},
 };
-use crate::admin::views::Team;
+use crate::{
+    admin::{
+        requests::{NewTeam, Notify, TeamEdit},
+        views::{Team, Teams},
+    },
+    model::given_for,
+};
 
 /// Make teams, and set their budget, self-service and webhook
 #[derive(clap::Args)]
@@ -38,7 +40,7 @@ enum Command {
     Set {
         /// For the operator: what all its spaces may spend on AI, such as `500usd/month`, or `none`
         #[arg(long, group = "option", value_name = "AMOUNT/PERIOD", value_parser = budget::parse)]
-        budget: Option<Value>,
+        budget: Option<budget::BudgetFlag>,
         /// Let members make spaces of their own, and so read each environment's hidden values
         #[arg(long, group = "option", value_name = "BOOL")]
         self_service: Option<bool>,
@@ -54,28 +56,25 @@ enum Command {
 }
 
 pub(super) async fn execute(Args { common: InTeam { team, output }, command }: Args, client: &Client) -> Result<()> {
+    let edit = async |edit: TeamEdit| {
+        let team = client.send(&client.team_path(team).await?, edit).await?;
+        output.show(&team, |team| describe(std::slice::from_ref(team)))
+    };
     match command {
-        Command::List => {
-            let teams: Vec<Team> = client.list("/teams", "teams").await?;
-            output.show(&BTreeMap::from([("teams", &teams)]), |_| describe(&teams))
-        }
+        Command::List => output.show(&client.list("/teams").await?, |all: &Teams| describe(&all.teams)),
         Command::Create { name } => {
-            let team: Team = client.send(Method::POST, "/teams", json!({"name": name})).await?;
+            let team = client.send("/teams", NewTeam { name: given_for("name", name)? }).await?;
             output.show(&team, |team| {
                 format!("made the team {0}. Next:\n  moatgate member add NAME --role owner --team {0}", team.name)
             })
         }
-        Command::Notify { off, input } => {
-            let path = client.team_path(team).await?;
-            let notify = if off { Value::Null } else { json!({"url": input.secret("URL", "The webhook's URL")?}) };
-            let team = client.send(Method::PATCH, &path, json!({"notify": notify})).await?;
-            output.show(&team, |team| describe(std::slice::from_ref(team)))
+        Command::Notify { off: true, .. } => edit(TeamEdit { notify: Some(None), ..TeamEdit::default() }).await,
+        Command::Notify { input, .. } => {
+            let url = given_for("url", input.secret("URL", "The webhook's URL")?)?;
+            edit(TeamEdit { notify: Some(Some(Notify { url })), ..TeamEdit::default() }).await
         }
         Command::Set { budget, self_service } => {
-            let given = [("budget", budget), ("self_service", self_service.map(Value::from))];
-            let body: Map<_, _> = given.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
-            let team = client.send(Method::PATCH, &client.team_path(team).await?, body.into()).await?;
-            output.show(&team, |team| describe(std::slice::from_ref(team)))
+            edit(TeamEdit { budget: budget.map(|flag| flag.0), self_service, notify: None }).await
         }
     }
 }

@@ -23,7 +23,7 @@ pub(crate) use serde_as_text;
 
 /// Declares an enum that is written as one word, in any letter case.
 macro_rules! word_enum {
-    ($(#[$about:meta])* $name:ident { $first:ident = $first_word:literal $(, $variant:ident = $word:literal)* }) => {
+    ($(#[$about:meta])* $name:ident { $first:ident = $first_word:expr $(, $variant:ident = $word:expr)* }) => {
         $(#[$about])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub(crate) enum $name {

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 use serde_path_to_error::{Path, Segment};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,6 +50,16 @@ impl fmt::Display for Invalid {
 }
 
 impl std::error::Error for Invalid {}
+
+pub(crate) fn from_json<T: DeserializeOwned>(value: impl Into<Value>) -> Result<T, Invalid> {
+    serde_path_to_error::deserialize(value.into())
+        .map_err(|error| Invalid::from_serde(error.path(), &error.inner().to_string()))
+}
+
+/// Reads what a person gave for one of the API's keys, with the error that the API would give.
+pub(crate) fn given_for<T: DeserializeOwned>(key: &str, value: impl Into<Value>) -> Result<T, Invalid> {
+    from_json(value).within(&[key])
+}
 
 /// Says which enclosing keys an error belongs to.
 pub(crate) trait Within {

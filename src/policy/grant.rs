@@ -41,9 +41,28 @@ pub(crate) struct Grant {
 impl Grant {
     /// `legacy` stands for the keys that the version itself carries.
     pub(crate) fn compile(team: &TeamKeys, settings: &Settings, legacy: &[ServiceKey]) -> Self {
-        let safe = settings.safe_for_third_parties;
+        let Settings {
+            repositories,
+            integrations,
+            safe_for_third_parties,
+            network,
+            access,
+            budget,
+            // `ai_for` and the caller read these.
+            ai_profile: _,
+            legacy_keys: _,
+            legacy_custom_apis: _,
+            // No request depends on the rest. What goes into a space is in `snapshot/manifest.rs`.
+            variables: _,
+            secret_files: _,
+            setup_script: _,
+            space_key: _,
+            auto_upgrade: _,
+            usable_by: _,
+        } = settings;
+        let safe = *safe_for_third_parties;
         let reachable = || team.integrations.iter().filter(|_| !safe);
-        let integrations = reachable().filter(|key| settings.integrations.includes(&key.service.name));
+        let integrations = reachable().filter(|key| integrations.includes(&key.service.name));
         let mut granted = team.ai_for(settings, legacy);
         granted.extend(integrations.cloned());
 
@@ -58,17 +77,17 @@ impl Grant {
         };
         let repository_key = reachable().find(|key| key.service.git.is_some() && key.service.is_built_in()).cloned();
         Self {
-            rules: Rules::compile(&settings.access, granted.iter().chain(&repository_key).map(|key| &key.service)),
+            rules: Rules::compile(access, granted.iter().chain(&repository_key).map(|key| &key.service)),
             unconnected: catalogue().iter().filter(|service| !is_connected(service)).cloned().collect(),
             granted,
             withheld,
-            repositories: settings.repositories.iter().map(|checkout| checkout.name.clone()).collect(),
+            repositories: repositories.iter().map(|checkout| checkout.name.clone()).collect(),
             repository_key,
             safe,
-            space_budget: settings.budget,
+            space_budget: *budget,
             team_budget: team.budget,
-            network: settings.network.clone(),
-            own_keys_refused: OwnKeysRefused::under(&settings.network, settings.access.keys()),
+            network: network.clone(),
+            own_keys_refused: OwnKeysRefused::under(network, access.keys()),
             unreadable: None,
             is_paused: false,
             environment_id: Arc::default(),

@@ -78,7 +78,7 @@ impl fmt::Display for AccessEntry {
 }
 
 /// An entry as it is written: `"read"` is short for `{ default = "read" }`.
-#[derive(Serialize, ToSchema)]
+#[derive(Clone, Serialize, ToSchema)]
 #[serde(untagged)]
 pub(crate) enum AccessForm {
     Short(Level),

@@ -6,13 +6,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use super::{Form, Settings};
+use super::{Edits, Form, Section, Settings};
 use crate::model::VariableName;
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Difference {
     /// A key of the settings.
-    pub(crate) section: String,
+    pub(crate) section: Section,
     pub(crate) applies: Applies,
     /// The entry, in a section that has entries.
     pub(crate) name: Option<String>,
@@ -37,34 +37,44 @@ pub(crate) enum Edit {
     Changed,
 }
 
+impl Section {
+    fn applies(self) -> &'static [Applies] {
+        match self {
+            // Read access follows an upgrade, and cloning does not.
+            Self::Repositories => &[Applies::Live, Applies::NewSpaces],
+            Self::SetupScript | Self::UsableBy => &[Applies::NewSpaces],
+            Self::Variables | Self::SecretFiles | Self::AiProfile | Self::Integrations | Self::SpaceKey => {
+                &[Applies::Live]
+            }
+            Self::SafeForThirdParties | Self::AutoUpgrade | Self::Network | Self::Access => &[Applies::Live],
+            Self::Budget | Self::LegacyKeys | Self::LegacyCustomApis => &[Applies::Live],
+        }
+    }
+}
+
 impl Settings {
     /// Neither side shows the value of a variable that is in `hidden`.
     pub(crate) fn differences(&self, newer: &Self, hidden: &[VariableName]) -> Vec<Difference> {
         let [old, new] = [self, newer].map(|settings| sections(&Form::revealing(settings)));
         let [shown_old, shown_new] = [self, newer].map(|settings| sections(&Form::redacted(&settings.hiding(hidden))));
         let mut differences = Vec::new();
-        for section in keys(&old).filter(|section| old[section] != new[section]) {
-            let names: BTreeSet<_> = if old[section].is_object() && section != "budget" {
-                keys(&old[section]).chain(keys(&new[section])).map(Some).collect()
+        for section in Section::ALL.iter().copied().filter(|section| old[section.word()] != new[section.word()]) {
+            let key = section.word();
+            let names: BTreeSet<_> = if old[key].is_object() && section != Section::Budget {
+                keys(&old[key]).chain(keys(&new[key])).map(Some).collect()
             } else {
                 [None].into()
             };
             for name in names {
-                let pick = |all: &Value| name.map_or(&all[section], |name| &all[section][name]).clone();
+                let pick = |all: &Value| name.map_or(&all[key], |name| &all[key][name]).clone();
                 let change = match (pick(&old), pick(&new)) {
                     (old, new) if old == new => continue,
                     (Value::Null, _) => Edit::Added,
                     (_, Value::Null) => Edit::Removed,
                     _ => Edit::Changed,
                 };
-                let applies: &[Applies] = match section.as_str() {
-                    // Read access follows an upgrade, and cloning does not.
-                    "repositories" => &[Applies::Live, Applies::NewSpaces],
-                    "setup_script" | "usable_by" => &[Applies::NewSpaces],
-                    _ => &[Applies::Live],
-                };
-                differences.extend(applies.iter().map(|&applies| Difference {
-                    section: section.clone(),
+                differences.extend(section.applies().iter().map(|&applies| Difference {
+                    section,
                     applies,
                     name: name.cloned(),
                     change,
@@ -73,18 +83,14 @@ impl Settings {
                 }));
             }
         }
+        differences.sort_by_key(|difference| difference.section.word());
         differences
     }
 
-    pub(crate) fn sections_changed(&self, newer: &Self) -> Vec<String> {
-        let mut sections: Vec<_> =
-            self.differences(newer, &[]).into_iter().map(|difference| difference.section).collect();
-        sections.dedup();
-        // A diff lists entries, and so leaves out a change of their order.
-        if self.repositories != newer.repositories && !sections.iter().any(|section| section == "repositories") {
-            sections.push("repositories".to_owned());
-        }
-        sections
+    /// The keys that differ, with commas between.
+    pub(crate) fn sections_changed(&self, newer: &Self) -> String {
+        let Edits(sections) = Form::revealing(newer).edits_since(&Form::revealing(self));
+        sections.keys().map(String::as_str).collect::<Vec<_>>().join(", ")
     }
 }
 

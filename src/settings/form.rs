@@ -7,87 +7,114 @@ use utoipa::ToSchema;
 
 use super::{AccessForm, AiProfile, Budget, Integrations, Network, Settings, SpaceKey, User, Variable};
 use crate::{
-    model::{Checkout, Invalid, Name, Secret, Within, only_table, schema_as, text_or_table},
+    model::{Checkout, Invalid, Name, Secret, Within, only_table, schema_as, text_or_table, word_enum},
     services::{self, CustomApi, Kind},
     settings::secret_source::SecretSource,
 };
 
-/// What an environment gives its spaces. Secrets that a reply leaves out are kept when it is sent back.
-#[derive(Default, Serialize, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
-#[schema(as = Settings)]
-pub(crate) struct Form {
-    /// Only the config file has it here.
-    #[serde(skip_serializing)]
-    pub(crate) default: Option<bool>,
-    repositories: Vec<Checkout>,
-    variables: BTreeMap<String, VariableForm>,
-    secret_files: BTreeMap<String, FileForm>,
-    setup_script: Option<String>,
-    ai_profile: AiProfile,
-    integrations: Integrations,
-    #[serde(deserialize_with = "only_table")]
-    space_key: SpaceKey,
-    pub(crate) safe_for_third_parties: bool,
-    auto_upgrade: bool,
-    /// The members who may make spaces here by self-service, or `["*"]`. Null is every member in the team's default
-    /// environment, and none in any other.
-    usable_by: Option<Vec<User>>,
-    #[serde(deserialize_with = "only_table")]
-    network: Network,
-    /// By a service's name or a host pattern.
-    access: BTreeMap<String, AccessForm>,
-    /// For each space.
-    budget: Option<Budget>,
-    legacy_keys: BTreeMap<String, KeyForm>,
-    #[schema(value_type = BTreeMap<String, Object>)]
-    legacy_custom_apis: BTreeMap<String, CustomApi<Option<Given>>>,
+/// Declares [`Form`] with a [`Section`] for each of its keys. Code that has to treat every setting matches on
+/// `Section`, so the compiler names it when one is added.
+macro_rules! form_with_sections {
+    ($($(#[$about:meta])* $section:ident => $key:ident: $type:ty,)*) => {
+        /// What an environment gives its spaces. Secrets that a reply leaves out are kept when it is sent back.
+        #[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
+        #[serde(default, deny_unknown_fields)]
+        #[schema(as = Settings)]
+        pub(crate) struct Form {
+            /// Only the config file has it here.
+            #[serde(skip_serializing)]
+            pub(crate) default: Option<bool>,
+            $($(#[$about])* pub(crate) $key: $type,)*
+        }
+
+        word_enum! { Section { $($section = stringify!($key)),* } }
+    };
 }
 
-#[derive(Serialize, ToSchema)]
+form_with_sections! {
+    Repositories => repositories: Vec<Checkout>,
+    Variables => variables: BTreeMap<String, VariableForm>,
+    SecretFiles => secret_files: BTreeMap<String, FileForm>,
+    SetupScript => setup_script: Option<String>,
+    AiProfile => ai_profile: AiProfile,
+    Integrations => integrations: Integrations,
+    #[serde(deserialize_with = "only_table")]
+    SpaceKey => space_key: SpaceKey,
+    SafeForThirdParties => safe_for_third_parties: bool,
+    AutoUpgrade => auto_upgrade: bool,
+    /// The members who may make spaces here by self-service, or `["*"]`. Null is every member in the team's default
+    /// environment, and none in any other.
+    UsableBy => usable_by: Option<Vec<User>>,
+    #[serde(deserialize_with = "only_table")]
+    Network => network: Network,
+    /// By a service's name or a host pattern.
+    Access => access: BTreeMap<String, AccessForm>,
+    /// For each space.
+    Budget => budget: Option<Budget>,
+    LegacyKeys => legacy_keys: BTreeMap<String, KeyForm>,
+    #[schema(value_type = BTreeMap<String, Object>)]
+    LegacyCustomApis => legacy_custom_apis: BTreeMap<String, CustomApi<Option<Given>>>,
+}
+
+#[derive(Clone, Serialize, ToSchema)]
 #[serde(untagged)]
 #[schema(as = Variable)]
-enum VariableForm {
+pub(crate) enum VariableForm {
     Plain(String),
     Table(VariableTable),
 }
 
-#[derive(Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct VariableTable {
+pub(crate) struct VariableTable {
     /// Leave it out to keep a hidden variable's value.
     #[serde(skip_serializing_if = "Option::is_none")]
-    value: Option<Given>,
+    pub(crate) value: Option<Given>,
     /// As stored, by default.
-    hidden: Option<bool>,
+    pub(crate) hidden: Option<bool>,
     /// Empty for a value of fewer than eight characters. Ignored on saving.
     #[serde(skip_serializing_if = "Option::is_none")]
-    last_four: Option<String>,
+    pub(crate) last_four: Option<String>,
 }
 
-#[derive(Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as { contents = \"…\" }")]
 #[schema(as = SecretFile)]
-struct FileForm {
+pub(crate) struct FileForm {
     /// Leave it out to keep the stored contents.
     #[serde(skip_serializing_if = "Option::is_none")]
-    contents: Option<Given>,
+    pub(crate) contents: Option<Given>,
     /// Ignored on saving.
     #[serde(skip_serializing_if = "Option::is_none")]
-    bytes: Option<usize>,
+    pub(crate) bytes: Option<usize>,
 }
 
-#[derive(Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as { key = { env = \"NAME\" } }")]
 #[schema(as = LegacyKey)]
-struct KeyForm {
+pub(crate) struct KeyForm {
     /// Only the config file sets it.
     #[serde(skip_serializing_if = "Option::is_none")]
     key: Option<Given>,
 }
 
+impl VariableForm {
+    /// With no value, a hidden variable keeps the one that is stored.
+    pub(crate) fn new(value: Option<&str>, hidden: Option<bool>) -> Self {
+        let value = value.map(|text| Given::Text(text.to_owned()));
+        Self::Table(VariableTable { value, hidden, last_four: None })
+    }
+}
+
+impl FileForm {
+    /// With no contents, the file keeps those that are stored.
+    pub(crate) fn new(contents: Option<&str>) -> Self {
+        Self { contents: contents.map(|text| Given::Text(text.to_owned())), bytes: None }
+    }
+}
+
 /// A secret, or in the config file where to get it.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 #[serde(untagged)]
 pub(crate) enum Given {
     Text(String),

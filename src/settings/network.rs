@@ -27,14 +27,10 @@ word_enum! {
     OwnKeys { Allow = "allow", Refuse = "refuse" }
 }
 
-/// What becomes of a request to a host that `allow` does not list.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, clap::ValueEnum)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Unlisted {
-    #[serde(alias = "Refuse", alias = "REFUSE")]
-    Refuse,
-    #[serde(alias = "Ask", alias = "ASK")]
-    Ask,
+word_enum! {
+    /// What becomes of a request to a host that `allow` does not list.
+    #[derive(clap::ValueEnum)]
+    Unlisted { Refuse = "refuse", Ask = "ask" }
 }
 
 impl Unlisted {

@@ -1,6 +1,6 @@
 //! What a new version must satisfy. Stored versions are never checked again, so a stricter rule locks nobody out.
 
-use super::{AiProfile, Governed, Settings};
+use super::{AiProfile, Governed, Network, Section, Settings};
 use crate::{
     model::{Checkout, Invalid, Within},
     services::{Kind, is_system_variable, of_kind},
@@ -34,17 +34,10 @@ impl Settings {
         // bash would read a carriage return or byte-order mark as part of a command.
         let script = self.setup_script.map(|text| text.trim_start_matches('\u{feff}').replace("\r\n", "\n"));
         self.setup_script = script.filter(|text| !text.trim().is_empty());
-        self.setup_script.iter().try_for_each(|text| check_text(text, SCRIPT_KIB)).within(&["setup_script"])?;
         self.integrations.sort();
-        self.check_repositories().within(&["repositories"])?;
-        self.check_variables().within(&["variables"])?;
-        self.check_secret_files().within(&["secret_files"])?;
-        self.check_access().within(&["access"])?;
-        self.check_legacy_custom_apis().within(&["legacy_custom_apis"])?;
-        check_count(self.network.allow.as_ref().map_or(0, Vec::len), MOST_HOST_PATTERNS)
-            .within(&["network", "allow"])?;
-        check_count(self.network.passthrough.len(), MOST_HOST_PATTERNS).within(&["network", "passthrough"])?;
-        check_count(self.usable_by.as_ref().map_or(0, Vec::len), MOST_USERS).within(&["usable_by"])?;
+        for &section in Section::ALL {
+            self.check(section).within(&[section.word()])?;
+        }
         if self.safe_for_third_parties {
             self.legacy_keys.clear();
             if self.ai_profile == AiProfile::TeamDefault {
@@ -52,6 +45,26 @@ impl Settings {
             }
         }
         Ok(self)
+    }
+
+    fn check(&self, section: Section) -> Result<(), Invalid> {
+        match section {
+            Section::Repositories => self.check_repositories(),
+            Section::Variables => self.check_variables(),
+            Section::SecretFiles => self.check_secret_files(),
+            Section::SetupScript => self.setup_script.iter().try_for_each(|text| check_text(text, SCRIPT_KIB)),
+            Section::UsableBy => check_count(self.usable_by.as_ref().map_or(0, Vec::len), MOST_USERS),
+            Section::Network => {
+                let Network { allow, passthrough, own_keys: _, enforce: _, unlisted: _ } = &self.network;
+                check_count(allow.as_ref().map_or(0, Vec::len), MOST_HOST_PATTERNS).within(&["allow"])?;
+                check_count(passthrough.len(), MOST_HOST_PATTERNS).within(&["passthrough"])
+            }
+            Section::Access => self.check_access(),
+            Section::LegacyCustomApis => self.check_legacy_custom_apis(),
+            // Every value of these types is valid and small, or is checked against what the team has.
+            Section::AiProfile | Section::Integrations | Section::SpaceKey | Section::LegacyKeys => Ok(()),
+            Section::SafeForThirdParties | Section::AutoUpgrade | Section::Budget => Ok(()),
+        }
     }
 
     fn check_repositories(&self) -> Result<(), Invalid> {

@@ -2,8 +2,8 @@
 
 use axum::Json;
 use http::StatusCode;
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use serde::Deserialize;
+use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::openapi::Api;
@@ -12,11 +12,11 @@ use crate::{
         caller::{Caller, Permission},
         input::{Body, Paging, Path, Query},
         problem::{Problem, Reply},
-        views,
+        requests::{ApprovalDecision, Choice},
+        views::{self, Approval, Approvals},
     },
-    approvals::RequestPreview,
     control::ApprovalChoice,
-    model::{Invalid, Lifetime, Moment, Name, word_enum},
+    model::{Invalid, Lifetime},
     store::{ApprovalDetails, ApprovalRow, ApprovalState},
 };
 
@@ -26,31 +26,6 @@ type Named = Path<(String, String)>;
 
 pub(super) fn routes() -> Api {
     Api::new().routes(routes!(list_approvals)).routes(routes!(get_approval, decide_approval, withdraw_approval))
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub(crate) struct Approval {
-    pub(crate) id: String,
-    pub(crate) space: Name,
-    pub(crate) environment: Name,
-    pub(crate) host: String,
-    /// The service whose key the request would get.
-    pub(crate) service: Option<Name>,
-    /// In a rule's words.
-    pub(crate) operation: String,
-    /// The `ask` rule, or `network.unlisted`.
-    pub(crate) rule: String,
-    /// What allowing it for a while would cover.
-    pub(crate) covers: Vec<String>,
-    pub(crate) state: ApprovalState,
-    pub(crate) asked_at: Moment,
-    pub(crate) decided_by: Option<String>,
-    /// The end of a standing approval.
-    pub(crate) until: Option<Moment>,
-    /// Until when it can be decided or used. Null once it is used up or has ended.
-    pub(crate) open_until: Option<Moment>,
-    /// Only for those who may decide.
-    pub(crate) request: Option<RequestPreview>,
 }
 
 impl Approval {
@@ -76,13 +51,6 @@ impl Approval {
             request,
         }
     }
-}
-
-#[derive(Serialize, ToSchema)]
-struct Approvals {
-    approvals: Vec<Approval>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    next: Option<String>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -123,19 +91,6 @@ async fn get_approval(caller: Caller, Path((team, id)): Named) -> Reply<Approval
     }
     caller.check_rights_still_hold()?;
     Ok(Json(Approval::of(row, &caller)))
-}
-
-word_enum! { Choice { Allow = "allow", Deny = "deny" } }
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct ApprovalDecision {
-    /// `allow` or `deny`.
-    decision: Choice,
-    /// A duration such as `1h`, for which the space may do all that the approval covers. Without it, only the request
-    /// that was shown goes through, once.
-    #[serde(rename = "for")]
-    lifetime: Option<Lifetime>,
 }
 
 /// Allow or deny a pending approval.

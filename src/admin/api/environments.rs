@@ -2,22 +2,20 @@
 
 use axum::Json;
 use http::{HeaderName, StatusCode, header::ETAG};
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
-use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::openapi::Api;
 use crate::admin::{
     caller::{Caller, Permission},
-    input::{Body, Paging, Path, Query, from_json},
+    input::{Body, Paging, Path, Query},
     problem::{Problem, Reply},
-    views::{self, Diff, Environment, Environments},
+    requests::{EnvironmentEdit, NewEnvironment},
+    views::{self, Diff, Environment, Environments, Preview},
 };
 use crate::{
     control::{Change, Draft},
     model::{Invalid, Name},
-    settings::{Form, Settings},
+    settings::{Edits, Form, Settings},
     store::{EnvironmentRow, Owner},
 };
 
@@ -59,14 +57,6 @@ pub(in crate::admin) async fn ensure_base(caller: &Caller, team: &Name) -> Resul
     Ok(())
 }
 
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct NewEnvironment {
-    name: String,
-    /// The name or ID of the environment whose newest settings it starts with, secrets included.
-    copy_from: Option<String>,
-}
-
 /// Make an environment, at version 1.
 #[utoipa::path(post, path = "/teams/{team}/environments", request_body = NewEnvironment, responses((status = CREATED, body = Environment)))]
 async fn create_environment(
@@ -104,14 +94,6 @@ async fn save_environment(
     Ok((tag, Json(Environment { notes, ..view })))
 }
 
-#[derive(serde::Serialize, Deserialize, ToSchema)]
-pub(crate) struct Preview {
-    #[serde(flatten)]
-    pub(crate) diff: Diff,
-    /// Where its access rules do less, or more, than they seem to.
-    pub(crate) notes: Vec<String>,
-}
-
 /// Check a save and say what it would change. Nothing is saved.
 #[utoipa::path(post, path = "/teams/{team}/environments/{environment}/preview", request_body = Form, responses((status = OK, body = Preview)))]
 async fn preview(caller: Caller, Path((team, key)): Path<(String, String)>, body: Body) -> Reply<Preview> {
@@ -127,24 +109,10 @@ fn notes_on(draft: &Draft, row: &EnvironmentRow, settings: Settings) -> Result<V
     Ok(draft.compile(row, row.version, settings)?.access_notes(|name| team.members.contains_key(name)))
 }
 
-fn overlay(stored: &Settings, edits: Map<String, Value>) -> Result<Settings, Invalid> {
-    if edits.contains_key("default") {
-        return Err(Invalid::at(&["default"], "this is not part of a version; set it with PATCH"));
-    }
-    let (mut merged, defaults) = (json!(Form::redacted(stored)), json!(Form::default()));
-    for (key, value) in edits {
-        merged[&key] = if value.is_null() { defaults[&key].clone() } else { value };
-    }
-    let form: Form = from_json(merged)?;
+fn overlay(stored: &Settings, edits: Edits) -> Result<Settings, Invalid> {
+    let form = Form::redacted(stored).with_edits(edits)?;
     form.check_legacy_is_kept(stored)?;
     form.into_settings(stored)
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct EnvironmentEdit {
-    name: Option<String>,
-    default: Option<bool>,
 }
 
 /// Rename an environment, or make it the team's default.

@@ -11,7 +11,7 @@ use crate::admin::{
     caller::{Caller, Permission},
     input::{Body, Paging, Path, Query},
     problem::{Problem, Reply},
-    views,
+    views::{self, Keys, ListedKey},
 };
 use crate::{
     control::Rejection,
@@ -25,25 +25,11 @@ pub(super) fn routes() -> Api {
     Api::new().routes(routes!(list_keys)).routes(routes!(revoke_key)).routes(routes!(introspect))
 }
 
-#[derive(Serialize, Deserialize, ToSchema)]
-#[schema(as = Key)]
-pub(crate) struct ListedKey {
-    pub(crate) id: String,
-    pub(crate) space: Name,
-    pub(crate) scopes: Vec<Scope>,
-}
-
 impl ListedKey {
     pub(in crate::admin) fn of(space: &Space) -> Option<Self> {
         let (name, scopes) = (&space.identity.name, space.version.settings.space_key_scopes()?);
         Some(Self { id: format!("{name}.{}", space.key_id.as_ref()?), space: name.clone(), scopes })
     }
-}
-
-#[derive(Serialize, ToSchema)]
-struct Keys {
-    keys: Vec<ListedKey>,
-    next: Option<String>,
 }
 
 /// List a team's active space keys, without the keys themselves.

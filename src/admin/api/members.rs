@@ -2,17 +2,16 @@
 
 use axum::Json;
 use http::StatusCode;
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::openapi::Api;
 use crate::{
     admin::{
         caller::{Caller, Permission},
-        input::{Body, Paging, Path, Query, even_if_null},
+        input::{Body, Paging, Path, Query},
         problem::{Problem, Reply},
-        views,
+        requests::{MemberEdit, NewMember},
+        views::{self, Member, Members, Removal},
     },
     config::{self, Role},
     control::{Change, Rejection},
@@ -24,31 +23,11 @@ pub(super) fn routes() -> Api {
     Api::new().routes(routes!(list_members, add_member)).routes(routes!(edit_member, remove_member))
 }
 
-#[derive(Serialize, Deserialize, ToSchema)]
-pub(crate) struct Member {
-    pub(crate) name: Name,
-    pub(crate) role: Role,
-    /// When they are removed.
-    pub(crate) expires_at: Option<Moment>,
-    /// The config file declares them, so the API cannot edit them.
-    pub(crate) declared: bool,
-    /// Only in the reply that adds the member.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) token: Option<String>,
-}
-
 impl Member {
     fn of(team: &Team, member: &config::Member) -> Self {
         let declared = team.is_declared_member(&member.name);
         Self { name: member.name.clone(), role: member.role, expires_at: member.expires_at, declared, token: None }
     }
-}
-
-#[derive(Serialize, ToSchema)]
-struct Members {
-    members: Vec<Member>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    next: Option<String>,
 }
 
 /// List a team's members.
@@ -64,15 +43,6 @@ async fn list_members(caller: Caller, Path(team): Path<String>, Query(paging): Q
         .collect();
     let next = views::cut(&mut members, page.limit, |member| member.name.to_string());
     Ok(Json(Members { members, next }))
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct NewMember {
-    name: Name,
-    role: Role,
-    /// A duration such as `90d`, after which they are removed.
-    expires_in: Option<Lifetime>,
 }
 
 /// Add a member. The reply has their token, which is never shown again.
@@ -92,16 +62,6 @@ async fn add_member(
         StatusCode::CREATED,
         Json(Member { name, role, expires_at, declared: false, token: Some(token.expose().to_owned()) }),
     ))
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct MemberEdit {
-    role: Option<Role>,
-    /// From now. With null they stay until they are removed.
-    #[serde(default, deserialize_with = "even_if_null")]
-    #[schema(value_type = Option<String>)]
-    expires_in: Option<Option<Lifetime>>,
 }
 
 /// Change a member's role or expiry.
@@ -146,12 +106,6 @@ fn check_within_own_time(caller: &Caller, team: &Name, end: Option<Moment>) -> R
 /// An end of `None` is never.
 fn is_later(end: Option<Moment>, other: Option<Moment>) -> bool {
     other.is_some_and(|other| end.is_none_or(|end| end > other))
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub(crate) struct Removal {
-    /// The member's spaces, which are now paused.
-    pub(crate) paused: Vec<Name>,
 }
 
 /// Remove a member. Their token stops at once, and their spaces are paused.

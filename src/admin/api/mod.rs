@@ -1,16 +1,16 @@
 //! The API under `/api/v1`, by resource.
 
-pub(crate) mod approvals;
+mod approvals;
 pub(super) mod environments;
 pub(super) mod gateway;
 pub(crate) mod history;
-pub(crate) mod keys;
-pub(crate) mod members;
+pub(super) mod keys;
+mod members;
 mod openapi;
 mod router;
 mod setup;
 pub(super) mod spaces;
-pub(crate) mod team_keys;
+mod team_keys;
 pub(super) mod teams;
 pub(crate) mod usage;
 mod versions;

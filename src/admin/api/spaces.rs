@@ -2,8 +2,6 @@
 
 use axum::Json;
 use http::StatusCode;
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::openapi::Api;
@@ -11,12 +9,13 @@ use crate::admin::{
     caller::{Caller, Permission},
     input::{Body, Paging, Path, Query},
     problem::{Problem, Reply},
-    views::{self, Space, Spaces},
+    requests::{Move, NewSpace, SpaceEdit},
+    views::{self, Placement, Space, Spaces},
 };
 use crate::{
     audit::Event,
     control::{Change, Draft, Work},
-    model::{AddressRange, Invalid, Lifetime, Name, did_you_mean},
+    model::{Invalid, Lifetime, Name, did_you_mean},
     proxy::{self, Explanation, Question},
     snapshot::Manifest,
     store::{Owner, SpaceRow},
@@ -45,23 +44,6 @@ async fn list_spaces(caller: Caller, Path(team): Path<String>, Query(paging): Qu
     let mut rows = draft.store.spaces_of_team(&team, views::one_more(page)).await?;
     let next = views::cut(&mut rows, page.limit, |row| row.name.to_string());
     Ok(Json(Spaces { spaces: views::spaces(&mut draft, rows).await?, next }))
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct NewSpace {
-    /// Unique across teams.
-    name: Name,
-    /// A name or ID; the team's default environment by default.
-    environment: Option<String>,
-    /// For the operator only.
-    addresses: Option<Vec<AddressRange>>,
-    /// A space whose environment and version it takes, and whose budget it shares.
-    fork_of: Option<Name>,
-    /// A member of the team; the caller by default.
-    owner: Option<Name>,
-    /// A duration such as `8h`, after which the space is deleted.
-    expires_in: Option<Lifetime>,
 }
 
 /// Make a space.
@@ -144,12 +126,6 @@ pub(in crate::admin) async fn get_space(caller: Caller, Path(name): Path<String>
     Ok(Json(views::space(&mut draft, row).await?))
 }
 
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct SpaceEdit {
-    addresses: Vec<AddressRange>,
-}
-
 /// Set the addresses that a space calls from. For the operator only.
 #[utoipa::path(patch, path = "/spaces/{space}", request_body = SpaceEdit, responses((status = OK, body = Space)))]
 async fn edit_space(caller: Caller, Path(name): Path<String>, body: Body) -> Reply<Space> {
@@ -173,26 +149,11 @@ async fn delete_space(caller: Caller, Path(name): Path<String>) -> Result<Status
     Ok(StatusCode::NO_CONTENT)
 }
 
-#[derive(Serialize, ToSchema)]
-pub(in crate::admin) struct Placement {
-    environment: Name,
-    version: u32,
-}
-
 /// Read which environment and version a space runs.
 #[utoipa::path(get, path = "/spaces/{space}/environment", responses((status = OK, body = Placement)))]
 pub(in crate::admin) async fn get_space_environment(caller: Caller, name: Path<String>) -> Reply<Placement> {
     let Json(Space { environment, version, .. }) = get_space(caller, name).await?;
     Ok(Json(Placement { environment, version }))
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct Move {
-    /// A name or ID.
-    environment: String,
-    /// The newest by default.
-    version: Option<u32>,
 }
 
 /// Put a space on a version of an environment.

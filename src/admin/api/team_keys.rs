@@ -2,22 +2,20 @@
 
 use axum::Json;
 use http::StatusCode;
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
-use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::openapi::Api;
 use crate::{
     admin::{
         caller::{Caller, Permission},
-        input::{Body, Path, from_json},
-        key_views::{Connection, KeyViews, Profile},
+        input::{Body, Path},
+        key_views::{Connected, Integrations, KeyViews, Profile, Profiles},
         problem::{Problem, Reply},
+        requests::{NewKey, ProfileEdit},
     },
     control::{Change, Rejection},
     directory::{KeyDetails, KeyName},
-    model::{GivenSecret, Invalid, Name},
+    model::{GivenSecret, Invalid, Name, from_json},
     policy::Grant,
     services::{self, CustomApi, Kind},
     store::Page,
@@ -36,11 +34,6 @@ pub(super) fn routes() -> Api {
         .routes(routes!(put_custom_api, remove_custom_api))
 }
 
-#[derive(Serialize, Deserialize, ToSchema)]
-pub(crate) struct Integrations {
-    pub(crate) integrations: Vec<Connection>,
-}
-
 /// List every integration, connected or not.
 #[utoipa::path(get, path = "/teams/{team}/integrations", responses((status = OK, body = Integrations)))]
 async fn list_integrations(caller: Caller, Path(team): Path<String>) -> Reply<Integrations> {
@@ -53,17 +46,6 @@ async fn list_integrations(caller: Caller, Path(team): Path<String>) -> Reply<In
 }
 
 /// A key that was connected, and who gets it.
-#[derive(Serialize, Deserialize, ToSchema)]
-pub(crate) struct Connected {
-    #[serde(flatten)]
-    pub(crate) connection: Connection,
-    /// Those whose newest version grants it, of the first 1,000.
-    pub(crate) environments: Vec<Name>,
-    /// The first 1,000 that are granted it.
-    pub(crate) spaces: Vec<Name>,
-    pub(crate) space_count: usize,
-}
-
 /// Connect an integration, or rotate its key.
 #[utoipa::path(put, path = "/teams/{team}/integrations/{name}", request_body = KeyValues, responses((status = OK, body = Connected)))]
 async fn put_integration(caller: Caller, Path((team, name)): Path<(String, String)>, body: Body) -> Reply<Connected> {
@@ -78,11 +60,6 @@ async fn remove_integration(caller: Caller, Path((team, name)): Path<(String, St
     remove_key(&caller, &team, KeyName::Integration(service_name(&name)?)).await
 }
 
-#[derive(Serialize, Deserialize, ToSchema)]
-pub(crate) struct Profiles {
-    pub(crate) profiles: Vec<Profile>,
-}
-
 /// List the AI profiles, with their keys and custom APIs.
 #[utoipa::path(get, path = "/teams/{team}/ai-profiles", responses((status = OK, body = Profiles)))]
 async fn list_profiles(caller: Caller, Path(team): Path<String>) -> Reply<Profiles> {
@@ -91,13 +68,6 @@ async fn list_profiles(caller: Caller, Path(team): Path<String>) -> Reply<Profil
     let profiles =
         views.team.keys.ai_profiles.keys().map(|name| views.profile(name, draft.declares_profile(&team, name)));
     Ok(Json(Profiles { profiles: profiles.collect() }))
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct ProfileEdit {
-    /// Whether environments that name no profile get this one.
-    default: Option<bool>,
 }
 
 /// Make an AI profile, or change whether it is the default.
@@ -160,11 +130,11 @@ fn service_name(text: &str) -> Result<Name, Rejection> {
 }
 
 async fn put_key(caller: &Caller, team: &Name, key: KeyName, name: &Name, body: &Body) -> Reply<Connected> {
-    let entry: Map<String, Value> = body.parse()?;
+    let NewKey(entry) = body.parse()?;
     if entry.contains_key("allow_minting") {
         return Err(Invalid::at(&["allow_minting"], "only the operator can allow this, in the config file").into());
     }
-    let (values, mut change) = (from_json(entry.into())?, caller.change().await?);
+    let (values, mut change) = (from_json(entry)?, caller.change().await?);
     change.draft.put_key(team, key.clone(), KeyDetails::Values(values)).await?;
     commit(caller, change, team, &key, name).await
 }

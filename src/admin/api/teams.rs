@@ -2,21 +2,19 @@
 
 use axum::Json;
 use http::StatusCode;
-use serde::Deserialize;
-use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::openapi::Api;
 use crate::{
     admin::{
         caller::{Caller, Permission},
-        input::{Body, Paging, Path, Query, even_if_null},
+        input::{Body, Paging, Path, Query},
         problem::{Problem, Reply},
+        requests::{NewTeam, TeamEdit},
         views::{self, Team, Teams},
     },
     control::{Change, Rejection},
-    model::{GivenSecret, Name},
-    settings::Budget,
+    model::Name,
 };
 
 pub(super) fn routes() -> Api {
@@ -46,12 +44,6 @@ pub(in crate::admin) async fn list_teams(caller: Caller, Query(paging): Query<Pa
     Ok(Json(Teams { teams, next }))
 }
 
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct NewTeam {
-    name: Name,
-}
-
 /// Make a team. For the operator only.
 #[utoipa::path(post, path = "/teams", request_body = NewTeam, responses((status = CREATED, body = Team)))]
 async fn create_team(caller: Caller, body: Body) -> Result<(StatusCode, Json<Team>), Problem> {
@@ -68,27 +60,6 @@ async fn get_team(caller: Caller, Path(team): Path<String>) -> Reply<Team> {
     let (name, directory) = (caller.team(&team, Permission::Read)?, caller.control.directory());
     let team = directory.teams.get(&name).ok_or_else(|| Rejection::not_found("the team is gone"))?;
     Ok(Json(views::team(&caller.control.config(), &name, team)))
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct TeamEdit {
-    /// For the operator only. Null removes it.
-    #[serde(default, deserialize_with = "even_if_null")]
-    #[schema(value_type = Option<Budget>)]
-    budget: Option<Option<Budget>>,
-    /// Whether members may make spaces of their own.
-    self_service: Option<bool>,
-    /// A webhook for new approvals and budget warnings. It is never shown again, and null removes it.
-    #[serde(default, deserialize_with = "even_if_null")]
-    #[schema(value_type = Option<Notify>)]
-    notify: Option<Option<Notify>>,
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct Notify {
-    url: GivenSecret,
 }
 
 /// Change a team's budget, self-service or webhook.

@@ -2,8 +2,8 @@
 
 use axum::Json;
 use http::StatusCode;
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use serde::Deserialize;
+use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::{
@@ -14,14 +14,10 @@ use crate::admin::{
     caller::{Caller, Permission},
     input::{Body, Paging, Path, Query},
     problem::{Problem, Reply},
-    views::{self, Diff, Environment, SpaceVersions, Upgraded, Versions},
+    requests::{Restore, Revocation, Upgrade},
+    views::{self, Diff, Environment, SpaceVersions, Upgraded, VersionSettings, Versions},
 };
-use crate::{
-    describe::Summary,
-    model::{Invalid, Name},
-    settings::Form,
-    store::UpgradeScope,
-};
+use crate::{describe::Summary, model::Invalid, settings::Form, store::UpgradeScope};
 
 type Named = Path<(String, String)>;
 
@@ -45,12 +41,6 @@ async fn list_versions(caller: Caller, Path((team, key)): Named, Query(paging): 
     let below = if page.after.is_empty() { Ok(u32::MAX) } else { page.after.parse() };
     let below = below.map_err(|_| Invalid::at(&["after"], "expected the `next` of the page before"))?;
     Ok(Json(views::versions(&mut draft, &row, below, page.limit).await?))
-}
-
-#[derive(Serialize, ToSchema)]
-struct VersionSettings {
-    version: u32,
-    settings: Form,
 }
 
 /// Read one version's settings.
@@ -116,25 +106,12 @@ async fn diff(caller: Caller, Path((team, key)): Named, Query(between): Query<Be
     Ok(Json(Diff { from, to, changes: old.differences(&new, &hidden) }))
 }
 
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct Restore {
-    version: u32,
-}
-
 /// Save an older version's settings as the next version.
 #[utoipa::path(post, path = "/teams/{team}/environments/{environment}/restore", request_body = Restore, responses((status = OK, body = Environment)))]
 async fn restore(caller: Caller, Path((team, key)): Named, body: Body) -> Result<Tagged, Problem> {
     let (mut change, mut row, Restore { version }) = caller.change_environment(&team, &key, &body).await?;
     change.draft.restore(&mut row, version).await?;
     commit(change, &row).await
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct Upgrade {
-    /// Without it, every space that the config file does not pin.
-    spaces: Option<Vec<Name>>,
 }
 
 /// Move spaces to the newest version.
@@ -147,15 +124,6 @@ async fn upgrade(caller: Caller, Path((team, key)): Named, body: Body) -> Reply<
     };
     change.commit().await?;
     Ok(Json(Upgraded { upgraded }))
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct Revocation {
-    /// An entry of `legacy_keys` or `legacy_custom_apis`.
-    name: Name,
-    /// A version that has it; the newest by default.
-    version: Option<u32>,
 }
 
 /// Revoke a legacy key in every version and copy, for good. For the operator only.

@@ -1,7 +1,8 @@
 //! An action that asks first. It is a page of its own, which the script shows over the page that links to it.
 
 use maud::{Markup, Render, html};
-use serde_json::Value;
+use serde::Serialize;
+use serde_json::json;
 
 use super::page_request::{Outcome, PageRequest};
 
@@ -40,8 +41,8 @@ impl Dialog {
 
 impl PageRequest {
     /// Says what a dialog's form was filled in from. If someone has changed that since, the form is not sent.
-    pub(super) fn rests_on(&mut self, state: &Value) {
-        let seen = self.control().master_key().fingerprint("dialog", &state.to_string());
+    pub(super) fn rests_on(&mut self, state: impl Serialize) {
+        let seen = self.control().master_key().fingerprint("dialog", &json!(state).to_string());
         if self.is_post && self.form.fields.filled("rests_on").is_some_and(|given| given != seen) {
             self.form.fail("", "Someone else changed this first, so nothing was saved. Cancel to see their change, or confirm to replace it");
         }

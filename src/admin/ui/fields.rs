@@ -34,12 +34,22 @@ impl Fields {
         Some(self.get(name)).filter(|text| !text.is_empty())
     }
 
+    /// A list, with commas or white space between its items.
+    pub(super) fn items<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> {
+        self.get(name).split(|c: char| c.is_whitespace() || c == ',').filter(|item| !item.is_empty())
+    }
+
     pub(super) fn has(&self, name: &str) -> bool {
         self.filled(name).is_some()
     }
 
     pub(super) fn add(&mut self, name: impl Into<String>, value: impl Into<String>) {
         self.0.push((name.into(), value.into()));
+    }
+
+    /// Ticks these boxes of a group.
+    pub(super) fn add_each(&mut self, name: &str, values: impl IntoIterator<Item: ToString>) {
+        self.0.extend(values.into_iter().map(|value| (name.to_owned(), value.to_string())));
     }
 
     pub(super) fn set(&mut self, name: &str, value: impl Into<String>) {

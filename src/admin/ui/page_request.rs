@@ -13,7 +13,7 @@ use http::{
 };
 use maud::{Markup, html};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use tower::ServiceExt;
 
@@ -26,9 +26,10 @@ use crate::{
     admin::{
         Problem,
         caller::{Caller, Permission},
+        requests,
     },
     control::Control,
-    model::Secret,
+    model::{Secret, from_json},
     store::Page,
 };
 
@@ -105,27 +106,11 @@ impl PageRequest {
     }
 
     pub(super) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Problem> {
-        self.send(Method::GET, path, Value::Null).await
+        Ok(self.exchange(Method::GET, path, (), None).await?.0)
     }
 
-    pub(super) async fn send<T: DeserializeOwned>(
-        &self,
-        method: Method,
-        path: &str,
-        body: Value,
-    ) -> Result<T, Problem> {
-        Ok(self.exchange(method, path, body, None).await?.0)
-    }
-
-    /// One page of a list, and its `next`.
-    pub(super) async fn list<T: DeserializeOwned>(
-        &self,
-        path: &str,
-        key: &str,
-    ) -> Result<(Vec<T>, Option<String>), Problem> {
-        let mut reply: Value = self.get(path).await?;
-        let items = serde_json::from_value(reply[key].take()).map_err(anyhow::Error::from)?;
-        Ok((items, reply["next"].as_str().map(str::to_owned)))
+    pub(super) async fn send<R: requests::Request>(&self, path: &str, body: R) -> Result<R::Reply, Problem> {
+        Ok(self.exchange(R::METHOD, path, body, None).await?.0)
     }
 
     /// Returns the reply with its `ETag`.
@@ -133,7 +118,7 @@ impl PageRequest {
         &self,
         method: Method,
         path: &str,
-        body: Value,
+        body: impl Serialize,
         if_match: Option<&str>,
     ) -> Result<(T, String), Problem> {
         let failed = |_| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the API's reply cannot be read");
@@ -142,7 +127,7 @@ impl PageRequest {
         if let Some(tag) = if_match {
             request = request.header(IF_MATCH, tag);
         }
-        let request = request.body(Body::from(body.to_string()));
+        let request = request.body(Body::from(serde_json::to_vec(&body).map_err(failed)?));
         let request =
             request.map_err(|_| Problem::new(StatusCode::BAD_REQUEST, "the address or the form is malformed"))?;
         let Ok(response) = self.api.clone().oneshot(request).await;
@@ -156,16 +141,46 @@ impl PageRequest {
     }
 
     /// Makes a form's call, if it was posted. `None` if the form is to be shown, with any error in it.
-    pub(super) async fn submit<T: DeserializeOwned>(&mut self, method: Method, path: &str, body: Value) -> Option<T> {
+    /// There is no body if a field that it needs could not be read.
+    pub(super) async fn submit<R: requests::Request>(&mut self, path: &str, body: Option<R>) -> Option<R::Reply> {
+        self.submit_by(R::METHOD, path, body?).await
+    }
+
+    /// Like [`Self::submit`], for a call that has no body.
+    pub(super) async fn confirm<T: DeserializeOwned>(&mut self, method: Method, path: &str) -> Option<T> {
+        self.submit_by(method, path, ()).await
+    }
+
+    /// True if the form was posted, and what is at the path has been deleted.
+    pub(super) async fn delete(&mut self, path: &str) -> bool {
+        self.confirm::<()>(Method::DELETE, path).await.is_some()
+    }
+
+    async fn submit_by<T: DeserializeOwned>(&mut self, method: Method, path: &str, body: impl Serialize) -> Option<T> {
         if !self.is_post || !self.form.errors.is_empty() {
             return None;
         }
-        self.send(method, path, body).await.inspect_err(|problem| self.form.fail_with(problem)).ok()
+        let sent = self.exchange(method, path, body, None).await;
+        sent.map(|(reply, _)| reply).inspect_err(|problem| self.form.fail_with(problem)).ok()
     }
 
-    /// Like [`Self::submit`], for a call whose reply does not matter.
-    pub(super) async fn try_submit(&mut self, method: Method, path: &str, body: Value) -> bool {
-        self.submit::<Value>(method, path, body).await.is_some()
+    /// A posted field as the API's type for it. `None` also if it is not valid, and then the field has the error.
+    pub(super) fn required<T: DeserializeOwned>(&mut self, name: &str) -> Option<T> {
+        let text = self.form.fields.get(name).to_owned();
+        self.checked(name, text)
+    }
+
+    /// Like [`Self::required`], but an empty field is no error.
+    pub(super) fn optional<T: DeserializeOwned>(&mut self, name: &str) -> Option<T> {
+        if self.form.fields.has(name) { self.required(name) } else { None }
+    }
+
+    /// Like [`Self::required`], for a value that was made from the field's text.
+    pub(super) fn checked<T: DeserializeOwned>(&mut self, name: &str, value: impl Into<Value>) -> Option<T> {
+        if !self.is_post {
+            return None;
+        }
+        from_json(value).inspect_err(|invalid| self.form.fail(name, &invalid.message)).ok()
     }
 
     /// Goes on to another page, which says what was done.

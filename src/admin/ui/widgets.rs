@@ -57,8 +57,8 @@ pub(super) fn table(headings: &[&str], rows: Markup) -> Markup {
     }
 }
 
-pub(super) fn facts<const N: usize>(rows: [(&str, Markup); N]) -> Markup {
-    html! { dl.facts { @for (label, value) in rows.iter().filter(|(_, value)| !value.0.is_empty()) { dt { (label) } dd { (value) } } } }
+pub(super) fn facts<'a>(rows: impl IntoIterator<Item = (&'a str, Markup)>) -> Markup {
+    html! { dl.facts { @for (label, value) in rows.into_iter().filter(|(_, value)| !value.0.is_empty()) { dt { (label) } dd { (value) } } } }
 }
 
 /// A link to a dialog, which is a page of its own where there are no scripts.

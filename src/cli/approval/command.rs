@@ -1,14 +1,14 @@
 //! Listing, deciding and withdrawing approvals.
 
-use std::collections::BTreeMap;
-
 use anyhow::Result;
-use http::Method;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{describe, watch};
 use crate::{
-    admin::Approval,
+    admin::{
+        requests::{ApprovalDecision, Choice},
+        views::Approvals,
+    },
     cli::{
         client::{Client, escape},
         in_team::InTeam,
@@ -68,20 +68,21 @@ pub(in crate::cli) async fn execute(
 ) -> Result<()> {
     let all = format!("{}/approvals", client.team_path(team).await?);
     let one = |Id { id }: &Id| format!("{all}/{}", escape(id));
-    let decide = async |id, body| output.show(&client.send(Method::POST, &one(id), body).await?, describe::outcome);
+    let decide = async |id, decision, lifetime| {
+        output.show(&client.send(&one(id), ApprovalDecision { decision, lifetime }).await?, describe::outcome)
+    };
     match &command {
         Command::List { state } => {
             let state = json!(state).as_str().unwrap_or_default().to_owned();
-            let approvals: Vec<Approval> = client.list(&format!("{all}?state={state}"), "approvals").await?;
-            let for_people =
-                |_: &_| if approvals.is_empty() { format!("no {state} approvals") } else { describe::list(&approvals) };
-            output.show(&BTreeMap::from([("approvals", &approvals)]), for_people)
+            output.show(&client.list(&format!("{all}?state={state}")).await?, |Approvals { approvals, .. }| {
+                if approvals.is_empty() { format!("no {state} approvals") } else { describe::list(approvals) }
+            })
         }
         Command::Show(id) => output.show(&client.get(&one(id)).await?, describe::whole),
-        Command::Allow { id, lifetime } => decide(id, json!({"decision": "allow", "for": lifetime})).await,
-        Command::Deny(id) => decide(id, json!({"decision": "deny"})).await,
+        Command::Allow { id, lifetime } => decide(id, Choice::Allow, *lifetime).await,
+        Command::Deny(id) => decide(id, Choice::Deny, None).await,
         Command::Withdraw(id) => {
-            client.send::<()>(Method::DELETE, &one(id), Value::Null).await?;
+            client.delete(&one(id)).await?;
             output.done(format!("withdrew {}", id.id))
         }
         Command::Watch { lifetime } => watch::watch(client, &all, *lifetime).await,

@@ -8,7 +8,7 @@ use std::io;
 use rustix::termios::tcgetwinsize;
 
 use crate::{
-    admin::Approval,
+    admin::views::Approval,
     approvals::RequestPreview,
     cli::output::{table, when},
     model::printable,

@@ -7,13 +7,14 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use http::Method;
 use rustix::termios::{self, LocalModes, OptionalActions, QueueSelector, SpecialCodeIndex, Termios};
-use serde_json::json;
 
 use super::describe;
 use crate::{
-    admin::Approval,
+    admin::{
+        requests::{ApprovalDecision, Choice},
+        views::{Approval, Approvals},
+    },
     cli::{client::Client, output::print},
     model::Lifetime,
     store::ApprovalState,
@@ -74,7 +75,7 @@ impl Drop for Keyboard {
 
 /// `all` is the path of the team's approvals.
 pub(super) async fn watch(client: &Client, all: &str, lifetime: Lifetime) -> Result<()> {
-    let mut pending: Vec<Approval> = client.list(all, "approvals").await?;
+    let mut pending = list(client, all).await?;
     let (keyboard, mut skipped, mut said) = (Keyboard::open()?, HashSet::new(), String::new());
     let mut news = WAITING.to_owned();
     loop {
@@ -97,11 +98,15 @@ pub(super) async fn watch(client: &Client, all: &str, lifetime: Lifetime) -> Res
             }
         }
         // A gateway that restarts must not end the watch.
-        (pending, news) = match client.list(all, "approvals").await {
+        (pending, news) = match list(client, all).await {
             Ok(pending) => (pending, WAITING.to_owned()),
             Err(error) => (Vec::new(), format!("{error:#}. Trying again; press q to quit.")),
         };
     }
+}
+
+async fn list(client: &Client, all: &str) -> Result<Vec<Approval>> {
+    Ok(client.list::<Approvals>(all).await?.approvals)
 }
 
 async fn ask(
@@ -120,7 +125,7 @@ async fn ask(
     print(format!("[y] allow once  [f] allow for {}  [n] deny  [s] skip  [q] quit", lifetime.in_words()))?;
     let (key, outcome) = loop {
         let Some(key) = keyboard.key()? else {
-            let pending = client.list::<Approval>(all, "approvals").await.unwrap_or_default();
+            let pending = list(client, all).await.unwrap_or_default();
             if pending.iter().any(|approval| approval.id == listed.id) {
                 continue;
             }
@@ -132,13 +137,13 @@ async fn ask(
                 _ => continue,
             }
         };
-        let body = match key {
-            Keypress::Once => json!({"decision": "allow"}),
-            Keypress::ForAWhile => json!({"decision": "allow", "for": lifetime}),
-            Keypress::Deny => json!({"decision": "deny"}),
+        let (decision, lifetime) = match key {
+            Keypress::Once => (Choice::Allow, None),
+            Keypress::ForAWhile => (Choice::Allow, Some(lifetime)),
+            Keypress::Deny => (Choice::Deny, None),
             Keypress::Skip | Keypress::Quit => return Ok(Some(key)),
         };
-        break (key, client.send(Method::POST, path, body).await);
+        break (key, client.send(path, ApprovalDecision { decision, lifetime }).await);
     };
     print(outcome.map_or_else(|error| format!("Not decided: {error:#}"), |decided| describe::outcome(&decided)))?;
     Ok(Some(key))

@@ -1,11 +1,10 @@
 //! `moatgate environment access`: one entry of the `access` setting, changed by flags.
 
 use anyhow::{Context, Result, anyhow, ensure};
-use serde_json::{Map, Value, json};
 
 use crate::{
     model::Rule,
-    settings::{AccessEntry, AccessForm, Governed, Level, Repositories},
+    settings::{AccessEntry, AccessForm, Form, Governed, Level, Repositories},
 };
 
 #[derive(clap::Args)]
@@ -37,18 +36,18 @@ pub(super) struct AccessEdit {
 }
 
 impl AccessEdit {
-    pub(super) fn apply(self, current: &Value) -> Result<Map<String, Value>> {
-        let (key, mut access) = (self.governed.to_string(), current["access"].as_object().cloned().unwrap_or_default());
-        let old = access.remove(&key).map(serde_json::from_value::<AccessForm>).transpose()?.map(AccessEntry::from);
+    pub(super) fn apply(self, Form { access, .. }: &mut Form) -> Result<()> {
+        let key = self.governed.to_string();
+        let old = access.remove(&key).map(AccessEntry::from);
         if self.clear {
             ensure!(old.is_some(), "access has no entry for {key}");
         } else {
             let entry = old.or(self.default.map(AccessEntry::of_level));
             let entry =
                 entry.with_context(|| format!("{key} has no entry yet, so give its default: all, read or none"))?;
-            access.insert(key, json!(self.edited(entry)?));
+            access.insert(key, AccessForm::from(&self.edited(entry)?));
         }
-        Ok(Map::from_iter([("access".to_owned(), access.into())]))
+        Ok(())
     }
 
     fn edited(self, mut entry: AccessEntry) -> Result<AccessEntry> {

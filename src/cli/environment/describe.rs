@@ -5,14 +5,11 @@ use similar::TextDiff;
 
 use crate::settings::Unlisted;
 use crate::{
-    admin::{
-        Preview,
-        views::{Diff, Environment, Version},
-    },
+    admin::views::{Diff, Environment, Preview, Version},
     cli::output::{listed, table},
     describe::Summary,
     model::Checkout,
-    settings::{AccessEntry, Applies, Budget, Difference, Edit},
+    settings::{AccessEntry, Applies, Budget, Difference, Edit, Section},
 };
 
 pub(super) fn environments(environments: &[Environment]) -> String {
@@ -41,9 +38,9 @@ pub(super) fn versions(versions: &[Version]) -> String {
 }
 
 pub(super) fn settings(name: &str, reply: &Value) -> String {
-    let row = |(section, value): (&String, &Value)| {
-        let text = match value {
-            Value::Object(entries) if !entries.is_empty() && section != "budget" => {
+    let row = |&section: &Section| {
+        let text = match &reply["settings"][section.word()] {
+            Value::Object(entries) if !entries.is_empty() && section != Section::Budget => {
                 let line = |(name, entry)| format!("{name} = {}", entry_text(section, entry));
                 entries.iter().map(line).collect::<Vec<_>>().join("\n")
             }
@@ -51,36 +48,35 @@ pub(super) fn settings(name: &str, reply: &Value) -> String {
             Value::String(text) => text.trim_end().to_owned(),
             other => entry_text(section, other),
         };
-        [section.clone(), text]
+        [section.to_string(), text]
     };
     if let Some(why) = reply["unreadable"].as_str() {
         return why.to_owned();
     }
-    let sections = reply["settings"].as_object().into_iter().flatten();
-    format!("{name}, version {}\n{}", reply["version"], table(None, sections.map(row)))
+    format!("{name}, version {}\n{}", reply["version"], table(None, Section::ALL.iter().map(row)))
 }
 
-fn entry_text(section: &str, value: &Value) -> String {
+fn entry_text(section: Section, value: &Value) -> String {
     match (section, value) {
-        ("variables", Value::Object(_)) => value["last_four"]
+        (Section::Variables, Value::Object(_)) => value["last_four"]
             .as_str()
             .filter(|end| !end.is_empty())
             .map_or("(hidden)".to_owned(), |end| format!("(hidden, ends in {end})")),
-        ("secret_files", _) if value["bytes"].is_number() => format!("({} bytes)", value["bytes"]),
-        ("repositories", _) if value["name"].is_string() => {
+        (Section::SecretFiles, _) if value["bytes"].is_number() => format!("({} bytes)", value["bytes"]),
+        (Section::Repositories, _) if value["name"].is_string() => {
             serde_json::from_value(value.clone()).as_ref().map(checkout).unwrap_or_default()
         }
-        ("access", Value::Object(_)) => {
+        (Section::Access, Value::Object(_)) => {
             serde_json::from_value::<AccessEntry>(value.clone()).map(|entry| entry.to_string()).unwrap_or_default()
         }
-        ("budget", Value::Object(_)) => {
+        (Section::Budget, Value::Object(_)) => {
             serde_json::from_value::<Budget>(value.clone()).map(|budget| budget.to_string()).unwrap_or_default()
         }
-        ("legacy_custom_apis", _) if value["base_url"].is_string() => value["base_url"].to_string(),
+        (Section::LegacyCustomApis, _) if value["base_url"].is_string() => value["base_url"].to_string(),
         (_, Value::Array(items)) => {
             listed(items.iter().map(|item| item.as_str().map_or_else(|| entry_text(section, item), str::to_owned)))
         }
-        ("legacy_keys", Value::Object(_)) => "(hidden)".to_owned(),
+        (Section::LegacyKeys, Value::Object(_)) => "(hidden)".to_owned(),
         (_, Value::Null) => "not set".to_owned(),
         _ => value.to_string(),
     }
@@ -178,13 +174,16 @@ fn changes(diff: &Diff) -> String {
 }
 
 fn lines(Difference { section, name, change, from, to, .. }: &Difference) -> String {
-    if section == "setup_script" {
+    if *section == Section::SetupScript {
         let [old, new] = [from, to].map(|script| script.as_str().unwrap_or_default());
         return TextDiff::from_lines(old, new).unified_diff().missing_newline_hint(false).to_string();
     }
-    let label =
-        name.as_ref().filter(|_| section != "repositories").map(|name| format!("{name} = ")).unwrap_or_default();
-    let [from, to] = [from, to].map(|value| entry_text(section, value));
+    let label = name
+        .as_ref()
+        .filter(|_| *section != Section::Repositories)
+        .map(|name| format!("{name} = "))
+        .unwrap_or_default();
+    let [from, to] = [from, to].map(|value| entry_text(*section, value));
     match change {
         Edit::Added => format!("+ {label}{to}"),
         Edit::Removed => format!("- {label}{from}"),

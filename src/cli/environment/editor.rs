@@ -3,9 +3,13 @@
 use std::{env, path::PathBuf, process::Command};
 
 use anyhow::{Context, Result, ensure};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use crate::{config::Document, system::files};
+use crate::{
+    config::Document,
+    settings::{Edits, Form, Section},
+    system::files,
+};
 
 const HEADER: &str = "\
 # Save and quit to make this the next version. A key that you remove goes back to its default.
@@ -21,8 +25,8 @@ pub(super) struct Edited {
 
 impl Edited {
     /// `None` if the user changed nothing.
-    pub(super) fn from(current: &Value) -> Result<Option<Self>> {
-        let text = HEADER.to_owned() + &toml::to_string_pretty(&without_nulls(current))?;
+    pub(super) fn from(current: &Form) -> Result<Option<Self>> {
+        let text = HEADER.to_owned() + &toml::to_string_pretty(&without_nulls(&serde_json::to_value(current)?))?;
         let file = tempfile::Builder::new().prefix("moatgate-").suffix(".toml").tempfile()?;
         std::fs::write(&file, &text)?;
         let editor = ["VISUAL", "EDITOR"]
@@ -41,13 +45,13 @@ impl Edited {
         Ok(Some(Self { path: file.keep()?.1 }))
     }
 
-    pub(super) fn sections(&self, current: &Value) -> Result<Map<String, Value>> {
-        let mut sections: Map<String, Value> = Document::read(&self.path)?.parse()?;
+    pub(super) fn edits(&self) -> Result<Edits> {
+        let Edits(mut sections) = Document::read(&self.path)?.parse()?;
         ensure!(!sections.is_empty(), "the file is empty, so nothing was saved");
-        for key in current.as_object().into_iter().flat_map(Map::keys) {
-            sections.entry(key).or_insert(Value::Null);
+        for section in Section::ALL {
+            sections.entry(section.word()).or_insert(Value::Null);
         }
-        Ok(sections)
+        Ok(Edits(sections))
     }
 }
 

@@ -1,24 +1,28 @@
-//! From flags and files to the sections of a save.
+//! How flags and files change the settings that a save starts from.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
 use crate::{
-    cli::output::{listed, tell},
+    cli::{
+        budget::BudgetFlag,
+        output::{listed, tell},
+    },
     config::Document,
-    model::{Checkout, Repository, redact},
-    settings::is_reserved_variable,
+    model::{Checkout, Repository, given_for, redact},
+    settings::{Edits, FileForm, Form, Section, VariableForm, is_reserved_variable},
     system::files,
     text::dotenv,
 };
 
-type Sections = Map<String, Value>;
-
 #[derive(clap::Args)]
 #[group(required = true, multiple = true)]
-pub(super) struct Edits {
+pub(super) struct EditFlags {
     /// Replace sections from a JSON or .toml file
     #[arg(long, value_name = "FILE")]
     file: Option<PathBuf>,
@@ -51,7 +55,7 @@ pub(super) struct Edits {
     integrations: Option<String>,
     /// For AI, in each space: 20usd/day, 900000tokens/month, none
     #[arg(long, value_name = "AMOUNT/PERIOD", value_parser = crate::cli::budget::parse)]
-    budget: Option<Value>,
+    budget: Option<BudgetFlag>,
     /// Give each space a key for the API
     #[arg(long, value_name = "BOOL", hide_possible_values = true)]
     space_key: Option<bool>,
@@ -66,57 +70,95 @@ pub(super) struct Edits {
     usable_by: Option<String>,
 }
 
-impl Edits {
-    pub(super) fn apply(self, current: &Value) -> Result<Sections> {
-        let mut save =
-            Save { current, sections: self.file.as_deref().map(read_settings).transpose()?.unwrap_or_default() };
+impl EditFlags {
+    pub(super) fn apply(self, form: &mut Form) -> Result<()> {
+        if let Some(file) = &self.file {
+            *form = form.with_edits(read_settings(file)?)?;
+        }
+        Section::ALL.iter().try_for_each(|section| self.apply_to(*section, form))
+    }
+
+    fn apply_to(&self, section: Section, form: &mut Form) -> Result<()> {
+        let key = section.word();
+        match section {
+            Section::Repositories => self.edit_repositories(&mut form.repositories)?,
+            Section::Variables => {
+                remove(&mut form.variables, section, &self.remove_variable)?;
+                for text in &self.variable {
+                    let (name, value) = text.split_once('=').context("--variable takes NAME=VALUE")?;
+                    form.variables.insert(name.to_owned(), VariableForm::new(Some(value), None));
+                }
+            }
+            Section::SecretFiles => {
+                remove(&mut form.secret_files, section, &self.remove_secret_file)?;
+                for text in &self.secret_file {
+                    let (path, file) = text.split_once('=').context("--secret-file takes PATH=FILE")?;
+                    let contents =
+                        std::fs::read_to_string(file).with_context(|| redact(&format!("cannot read {file}")))?;
+                    form.secret_files.insert(path.trim_start_matches("./").to_owned(), FileForm::new(Some(&contents)));
+                }
+            }
+            Section::SetupScript => {
+                set(&mut form.setup_script, self.setup_script.as_deref().map(read).transpose()?.map(Some))
+            }
+            Section::AiProfile => set(&mut form.ai_profile, given_for(key, self.ai_profile.as_deref())?),
+            Section::Integrations => set(
+                &mut form.integrations,
+                given_for(key, self.integrations.as_deref().map(|list| names_or(list, "all", "all".into())))?,
+            ),
+            Section::SpaceKey => set(&mut form.space_key.enabled, self.space_key),
+            Section::SafeForThirdParties => set(&mut form.safe_for_third_parties, self.safe_for_third_parties),
+            Section::AutoUpgrade => set(&mut form.auto_upgrade, self.auto_upgrade),
+            Section::UsableBy => {
+                if let Some(list) = &self.usable_by {
+                    form.usable_by = given_for(key, names_or(list, "unset", Value::Null))?;
+                }
+            }
+            Section::Budget => set(&mut form.budget, self.budget.map(|flag| flag.0)),
+            // The first two have commands of their own, and only a file can drop a legacy entry.
+            Section::Network | Section::Access | Section::LegacyKeys | Section::LegacyCustomApis => {}
+        }
+        Ok(())
+    }
+
+    fn edit_repositories(&self, listed: &mut Vec<Checkout>) -> Result<()> {
         for name in &self.remove_repository {
-            ensure!(save.set_repository(name, None)?, "{name} is not listed");
+            ensure!(listed.extract_if(.., |checkout| checkout.name == *name).count() > 0, "{name} is not listed");
         }
         for text in &self.repository {
             // The first `@` of git@github.com:owner/name comes before the slash.
             let at = text.match_indices('@').map(|(index, _)| index).find(|index| text[..*index].contains('/'));
             let (name, branch) = at.map_or((&**text, None), |index| (&text[..index], Some(&text[index + 1..])));
-            let name: Repository = name.trim().parse().map_err(|why| anyhow!("--repository: {why}"))?;
-            save.set_repository(&name, Some(json!({"name": name, "branch": branch})))?;
+            let checkout =
+                Checkout { name: given_for("--repository", name)?, branch: given_for("--repository", branch)? };
+            match listed.iter_mut().find(|old| old.name == checkout.name) {
+                Some(old) => *old = checkout,
+                None => listed.push(checkout),
+            }
         }
-        self.remove_variable.iter().try_for_each(|name| save.remove("variables", name))?;
-        for text in &self.variable {
-            let (name, value) = text.split_once('=').context("--variable takes NAME=VALUE")?;
-            let hidden = current["variables"][name]["hidden"] == true;
-            save.entries("variables")?.insert(name.to_owned(), json!({"value": value, "hidden": hidden}));
-        }
-        self.remove_secret_file.iter().try_for_each(|path| save.remove("secret_files", path))?;
-        for text in &self.secret_file {
-            let (path, file) = text.split_once('=').context("--secret-file takes PATH=FILE")?;
-            let contents = std::fs::read_to_string(file).with_context(|| redact(&format!("cannot read {file}")))?;
-            save.entries("secret_files")?
-                .insert(path.trim_start_matches("./").to_owned(), json!({"contents": contents}));
-        }
-        if let Some(enabled) = self.space_key {
-            save.entries("space_key")?.insert("enabled".to_owned(), enabled.into());
-        }
-        let integrations = self.integrations.map(|list| match list.trim().to_lowercase().as_str() {
-            "all" => json!("all"),
-            "none" => json!([]),
-            names => names.split(',').filter(|name| !name.trim().is_empty()).collect(),
-        });
-        let usable_by = self.usable_by.map(|list| match list.trim().to_lowercase().as_str() {
-            "unset" => Value::Null,
-            "none" => json!([]),
-            names => names.split(',').filter(|name| !name.trim().is_empty()).collect(),
-        });
-        let whole = [
-            ("usable_by", usable_by),
-            ("setup_script", self.setup_script.as_deref().map(read).transpose()?.map(Value::from)),
-            ("ai_profile", self.ai_profile.map(Value::from)),
-            ("integrations", integrations),
-            ("budget", self.budget),
-            ("safe_for_third_parties", self.safe_for_third_parties.map(Value::from)),
-            ("auto_upgrade", self.auto_upgrade.map(Value::from)),
-        ];
-        save.sections.extend(whole.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));
-        Ok(save.sections)
+        Ok(())
+    }
+}
+
+fn set<T>(setting: &mut T, flag: Option<T>) {
+    if let Some(value) = flag {
+        *setting = value;
+    }
+}
+
+fn remove<T>(entries: &mut BTreeMap<String, T>, section: Section, names: &[String]) -> Result<()> {
+    for name in names {
+        entries.remove(name).with_context(|| redact(&format!("{section} has no `{name}`")))?;
+    }
+    Ok(())
+}
+
+/// Names with commas between, `none`, or a word that stands for another value.
+fn names_or(list: &str, word: &str, meaning: Value) -> Value {
+    match list.trim().to_lowercase().as_str() {
+        "none" => Value::Array(Vec::new()),
+        given if given == word => meaning,
+        names => names.split(',').filter(|name| !name.trim().is_empty()).collect(),
     }
 }
 
@@ -134,7 +176,7 @@ pub(super) struct Import {
 }
 
 impl Import {
-    pub(super) fn apply(self, current: &Value) -> Result<Sections> {
+    pub(super) fn apply(self, form: &mut Form) -> Result<()> {
         let label = self.file.display();
         let mut variables = dotenv::parse(&read(&self.file)?).map_err(|why| anyhow!("{label}: {why}"))?;
         let reserved: Vec<_> =
@@ -148,40 +190,10 @@ impl Import {
             ),
         }
         ensure!(!variables.is_empty(), "{label} has no variables to import");
-        let mut save = Save { current, sections: Sections::new() };
-        let entry = |value| json!({"value": value, "hidden": !self.plain});
-        save.entries("variables")?.extend(variables.into_iter().map(|(name, value)| (name.to_string(), entry(value))));
-        Ok(save.sections)
-    }
-}
-
-/// The sections that a save sends. A section that is edited in part starts from its current value.
-struct Save<'a> {
-    current: &'a Value,
-    sections: Sections,
-}
-
-impl Save<'_> {
-    fn section(&mut self, key: &str) -> &mut Value {
-        self.sections.entry(key).or_insert_with(|| self.current[key].clone())
-    }
-
-    fn entries(&mut self, key: &str) -> Result<&mut Sections> {
-        self.section(key).as_object_mut().with_context(|| format!("{key} is not a table"))
-    }
-
-    fn remove(&mut self, key: &str, name: &str) -> Result<()> {
-        self.entries(key)?.remove(name).map(drop).with_context(|| redact(&format!("{key} has no `{name}`")))
-    }
-
-    /// Sets or removes a repository's entry, and returns whether the repository was listed before.
-    fn set_repository(&mut self, name: &Repository, entry: Option<Value>) -> Result<bool> {
-        let list = self.section("repositories").as_array_mut().context("repositories is not a list")?;
-        let is_it =
-            |listed: &Value| serde_json::from_value(listed.clone()).is_ok_and(|listed: Checkout| listed.name == *name);
-        let position = list.iter().position(is_it);
-        list.splice(position.map_or(list.len()..list.len(), |index| index..index + 1), entry);
-        Ok(position.is_some())
+        for (name, value) in variables {
+            form.variables.insert(name.to_string(), VariableForm::new(Some(&value), Some(!self.plain)));
+        }
+        Ok(())
     }
 }
 
@@ -189,12 +201,12 @@ fn read(path: &Path) -> Result<String> {
     files::read(if path == "-" { Path::new("/dev/stdin") } else { path })
 }
 
-fn read_settings(path: &Path) -> Result<Sections> {
+fn read_settings(path: &Path) -> Result<Edits> {
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
         return Document::read(path)?.parse();
     }
     match serde_json::from_str(&read(path)?).with_context(|| format!("{} is not JSON", path.display()))? {
-        Value::Object(sections) => Ok(sections),
+        Value::Object(sections) => Ok(Edits(sections)),
         _ => bail!("{} does not hold a JSON object", path.display()),
     }
 }

@@ -7,11 +7,8 @@ mod edits;
 mod network;
 mod save;
 
-use std::collections::BTreeMap;
-
 use anyhow::{Result, anyhow};
-use http::Method;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
     client::{Client, escape},
@@ -21,9 +18,10 @@ use super::{
 use crate::{
     admin::{
         history::Hosts,
-        views::{Environment, Upgraded, Version},
+        requests::{EnvironmentEdit, NewEnvironment, Restore, Revocation, Upgrade},
+        views::{Environment, Environments, Versions},
     },
-    model::Moment,
+    model::{Moment, given_for},
 };
 use {
     editor::Edited,
@@ -78,7 +76,7 @@ Examples:
         /// The environment
         name: String,
         #[command(flatten)]
-        edits: Box<edits::Edits>,
+        edits: Box<edits::EditFlags>,
         #[command(flatten)]
         flags: SaveFlags,
     },
@@ -202,40 +200,25 @@ pub(super) async fn execute(Args { common: InTeam { team, output }, command }: A
     let open = |name: &str| Opened::at(client, output, at(name, ""));
     match command {
         Command::List => {
-            let environments: Vec<Environment> = client.list(&all, "environments").await?;
-            output.show(&BTreeMap::from([("environments", &environments)]), |_| describe::environments(&environments))
+            output.show(&client.list(&all).await?, |all: &Environments| describe::environments(&all.environments))
         }
-        Command::Create { name, copy_from } => {
-            show(client.send(Method::POST, &all, json!({"name": name, "copy_from": copy_from})).await?)
-        }
+        Command::Create { name, copy_from } => show(client.send(&all, NewEnvironment { name, copy_from }).await?),
         Command::Show { name, version } => {
             let path = at(&name, &version.map(|number| format!("/versions/{number}")).unwrap_or_default());
             output.show(&client.get::<Value>(&path).await?, |reply| describe::settings(&name, reply))
         }
         Command::Summary { name, version } => output
             .show(&client.get(&at(&name, &format!("/summary?version={}", number(version)))).await?, describe::summary),
-        Command::Save { name, edits, flags } => {
-            let opened = open(&name).await?;
-            opened.save(edits.apply(&opened.settings)?, flags).await
-        }
-        Command::Import { name, import, flags } => {
-            let opened = open(&name).await?;
-            opened.save(import.apply(&opened.settings)?, flags).await
-        }
-        Command::Access { name, edit, flags } => {
-            let opened = open(&name).await?;
-            opened.save(edit.apply(&opened.settings)?, flags).await
-        }
-        Command::Network { name, edit, flags } => {
-            let opened = open(&name).await?;
-            opened.save(edit.apply(&opened.settings)?, flags).await
-        }
+        Command::Save { name, edits, flags } => open(&name).await?.change(flags, |form| edits.apply(form)).await,
+        Command::Import { name, import, flags } => open(&name).await?.change(flags, |form| import.apply(form)).await,
+        Command::Access { name, edit, flags } => open(&name).await?.change(flags, |form| edit.apply(form)).await,
+        Command::Network { name, edit, flags } => open(&name).await?.change(flags, |form| edit.apply(form)).await,
         Command::Edit { name, flags } => {
             let opened = open(&name).await?;
             let Some(edited) = Edited::from(&opened.settings)? else {
                 return output.done("nothing was changed".to_owned());
             };
-            let saved = async { opened.save(edited.sections(&opened.settings)?, flags).await }.await;
+            let saved = async { opened.save(edited.edits()?, flags).await }.await;
             saved.map_err(|error| {
                 anyhow!(
                     "{error:#}\nYour text is kept. Correct it, then: moatgate environment save {name} --file {}",
@@ -253,40 +236,38 @@ pub(super) async fn execute(Args { common: InTeam { team, output }, command }: A
             if let Some(note) = network::left_out(&name, &hosts.hosts) {
                 tell(note);
             }
-            match NetworkEdit::allowing(&hosts.hosts, &opened.settings) {
-                edit if edit.adds_hosts() => opened.save(edit.apply(&opened.settings)?, flags).await,
+            match NetworkEdit::allowing(&hosts.hosts, &opened.settings.network) {
+                edit if edit.adds_hosts() => opened.change(flags, |form| edit.apply(form)).await,
                 _ => output.done("no host needs a new entry, so nothing was saved".to_owned()),
             }
         }
-        Command::Versions { name } => {
-            let versions: Vec<Version> = client.list(&at(&name, "/versions"), "versions").await?;
-            output.show(&BTreeMap::from([("versions", &versions)]), |_| describe::versions(&versions))
-        }
+        Command::Versions { name } => output
+            .show(&client.list(&at(&name, "/versions")).await?, |all: &Versions| describe::versions(&all.versions)),
         Command::Diff { name, from, to } => {
             let path = at(&name, &format!("/diff?from={}&to={}", number(from), number(to)));
             output.show(&client.get(&path).await?, describe::diff)
         }
         Command::Upgrade { name, spaces } => {
-            let body = json!({"spaces": Some(spaces).filter(|spaces| !spaces.is_empty())});
-            let moved: Upgraded = client.send(Method::POST, &at(&name, "/upgrade"), body).await?;
+            let spaces = if spaces.is_empty() { None } else { given_for("spaces", spaces)? };
+            let moved = client.send(&at(&name, "/upgrade"), Upgrade { spaces }).await?;
             output.show(&moved, |moved| format!("upgraded: {}", listed(&moved.upgraded)))
         }
         Command::Restore { name, version } => {
-            let saved = client.send(Method::POST, &at(&name, "/restore"), json!({"version": version})).await?;
+            let saved = client.send(&at(&name, "/restore"), Restore { version }).await?;
             report_saved(client, output, &at(&name, ""), saved, SaveFlags::default()).await
         }
         Command::Rename { name, new_name } => {
-            show(client.send(Method::PATCH, &at(&name, ""), json!({"name": new_name})).await?)
+            show(client.send(&at(&name, ""), EnvironmentEdit { name: Some(new_name), default: None }).await?)
         }
-        Command::Default { name } => show(client.send(Method::PATCH, &at(&name, ""), json!({"default": true})).await?),
+        Command::Default { name } => {
+            show(client.send(&at(&name, ""), EnvironmentEdit { name: None, default: Some(true) }).await?)
+        }
         Command::Delete { name } => {
-            client.send::<()>(Method::DELETE, &at(&name, ""), Value::Null).await?;
+            client.delete(&at(&name, "")).await?;
             output.done(format!("deleted the environment {name}; its spaces keep their versions"))
         }
         Command::RevokeLegacy { name, key, version } => {
-            client
-                .send::<()>(Method::POST, &at(&name, "/revoke-legacy"), json!({"name": key, "version": version}))
-                .await?;
+            client.send(&at(&name, "/revoke-legacy"), Revocation { name: given_for("name", &*key)?, version }).await?;
             output.done(format!("revoked {key}'s legacy key in every version and copy"))
         }
     }

@@ -1,13 +1,12 @@
 //! `moatgate environment network` and `hosts`: the `network` setting, changed by flags or from history.
 
 use anyhow::{Result, ensure};
-use serde_json::{Map, Value, json};
 
 use crate::{
     admin::history::{Hosts, VisitedHost},
     cli::output::{listed, table, when},
     model::HostRule,
-    settings::{Network, OwnKeys, Unlisted},
+    settings::{Form, Network, OwnKeys, Unlisted},
 };
 
 #[derive(Default, clap::Args)]
@@ -51,8 +50,8 @@ enum OwnKeysChoice {
 
 impl NetworkEdit {
     /// Adds the hosts that were reached, and that the allowlist lacks.
-    pub(super) fn allowing(hosts: &[VisitedHost], current: &Value) -> Self {
-        let has_list = current["network"]["allow"].is_array();
+    pub(super) fn allowing(hosts: &[VisitedHost], current: &Network) -> Self {
+        let has_list = current.allow.is_some();
         // A space chose these names, so none may stand for more than one host.
         let wanted = hosts.iter().filter(|one| one.reached && !(has_list && one.allowed) && !one.host.contains('*'));
         Self { allow: wanted.filter_map(|one| one.host.parse().ok()).collect(), ..Self::default() }
@@ -62,33 +61,33 @@ impl NetworkEdit {
         !self.allow.is_empty()
     }
 
-    pub(super) fn apply(self, current: &Value) -> Result<Map<String, Value>> {
-        let mut network: Network = serde_json::from_value(current["network"].clone())?;
+    pub(super) fn apply(self, form: &mut Form) -> Result<()> {
+        let Network { allow, passthrough, own_keys, enforce, unlisted } = &mut form.network;
         for host in &self.remove {
-            let lists = network.allow.iter_mut().chain([&mut network.passthrough]);
+            let lists = allow.iter_mut().chain([&mut *passthrough]);
             ensure!(
                 lists.map(|list| list.extract_if(.., |own| own == host).count()).sum::<usize>() > 0,
                 "neither list has {host}"
             );
         }
         if self.allow_all || self.allow_none {
-            network.allow = self.allow_none.then(Vec::new);
+            *allow = self.allow_none.then(Vec::new);
         }
         for host in self.allow {
-            add_once(network.allow.get_or_insert_default(), host);
+            add_once(allow.get_or_insert_default(), host);
         }
         for host in self.passthrough {
-            add_once(&mut network.passthrough, host);
+            add_once(passthrough, host);
         }
-        network.enforce = self.enforce.unwrap_or(network.enforce);
-        network.unlisted = self.unlisted.unwrap_or(network.unlisted);
-        network.own_keys = match self.own_keys {
-            None => network.own_keys,
+        *enforce = self.enforce.unwrap_or(*enforce);
+        *unlisted = self.unlisted.unwrap_or(*unlisted);
+        *own_keys = match self.own_keys {
+            None => *own_keys,
             Some(OwnKeysChoice::Default) => None,
             Some(OwnKeysChoice::Allow) => Some(OwnKeys::Allow),
             Some(OwnKeysChoice::Refuse) => Some(OwnKeys::Refuse),
         };
-        Ok(Map::from_iter([("network".to_owned(), json!(network))]))
+        Ok(())
     }
 }
 

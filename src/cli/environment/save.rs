@@ -2,15 +2,15 @@
 
 use anyhow::Result;
 use http::{HeaderValue, Method};
-use serde_json::{Map, Value, json};
 
 use super::describe;
 use crate::{
     admin::{
-        Preview,
-        views::{Environment, Upgraded},
+        requests::{DryRun, Request, Upgrade},
+        views::Environment,
     },
     cli::{client::Client, output::Output},
+    settings::{Edits, Form},
 };
 
 #[derive(Clone, Copy, Default, clap::Args)]
@@ -29,28 +29,28 @@ pub(super) struct Opened<'a> {
     output: Output,
     path: String,
     tag: Option<HeaderValue>,
-    pub(super) settings: Value,
+    pub(super) settings: Form,
 }
 
 impl<'a> Opened<'a> {
     pub(super) async fn at(client: &'a Client, output: Output, path: String) -> Result<Self> {
-        let (mut current, tag): (Value, _) = client.exchange(Method::GET, &path, &Value::Null, None).await?;
-        Ok(Self {
-            client,
-            output,
-            path,
-            tag,
-            settings: current.get_mut("settings").map(Value::take).unwrap_or_default(),
-        })
+        let (Environment { settings, .. }, tag) = client.exchange(Method::GET, &path, None::<()>, None).await?;
+        Ok(Self { client, output, path, tag, settings })
     }
 
-    pub(super) async fn save(&self, sections: Map<String, Value>, flags: SaveFlags) -> Result<()> {
+    /// Saves the sections that `edit` changes.
+    pub(super) async fn change(&self, flags: SaveFlags, edit: impl FnOnce(&mut Form) -> Result<()>) -> Result<()> {
+        let mut settings = self.settings.clone();
+        edit(&mut settings)?;
+        self.save(settings.edits_since(&self.settings), flags).await
+    }
+
+    pub(super) async fn save(&self, edits: Edits, flags: SaveFlags) -> Result<()> {
         if flags.dry_run {
-            let preview: Preview =
-                self.client.send(Method::POST, &format!("{}/preview", self.path), sections.into()).await?;
+            let preview = self.client.send(&format!("{}/preview", self.path), DryRun(&edits)).await?;
             return self.output.show(&preview, describe::preview);
         }
-        let (saved, _) = self.client.exchange(Method::PUT, &self.path, &sections.into(), self.tag.clone()).await?;
+        let (saved, _) = self.client.exchange(Edits::METHOD, &self.path, Some(edits), self.tag.clone()).await?;
         report_saved(self.client, self.output, &self.path, saved, flags).await
     }
 }
@@ -64,7 +64,7 @@ pub(super) async fn report_saved(
 ) -> Result<()> {
     let diff = client.get(&format!("{path}/diff?to={}", saved.version)).await?;
     if flags.upgrade {
-        client.send::<Upgraded>(Method::POST, &format!("{path}/upgrade"), json!({})).await?;
+        client.send(&format!("{path}/upgrade"), Upgrade { spaces: None }).await?;
         saved = Environment { notes: saved.notes, ..client.get(path).await? };
     }
     output.show(&saved, |saved| describe::saved(saved, &diff))

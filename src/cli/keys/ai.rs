@@ -1,18 +1,17 @@
 //! `moatgate ai`.
 
 use anyhow::{Result, bail};
-use http::Method;
-use serde_json::{Value, json};
 
 use super::{describe, input::KeyInput};
 use crate::{
-    admin::{key_views::Profile, team_keys::Profiles},
+    admin::{key_views::Profiles, requests::ProfileEdit},
     cli::{
         client::{Client, escape},
         in_team::InTeam,
         output::listed,
     },
-    services::UsageFormat,
+    model::given_for,
+    services::{self, UsageFormat},
 };
 
 /// Connect the keys of AI providers and custom APIs, in profiles that environments choose from
@@ -80,7 +79,7 @@ struct InProfile {
     profile: Option<String>,
 }
 
-#[derive(clap::Args, serde::Serialize)]
+#[derive(clap::Args)]
 #[group(skip)]
 struct CustomApi {
     /// An https:// URL; the key goes only to this host, under this path
@@ -112,36 +111,40 @@ pub(in crate::cli) async fn execute(
 ) -> Result<()> {
     let all = format!("{}/ai-profiles", client.team_path(team).await?);
     let (profiles, at) = (client.get::<Profiles>(&all).await?, |profile: &str| format!("{all}/{}", escape(profile)));
-    let connect = async |chosen: InProfile, place: String, body: Value| {
+    // A team's first profile is made on the way.
+    let path_of = async |chosen: InProfile| {
         let profile = at(&chosen.name_among(&profiles)?);
         if profiles.profiles.is_empty() {
-            client.send::<Profile>(Method::PUT, &profile, json!({"default": true})).await?;
+            client.send(&profile, ProfileEdit { default: Some(true) }).await?;
         }
-        output.show(&client.send(Method::PUT, &format!("{profile}/{place}"), body).await?, describe::connected)
+        anyhow::Ok(profile)
     };
     match command {
         Command::List => output.show(&profiles, describe_profiles),
         Command::Connect { provider, input, profile } => {
-            connect(profile, format!("keys/{}", escape(&provider)), input.entry(&provider)?).await
+            let key = input.entry(&provider)?;
+            let path = format!("{}/keys/{}", path_of(profile).await?, escape(&provider));
+            output.show(&client.send(&path, key).await?, describe::connected)
         }
         Command::CustomApi { name, api, input, profile } => {
-            let mut body = json!(api);
-            body["key"] = input.key(&name)?.into();
-            connect(profile, format!("custom-apis/{}", escape(&name)), body).await
+            let CustomApi { base_url, header, prefix, query, key_variable, url_variable, usage } = *api;
+            let key_variable = given_for("key_variable", key_variable)?;
+            let url_variable = given_for("url_variable", url_variable)?;
+            let key = given_for("key", input.key(&name)?)?;
+            let api = services::CustomApi { base_url, header, query, prefix, key, key_variable, url_variable, usage };
+            let path = format!("{}/custom-apis/{}", path_of(profile).await?, escape(&name));
+            output.show(&client.send(&path, api).await?, describe::connected)
         }
         Command::Disconnect { name, profile } => {
             let profile = profile.name_among(&profiles)?;
             let mut apis = profiles.profiles.iter().filter(|one| *one.name == profile).flat_map(|one| &one.custom_apis);
             let list = if apis.any(|api| *api.name == name) { "custom-apis" } else { "keys" };
-            client
-                .send::<()>(Method::DELETE, &format!("{}/{list}/{}", at(&profile), escape(&name)), Value::Null)
-                .await?;
+            client.delete(&format!("{}/{list}/{}", at(&profile), escape(&name))).await?;
             output.done(format!("disconnected {name} from {profile}"))
         }
         Command::Create { profile } => {
-            let made: Profile = client
-                .send(Method::PUT, &at(&profile), json!({"default": profiles.profiles.is_empty().then_some(true)}))
-                .await?;
+            let default = profiles.profiles.is_empty().then_some(true);
+            let made = client.send(&at(&profile), ProfileEdit { default }).await?;
             output.show(&made, |_| {
                 format!("made the profile {profile}. Next:\n  moatgate ai connect anthropic --profile {profile}")
             })
@@ -153,11 +156,11 @@ pub(in crate::cli) async fn execute(
                     listed(profiles.profiles.iter().map(|one| &one.name))
                 );
             }
-            let changed: Profile = client.send(Method::PUT, &at(&profile), json!({"default": true})).await?;
+            let changed = client.send(&at(&profile), ProfileEdit { default: Some(true) }).await?;
             output.show(&changed, |_| format!("{profile} is the default profile"))
         }
         Command::Delete { profile } => {
-            client.send::<()>(Method::DELETE, &at(&profile), Value::Null).await?;
+            client.delete(&at(&profile)).await?;
             output.done(format!("deleted the profile {profile} with its keys"))
         }
     }

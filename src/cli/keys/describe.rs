@@ -1,7 +1,7 @@
 //! Keys as text for people to read.
 
 use crate::{
-    admin::{key_views::Connection, team_keys::Connected},
+    admin::{key_views::Connected, key_views::Connection},
     cli::output::{listed, table, when},
 };
 

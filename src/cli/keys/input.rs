@@ -3,7 +3,9 @@
 use std::io::{self, IsTerminal, Read};
 
 use anyhow::{Context, Result, ensure};
-use serde_json::{Map, Value, json};
+use serde_json::Map;
+
+use crate::admin::requests::NewKey;
 
 const MOST_BYTES: u64 = 64 << 10;
 
@@ -17,15 +19,12 @@ pub(in crate::cli) struct KeyInput {
 
 impl KeyInput {
     /// The body that connects a service: `{ key }`, or the JSON object that was given for a key of several parts.
-    pub(super) fn entry(&self, service: &str) -> Result<Value> {
+    pub(super) fn entry(&self, service: &str) -> Result<NewKey> {
         let text = self.key(service)?;
         if !text.starts_with('{') {
-            return Ok(json!({"key": text}));
+            return Ok(NewKey(Map::from_iter([("key".to_owned(), text.into())])));
         }
-        Ok(serde_json::from_str::<Map<String, Value>>(&text)
-            .ok()
-            .context("the input begins with `{`, but is not a JSON object")?
-            .into())
+        serde_json::from_str(&text).ok().context("the input begins with `{`, but is not a JSON object")
     }
 
     pub(super) fn key(&self, service: &str) -> Result<String> {

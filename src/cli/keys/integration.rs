@@ -1,12 +1,10 @@
 //! `moatgate integration`.
 
 use anyhow::Result;
-use http::Method;
-use serde_json::Value;
 
 use super::{describe, input::KeyInput};
 use crate::{
-    admin::team_keys::Integrations,
+    admin::key_views::Integrations,
     cli::{
         client::{Client, escape},
         in_team::InTeam,
@@ -52,12 +50,10 @@ pub(in crate::cli) async fn execute(
         Command::List => output.show(&client.get(&all).await?, |all: &Integrations| {
             describe::keys(all.integrations.iter().map(|key| (key.name.to_string(), key)))
         }),
-        Command::Connect { name, input } => output.show(
-            &client.send(Method::PUT, &format!("{all}/{}", escape(&name)), input.entry(&name)?).await?,
-            describe::connected,
-        ),
+        Command::Connect { name, input } => output
+            .show(&client.send(&format!("{all}/{}", escape(&name)), input.entry(&name)?).await?, describe::connected),
         Command::Disconnect { name } => {
-            client.send::<()>(Method::DELETE, &format!("{all}/{}", escape(&name)), Value::Null).await?;
+            client.delete(&format!("{all}/{}", escape(&name))).await?;
             output.done(format!("disconnected {name}"))
         }
     }

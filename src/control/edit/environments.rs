@@ -103,7 +103,7 @@ impl Draft {
         let sections = match row.version {
             0 => None,
             newest => Some(match self.store.settings(row, newest).await? {
-                Ok(old) => old.sections_changed(&settings).join(", "),
+                Ok(old) => old.sections_changed(&settings),
                 Err(_) => "in place of a version from a newer release".to_owned(),
             }),
         };

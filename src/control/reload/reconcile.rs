@@ -166,7 +166,7 @@ impl Draft {
         };
         let difference = match self.store.settings(&row, row.version).await? {
             Ok(stored) if stored == settings => None,
-            Ok(stored) => Some(stored.sections_changed(&settings).join(", ")),
+            Ok(stored) => Some(stored.sections_changed(&settings)),
             Err(_) => Some("in place of a version from a newer release".to_owned()),
         };
         if let Some(difference) = difference {

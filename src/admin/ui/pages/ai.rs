@@ -1,8 +1,7 @@
 //! The team's AI profiles, with their keys and custom APIs.
 
-use http::Method;
 use maud::{Markup, html};
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
 use super::key_forms::{self, HEADINGS, KeyForm, reach};
 use crate::{
@@ -10,7 +9,8 @@ use crate::{
         Problem,
         caller::Permission,
         key_views::Profile,
-        team_keys::Profiles,
+        key_views::Profiles,
+        requests::ProfileEdit,
         ui::{
             dialog::Dialog,
             layout::heading,
@@ -19,16 +19,17 @@ use crate::{
         },
     },
     control::Rejection,
-    describe::field,
     directory::{KeyDetails, KeyName},
+    model::GivenSecret,
     model::Name,
+    services::CustomApi,
     services::{Kind, of_kind},
     settings::AiProfile,
     snapshot::Space,
 };
 
-const CUSTOM_API_KEYS: [&str; 8] =
-    ["base_url", "key", "header", "prefix", "query", "key_variable", "url_variable", "usage"];
+/// The fields of a custom API that are folded away until one is filled.
+const RARE_FIELDS: [&str; 5] = ["header", "prefix", "query", "key_variable", "url_variable"];
 
 pub(in crate::admin::ui) async fn list(request: &mut PageRequest) -> Outcome {
     let Profiles { mut profiles } = request.get(&request.at("/ai-profiles")).await?;
@@ -102,8 +103,9 @@ pub(in crate::admin::ui) async fn create_profile(request: &mut PageRequest) -> O
     }
     let becomes_default = !profiles.iter().any(|profile| profile.default);
     if request
-        .try_submit(Method::PUT, &route(request, &name), json!({"default": becomes_default.then_some(true)}))
+        .submit(&route(request, &name), Some(ProfileEdit { default: becomes_default.then_some(true) }))
         .await
+        .is_some()
     {
         return request.done(&format!("Created the profile {name}. Connect a key to it next."), &back);
     }
@@ -132,7 +134,7 @@ pub(in crate::admin::ui) async fn make_default(request: &mut PageRequest) -> Out
     {
         return Err(Rejection::not_found(format!("there is no profile {name}")).into());
     }
-    if request.try_submit(Method::PUT, &route(request, &name), json!({"default": true})).await {
+    if request.submit(&route(request, &name), Some(ProfileEdit { default: Some(true) })).await.is_some() {
         return request.done(&format!("{name} is now the team's default profile."), &back);
     }
     let spaces = reach(request, |space| space.version.settings.ai_profile == AiProfile::TeamDefault);
@@ -143,7 +145,7 @@ pub(in crate::admin::ui) async fn make_default(request: &mut PageRequest) -> Out
 pub(in crate::admin::ui) async fn delete_profile(request: &mut PageRequest) -> Outcome {
     request.require(Permission::Write)?;
     let (name, back) = (name_in_path(request, "profile")?, request.at("/ai"));
-    if request.try_submit(Method::DELETE, &route(request, &name), Value::Null).await {
+    if request.delete(&route(request, &name)).await {
         return request.done(&format!("Deleted the profile {name}."), &back);
     }
     let effect = format!(
@@ -204,20 +206,27 @@ pub(in crate::admin::ui) async fn custom_api(request: &mut PageRequest) -> Outco
         (_, Err(why)) if request.is_post => request.form.fail("name", why),
         _ => {}
     }
-    let stored = api.as_ref().filter(|_| !is_new).map(|api| stored_api(request, api)).unwrap_or_default();
+    let stored = api.as_ref().filter(|_| !is_new).and_then(|api| stored_api(request, api));
     request.rests_on(&stored);
-    for name in CUSTOM_API_KEYS.into_iter().filter(|_| !request.is_post) {
-        request.form.fields.set(name, field(&stored, name));
+    if let Some(stored) = stored.as_ref().filter(|_| !request.is_post) {
+        for (name, value) in json!(stored).as_object().into_iter().flatten() {
+            request.form.fields.set(name, value.as_str().unwrap_or_default());
+        }
     }
-    // A prefix such as "Bearer " ends in a space that matters.
-    let fields = &request.form.fields;
-    let given = |name: &&str| {
-        Some(((*name).to_owned(), json!(if *name == "prefix" { fields.raw(name) } else { fields.get(name) })))
-            .filter(|_| fields.has(name) || stored[name] == "")
+    // A prefix such as "Bearer " ends in a space that matters, and one that was set to be empty stays so.
+    let has_prefix = request.form.fields.has("prefix") || stored.is_some_and(|api| api.prefix.as_deref() == Some(""));
+    let body = CustomApi {
+        base_url: request.form.fields.get("base_url").to_owned(),
+        header: request.optional("header"),
+        query: request.optional("query"),
+        prefix: has_prefix.then(|| request.form.fields.raw("prefix").to_owned()),
+        key: request.optional::<GivenSecret>("key"),
+        key_variable: request.optional("key_variable"),
+        url_variable: request.optional("url_variable"),
+        usage: request.optional("usage"),
     };
-    let body: Map<_, _> = CUSTOM_API_KEYS.iter().filter_map(given).collect();
     if let Some(api) = &api
-        && let Some(outcome) = api.submit(request, body.into()).await
+        && let Some(outcome) = api.submit(request, body).await
     {
         return outcome;
     }
@@ -235,11 +244,11 @@ pub(in crate::admin::ui) async fn custom_api(request: &mut PageRequest) -> Outco
 }
 
 /// Without its key.
-fn stored_api(request: &PageRequest, api: &KeyForm) -> Value {
+fn stored_api(request: &PageRequest, api: &KeyForm) -> Option<CustomApi<()>> {
     let directory = request.control().directory();
     match directory.teams.get(&*request.team).and_then(|team| team.stored_key(&api.id)).map(|key| &key.details) {
-        Some(KeyDetails::CustomApi(stored)) => json!(stored.with_key(())),
-        _ => Value::Null,
+        Some(KeyDetails::CustomApi(stored)) => Some(stored.with_key(())),
+        _ => None,
     }
 }
 
@@ -251,7 +260,7 @@ fn custom_api_controls(request: &PageRequest, is_new: bool) -> Markup {
         (form.field("base_url", "Base URL").example("https://api.example.com/v1").text())
         (form.field("key", "Key").hint(if is_new { "" } else { "Leave it empty to keep the key, unless its address or place changes." }).secret())
         (form.field("usage", "Its replies report usage").select(&formats))
-        details open[CUSTOM_API_KEYS[2..7].iter().any(|name| form.fields.has(name))] {
+        details open[RARE_FIELDS.iter().any(|name| form.fields.has(name))] {
             summary { "Where the key goes, and the space's variables" }
             .stack {
                 .row { (form.field("header", "Header").example("Authorization").text()) (form.field("prefix", "Prefix").example("Bearer ").text()) }

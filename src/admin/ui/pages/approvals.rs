@@ -1,19 +1,18 @@
 //! The requests that wait for a person.
 
-use http::Method;
 use maud::{Markup, html};
-use serde_json::{Value, json};
 
 use crate::{
     admin::{
-        Approval,
         caller::Permission,
+        requests::{ApprovalDecision, Choice},
         ui::{
             dialog::Dialog,
             layout::{heading, live, pause_button},
             page_request::{Outcome, PAGE_SIZE, PageRequest, escape},
             widgets::{Tone, action, badge, code, codes, empty, facts, notice, output, panel, table, when},
         },
+        views::{Approval, Approvals},
     },
     approvals::RequestPreview,
     store::ApprovalState,
@@ -26,7 +25,7 @@ const DURATIONS: [(&str, &str); 4] = [("1h", "1 hour"), ("15m", "15 minutes"), (
 pub(in crate::admin::ui) async fn list(request: &mut PageRequest) -> Outcome {
     let (state, after) = (request.query.get("state").to_owned(), escape(request.query.get("after")));
     let path = request.at(&format!("/approvals?state={}&limit={PAGE_SIZE}&after={after}", escape(&state)));
-    let (approvals, next) = request.list::<Approval>(&path, "approvals").await?;
+    let Approvals { approvals, next } = request.get(&path).await?;
     let (is_waiting, pager) = (state.is_empty() || state == "pending", request.pager(next.as_deref()));
     let how = html! {
         "A request waits here when a rule of its " a href=(request.at("/environments")) { "environment" } " says Ask, or when its host is not listed and the environment asks about those."
@@ -146,15 +145,15 @@ fn buttons(request: &PageRequest, approval: &Approval) -> Markup {
 }
 
 pub(in crate::admin::ui) async fn page(request: &mut PageRequest) -> Outcome {
-    let (path, fields) = (url_of(request, &request.parameter("approval")), &request.form.fields);
-    let (body, outcome) = match fields.get("choice") {
-        "once" => (json!({"decision": "allow"}), "Allowed once".to_owned()),
-        "while" => {
-            (json!({"decision": "allow", "for": fields.get("for")}), format!("Allowed for {}", fields.get("for")))
-        }
-        other => (json!({"decision": other}), "Denied".to_owned()),
+    let (path, fields) = (url_of(request, &request.parameter("approval")), request.form.fields.clone());
+    let (decision, lifetime, outcome) = match fields.get("choice") {
+        "once" => (Some(Choice::Allow), None, "Allowed once".to_owned()),
+        "while" => (Some(Choice::Allow), request.required("for"), format!("Allowed for {}", fields.get("for"))),
+        "deny" => (Some(Choice::Deny), None, "Denied".to_owned()),
+        _ => (None, None, String::new()),
     };
-    if let Some(Approval { space, rule, .. }) = request.submit(Method::POST, &path, body).await {
+    let body = decision.map(|decision| ApprovalDecision { decision, lifetime });
+    if let Some(Approval { space, rule, .. }) = request.submit(&path, body).await {
         return request.done(&format!("{outcome}: the request of {space} under `{rule}`."), &request.at("/approvals"));
     }
     let approval: Approval = request.get(&path).await?;
@@ -170,7 +169,7 @@ pub(in crate::admin::ui) async fn withdraw(request: &mut PageRequest) -> Outcome
     request.require(Permission::Write)?;
     let (path, back) = (url_of(request, &request.parameter("approval")), request.at("/approvals?state=allowed"));
     let Approval { space, covers, .. } = request.get(&path).await?;
-    if request.try_submit(Method::DELETE, &path, Value::Null).await {
+    if request.delete(&path).await {
         return request.done(&format!("Withdrew the approval. {space} must ask again."), &back);
     }
     let effect =

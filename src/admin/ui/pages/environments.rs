@@ -1,8 +1,6 @@
 //! The list of environments, and making one.
 
-use http::Method;
 use maud::html;
-use serde_json::json;
 
 use super::environment::marks;
 use crate::{
@@ -10,6 +8,7 @@ use crate::{
         Problem,
         api::environments::ensure_base,
         caller::Permission,
+        requests::NewEnvironment,
         ui::{
             dialog::Dialog,
             layout::heading,
@@ -80,8 +79,8 @@ pub(in crate::admin::ui) async fn list(request: &mut PageRequest) -> Outcome {
 pub(in crate::admin::ui) async fn create(request: &mut PageRequest) -> Outcome {
     request.require(Permission::Write)?;
     let (others, path) = (all(request).await?, request.at("/environments"));
-    let body = json!({"name": request.form.fields.get("name"), "copy_from": request.form.fields.filled("copy_from")});
-    if let Some(Environment { name, .. }) = request.submit(Method::POST, &path, body).await {
+    let (name, copy_from) = (request.form.fields.get("name").to_owned(), request.optional("copy_from"));
+    if let Some(Environment { name, .. }) = request.submit(&path, Some(NewEnvironment { name, copy_from })).await {
         return request.done(&format!("Created the environment {name}."), &request.environment_url(&name));
     }
     let copies = others.iter().map(|row| (row.name.to_string(), format!("Copy of {}", row.name)));

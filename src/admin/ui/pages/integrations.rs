@@ -8,7 +8,7 @@ use super::key_forms::{self, HEADINGS, KeyForm};
 use crate::{
     admin::{
         Problem,
-        team_keys::Integrations,
+        key_views::Integrations,
         ui::{
             layout::heading,
             page_request::{Outcome, PageRequest},

@@ -1,14 +1,14 @@
 //! What the pages for AI keys and for integrations share: a key's row, and the dialogs that connect and remove it.
 
-use http::Method;
 use maud::{Markup, html};
 use serde_json::{Map, Value, json};
 
 use crate::{
     admin::{
         caller::Permission,
+        key_views::Connected,
         key_views::Connection,
-        team_keys::Connected,
+        requests::{NewKey, Request},
         ui::{
             controls::Form,
             dialog::Dialog,
@@ -153,8 +153,12 @@ impl KeyForm {
         Dialog::new(format!("{verb} {}", self.name), &self.back).effect(effect).button(verb)
     }
 
-    pub(super) async fn submit(&self, request: &mut PageRequest, body: Value) -> Option<Outcome> {
-        let Connected { spaces, space_count, .. } = request.submit(Method::PUT, &self.route, body).await?;
+    pub(super) async fn submit(
+        &self,
+        request: &mut PageRequest,
+        body: impl Request<Reply = Connected>,
+    ) -> Option<Outcome> {
+        let Connected { spaces, space_count, .. } = request.submit(&self.route, Some(body)).await?;
         Some(request.done(
             &format!("Saved the key for {}. It reaches {}.", self.name, some_spaces(space_count as u64, &spaces)),
             &self.back,
@@ -169,15 +173,14 @@ impl KeyForm {
     ) -> Outcome {
         request.require(Permission::Write)?;
         let directory = request.control().directory();
-        request.rests_on(&json!(
-            directory.teams.get(&*request.team).and_then(|team| Some(team.stored_key(&self.id)?.updated_at))
-        ));
+        request
+            .rests_on(directory.teams.get(&*request.team).and_then(|team| Some(team.stored_key(&self.id)?.updated_at)));
         let (usual, other_kind, other) = parts_of(&self.name, is_built_in);
         let entry = entry(&request.form, usual.iter().chain(other));
         if request.is_post && entry.is_empty() {
             request.form.fail(usual[0].0, "this is needed");
         }
-        if let Some(outcome) = self.submit(request, entry.into()).await {
+        if let Some(outcome) = self.submit(request, NewKey(entry)).await {
             return outcome;
         }
         let form = &request.form;
@@ -192,7 +195,7 @@ impl KeyForm {
 
     pub(super) async fn remove(&self, request: &mut PageRequest) -> Outcome {
         request.require(Permission::Write)?;
-        if request.try_submit(Method::DELETE, &self.route, Value::Null).await {
+        if request.delete(&self.route).await {
             return request.done(&format!("Removed the key for {}.", self.name), &self.back);
         }
         let users = reach(request, |space| self.is_used_by(space));
@@ -210,8 +213,8 @@ fn entry<'a>(form: &Form, parts: impl Iterator<Item = &'a Part>) -> Map<String, 
         let value = match kind {
             // What is no number goes as it is, and the API says what it expects.
             Kind::Number => number(text),
-            Kind::Numbers => text.replace(',', " ").split_whitespace().map(number).collect(),
-            Kind::Words => text.replace(',', " ").split_whitespace().collect(),
+            Kind::Numbers => form.fields.items(name).map(number).collect(),
+            Kind::Words => form.fields.items(name).collect(),
             Kind::Secret | Kind::SecretLines | Kind::Text => json!(text),
         };
         entry.insert((*name).to_owned(), value);

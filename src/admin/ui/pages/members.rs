@@ -2,20 +2,19 @@
 
 use http::Method;
 use maud::html;
-use serde_json::{Value, json};
 
 use crate::{
     admin::{
         Problem,
         caller::Permission,
-        members::{Member, Removal},
+        requests::{MemberEdit, NewMember},
         ui::{
             dialog::Dialog,
             layout::heading,
             page_request::{Outcome, PAGE_SIZE, PageRequest},
             widgets::{action, copyable, count, empty, main_action, panel, quiet, some_spaces, table, when},
         },
-        views,
+        views::{self, Member, Members, Removal},
     },
     control::Rejection,
 };
@@ -27,7 +26,7 @@ const ROLES: [(&str, &str); 3] = [
 ];
 
 async fn all(request: &PageRequest) -> Result<Vec<Member>, Problem> {
-    Ok(request.list(&request.at("/members?limit=10000"), "members").await?.0)
+    Ok(request.get::<Members>(&request.at("/members?limit=10000")).await?.members)
 }
 
 async fn named(request: &PageRequest) -> Result<Member, Problem> {
@@ -69,10 +68,10 @@ pub(in crate::admin::ui) async fn list(request: &mut PageRequest) -> Outcome {
 
 pub(in crate::admin::ui) async fn add(request: &mut PageRequest) -> Outcome {
     request.require(Permission::Manage)?;
-    let (path, fields) = (request.at("/members"), &request.form.fields);
-    let body =
-        json!({"name": fields.get("name"), "role": fields.get("role"), "expires_in": fields.filled("expires_in")});
-    if let Some(Member { name, role, token, .. }) = request.submit(Method::POST, &path, body).await {
+    let (path, expires_in) = (request.at("/members"), request.optional("expires_in"));
+    let (name, role) = (request.required("name"), request.required("role"));
+    let member = name.zip(role).map(|(name, role)| NewMember { name, role, expires_in });
+    if let Some(Member { name, role, token, .. }) = request.submit(&path, member).await {
         let effect = "Give them this token now, because it is never shown again. They sign in with it, or set it as MOATGATE_TOKEN.";
         let dialog = Dialog::new(format!("Added {name} as {}", role.word()), &path).effect(effect);
         return request.ask(dialog.controls(copyable(&token.unwrap_or_default()))).await;
@@ -87,12 +86,11 @@ pub(in crate::admin::ui) async fn add(request: &mut PageRequest) -> Outcome {
 
 pub(in crate::admin::ui) async fn edit(request: &mut PageRequest) -> Outcome {
     let (Member { name, role, expires_at, .. }, back) = (named(request).await?, request.at("/members"));
-    request.rests_on(&json!([role, expires_at]));
-    let mut body = json!({"role": request.form.fields.get("role")});
-    if let Some(text) = request.form.fields.filled("expires_in") {
-        body["expires_in"] = json!(Some(text).filter(|text| !text.eq_ignore_ascii_case("never")));
-    }
-    if let Some(Member { role, .. }) = request.submit(Method::PATCH, &format!("{back}/{name}"), body).await {
+    request.rests_on((role, expires_at));
+    let is_for_good = request.form.fields.get("expires_in").eq_ignore_ascii_case("never");
+    let expires_in = if is_for_good { Some(None) } else { request.optional("expires_in").map(Some) };
+    let edit = MemberEdit { role: request.required("role"), expires_in };
+    if let Some(Member { role, .. }) = request.submit(&format!("{back}/{name}"), Some(edit)).await {
         return request.done(&format!("Saved {name} as {}.", role.word()), &back);
     }
     if !request.is_post {
@@ -108,7 +106,7 @@ pub(in crate::admin::ui) async fn edit(request: &mut PageRequest) -> Outcome {
 
 pub(in crate::admin::ui) async fn remove(request: &mut PageRequest) -> Outcome {
     let (name, back) = (named(request).await?.name, request.at("/members"));
-    if let Some(Removal { paused }) = request.submit(Method::DELETE, &format!("{back}/{name}"), Value::Null).await {
+    if let Some(Removal { paused }) = request.confirm(Method::DELETE, &format!("{back}/{name}")).await {
         let back = if request.caller.member_name() == Some(&name) { "/" } else { &back };
         return request
             .done(&format!("Removed {name}, and paused {}.", some_spaces(paused.len() as u64, &paused)), back);

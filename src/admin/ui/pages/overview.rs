@@ -7,17 +7,18 @@ use maud::{Markup, html};
 use super::{lines, spaces::may_create, usage};
 use crate::{
     admin::{
-        Approval, Problem,
+        Problem,
         caller::Permission,
         history::Lines,
         key_views::Connection,
-        team_keys::{Integrations, Profiles},
+        key_views::{Integrations, Profiles},
         ui::{
             charts::{self, Bar, Spent, budget_meter},
             layout::{heading, live, pause_button},
             page_request::{Outcome, PageRequest},
             widgets::{Tone, badge, code, count, empty, number, panel, quiet},
         },
+        views::{Approval, Approvals},
     },
     describe::field,
     model::Moment,
@@ -108,8 +109,8 @@ async fn needs(request: &PageRequest) -> Result<Vec<Markup>, Problem> {
         }
     };
     let mut needs = Vec::new();
-    let (approvals, _) =
-        request.list::<Approval>(&request.at(&format!("/approvals?limit={MOST_OF_A_KIND}")), "approvals").await?;
+    let Approvals { approvals, next: _ } =
+        request.get(&request.at(&format!("/approvals?limit={MOST_OF_A_KIND}"))).await?;
     for Approval { id, space, operation, .. } in approvals {
         let words = html! { (space) " asks to " (code(&operation)) };
         needs.push(need(Tone::Warn, "approval", words, &request.at(&format!("/approvals/{id}")), "Review"));

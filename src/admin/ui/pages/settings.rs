@@ -1,12 +1,11 @@
 //! The team's own options: self-service, its webhook and its budget.
 
-use http::Method;
 use maud::{Markup, html};
-use serde_json::{Value, json};
 
-use super::environment::{add_budget, budget_controls, budget_json};
+use super::environment::{add_budget, budget_controls, read_budget};
 use crate::admin::{
     caller::Permission,
+    requests::{Notify, TeamEdit},
     ui::{
         dialog::Dialog,
         layout::heading,
@@ -61,23 +60,16 @@ pub(in crate::admin::ui) async fn page(request: &mut PageRequest) -> Outcome {
 }
 
 /// Changes one option of the team. `None` if its form is to be shown.
-async fn save(request: &mut PageRequest, body: Value, notice: &str) -> Option<Outcome> {
-    request
-        .try_submit(Method::PATCH, &request.at(""), body)
-        .await
-        .then(|| request.done(notice, &request.at("/settings")))
+async fn save(request: &mut PageRequest, edit: TeamEdit, notice: &str) -> Option<Outcome> {
+    request.submit(&request.at(""), Some(edit)).await?;
+    Some(request.done(notice, &request.at("/settings")))
 }
 
 pub(in crate::admin::ui) async fn self_service(request: &mut PageRequest) -> Outcome {
     request.require(Permission::Manage)?;
     let is_on = request.form.fields.has("self_service");
-    if let Some(outcome) = save(
-        request,
-        json!({"self_service": is_on}),
-        if is_on { "Self-service is on." } else { "Self-service is off." },
-    )
-    .await
-    {
+    let notice = if is_on { "Self-service is on." } else { "Self-service is off." };
+    if let Some(outcome) = save(request, TeamEdit { self_service: Some(is_on), ..TeamEdit::default() }, notice).await {
         return outcome;
     }
     let is_on = if request.is_post { is_on } else { request.caller.has_self_service(&request.team) };
@@ -88,12 +80,12 @@ pub(in crate::admin::ui) async fn self_service(request: &mut PageRequest) -> Out
 
 pub(in crate::admin::ui) async fn notify(request: &mut PageRequest) -> Outcome {
     request.require(Permission::Manage)?;
-    let (body, notice) = if request.form.fields.has("off") {
-        (Value::Null, "Notifications are off.")
+    let (notify, notice) = if request.form.fields.has("off") {
+        (None, "Notifications are off.")
     } else {
-        (json!({"url": request.form.fields.get("notify.url")}), "Saved the webhook.")
+        (request.required("notify.url").map(|url| Notify { url }), "Saved the webhook.")
     };
-    if let Some(outcome) = save(request, json!({"notify": body}), notice).await {
+    if let Some(outcome) = save(request, TeamEdit { notify: Some(notify), ..TeamEdit::default() }, notice).await {
         return outcome;
     }
     let team: Team = request.get(&request.at("")).await?;
@@ -108,13 +100,15 @@ pub(in crate::admin::ui) async fn notify(request: &mut PageRequest) -> Outcome {
 pub(in crate::admin::ui) async fn budget(request: &mut PageRequest) -> Outcome {
     request.require(Permission::Operate)?;
     let team: Team = request.get(&request.at("")).await?;
-    request.rests_on(&json!(team.budget));
+    request.rests_on(team.budget);
     if !request.is_post {
-        add_budget(&mut request.form.fields, &json!(team.budget));
+        add_budget(&mut request.form.fields, team.budget);
     }
     let budget =
-        budget_json(&request.form.fields).map_err(|(name, why)| request.form.fail(name, why)).unwrap_or_default();
-    if let Some(outcome) = save(request, json!({"budget": budget}), "Saved the team's budget.").await {
+        read_budget(&request.form.fields).map_err(|(name, why)| request.form.fail(name, why)).unwrap_or_default();
+    if let Some(outcome) =
+        save(request, TeamEdit { budget: Some(budget), ..TeamEdit::default() }, "Saved the team's budget.").await
+    {
         return outcome;
     }
     let effect = "It applies to every space of the team at once. Leave both amounts empty for no budget.";

@@ -2,19 +2,20 @@
 
 use http::Method;
 use maud::html;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{environments, space_rows};
 use crate::{
     admin::{
         Problem,
         caller::Permission,
+        requests::{Move, NewSpace, SpaceEdit},
         ui::{
             dialog::Dialog,
             page_request::{Outcome, PageRequest},
             widgets::copyable,
         },
-        views::Space,
+        views::{Placement, Space},
     },
     snapshot::Manifest,
     text::shell::quote,
@@ -45,7 +46,7 @@ impl Target {
 /// Only the proxy's URL is shown. The rest of the manifest holds hidden values.
 pub(in crate::admin::ui) async fn credentials(request: &mut PageRequest) -> Outcome {
     let target = Target::read(request, Permission::Use).await?;
-    let Some(manifest) = request.submit::<Manifest>(Method::GET, &target.route("/manifest"), Value::Null).await else {
+    let Some(manifest) = request.confirm::<Manifest>(Method::GET, &target.route("/manifest")).await else {
         let effect = "The command holds the space's proxy password. Showing it is recorded in the team's activity.";
         return request.ask(target.dialog("Connect", effect).button("Show the command")).await;
     };
@@ -57,7 +58,7 @@ pub(in crate::admin::ui) async fn credentials(request: &mut PageRequest) -> Outc
 
 pub(in crate::admin::ui) async fn pause(request: &mut PageRequest) -> Outcome {
     let target = Target::read(request, Permission::Use).await?;
-    if request.try_submit(Method::POST, &target.route("/pause"), Value::Null).await {
+    if request.confirm::<Space>(Method::POST, &target.route("/pause")).await.is_some() {
         return request.done(&format!("Paused {}.", target.space.name), &target.url);
     }
     request
@@ -71,7 +72,7 @@ pub(in crate::admin::ui) async fn pause(request: &mut PageRequest) -> Outcome {
 
 pub(in crate::admin::ui) async fn resume(request: &mut PageRequest) -> Outcome {
     let target = Target::read(request, Permission::Use).await?;
-    if request.try_submit(Method::POST, &target.route("/resume"), Value::Null).await {
+    if request.confirm::<Space>(Method::POST, &target.route("/resume")).await.is_some() {
         return request.done(&format!("Resumed {}.", target.space.name), &target.url);
     }
     request.ask(target.dialog("Resume", "Its requests are let through again.").button("Resume")).await
@@ -79,7 +80,7 @@ pub(in crate::admin::ui) async fn resume(request: &mut PageRequest) -> Outcome {
 
 pub(in crate::admin::ui) async fn rotate(request: &mut PageRequest) -> Outcome {
     let target = Target::read(request, Permission::Use).await?;
-    if request.try_submit(Method::POST, &target.route("/rotate"), Value::Null).await {
+    if request.confirm::<Space>(Method::POST, &target.route("/rotate")).await.is_some() {
         return request.done(&format!("{} has new credentials. Connect it again.", target.space.name), &target.url);
     }
     let effect = "Its proxy password, placeholders, space key and approvals stop working at once, so you must connect it again. This cannot be undone.";
@@ -88,7 +89,7 @@ pub(in crate::admin::ui) async fn rotate(request: &mut PageRequest) -> Outcome {
 
 pub(in crate::admin::ui) async fn delete(request: &mut PageRequest) -> Outcome {
     let target = Target::read(request, Permission::Use).await?;
-    if request.try_submit(Method::DELETE, &target.route(""), Value::Null).await {
+    if request.delete(&target.route("")).await {
         return request.done(&format!("Deleted the space {}.", target.space.name), &request.at("/spaces"));
     }
     let effect =
@@ -98,7 +99,7 @@ pub(in crate::admin::ui) async fn delete(request: &mut PageRequest) -> Outcome {
 
 pub(in crate::admin::ui) async fn reset_setup(request: &mut PageRequest) -> Outcome {
     let target = Target::read(request, Permission::Write).await?;
-    if request.try_submit(Method::DELETE, &target.route("/setup"), Value::Null).await {
+    if request.delete(&target.route("/setup")).await {
         return request.done("The set-up is queued again.", &target.url);
     }
     let effect = "Its state and output are deleted, and the next moatgate apply in the space runs the clones and the script again.";
@@ -108,8 +109,8 @@ pub(in crate::admin::ui) async fn reset_setup(request: &mut PageRequest) -> Outc
 pub(in crate::admin::ui) async fn fork(request: &mut PageRequest) -> Outcome {
     let target = Target::read(request, Permission::Write).await?;
     let Space { name: parent, environment, version, .. } = &target.space;
-    let body = json!({"name": request.form.fields.get("name"), "fork_of": parent});
-    if let Some(Space { name, .. }) = request.submit(Method::POST, &request.at("/spaces"), body).await {
+    let fork = request.required("name").map(|name| NewSpace { fork_of: Some(parent.clone()), ..NewSpace::named(name) });
+    if let Some(Space { name, .. }) = request.submit(&request.at("/spaces"), fork).await {
         return request.done(&format!("Created {name} as a fork of {parent}."), &request.space_url(&name));
     }
     let effect = format!(
@@ -127,7 +128,7 @@ pub(in crate::admin::ui) async fn fork(request: &mut PageRequest) -> Outcome {
 
 pub(in crate::admin::ui) async fn move_space(request: &mut PageRequest) -> Outcome {
     let target = Target::read(request, Permission::Write).await?;
-    request.rests_on(&json!([target.space.environment, target.space.version]));
+    request.rests_on((&target.space.environment, target.space.version));
     let version = request
         .form
         .fields
@@ -137,11 +138,10 @@ pub(in crate::admin::ui) async fn move_space(request: &mut PageRequest) -> Outco
     if version.is_err() {
         request.form.fail("version", "expected a version's number, such as 3");
     }
-    let body = json!({"environment": request.form.fields.get("environment"), "version": version.ok().flatten()});
-    if let Some(place) = request.submit::<Value>(Method::PUT, &target.route("/environment"), body).await {
-        let environment = place["environment"].as_str().unwrap_or_default();
-        return request
-            .done(&format!("Moved {} to {environment} v{}.", target.space.name, place["version"]), &target.url);
+    let place =
+        request.required("environment").map(|environment| Move { environment, version: version.ok().flatten() });
+    if let Some(Placement { environment, version }) = request.submit(&target.route("/environment"), place).await {
+        return request.done(&format!("Moved {} to {environment} v{version}.", target.space.name), &target.url);
     }
     if !request.is_post {
         request.form.fields.set("environment", &*target.space.environment);
@@ -159,9 +159,10 @@ pub(in crate::admin::ui) async fn move_space(request: &mut PageRequest) -> Outco
 
 pub(in crate::admin::ui) async fn addresses(request: &mut PageRequest) -> Outcome {
     let target = Target::read(request, Permission::Operate).await?;
-    request.rests_on(&json!(target.space.addresses));
-    let body = json!({"addresses": request.form.fields.get("addresses").replace(',', " ").split_whitespace().collect::<Vec<_>>()});
-    if request.try_submit(Method::PATCH, &target.route(""), body).await {
+    request.rests_on(&target.space.addresses);
+    let typed: Value = request.form.fields.items("addresses").collect();
+    let edit = request.checked("addresses", typed).map(|addresses| SpaceEdit { addresses });
+    if request.submit(&target.route(""), edit).await.is_some() {
         return request.done("Saved the space's addresses.", &target.url);
     }
     if !request.is_post {

@@ -1,20 +1,18 @@
 //! The API keys that spaces hold for themselves.
 
-use http::Method;
 use maud::html;
-use serde_json::Value;
 
 use super::space_rows;
 use crate::{
     admin::{
         caller::Permission,
-        keys::ListedKey,
         ui::{
             dialog::Dialog,
             layout::heading,
             page_request::{Outcome, PageRequest, escape},
             widgets::{action, codes, empty, panel, table},
         },
+        views::ListedKey,
     },
     store::Among,
 };
@@ -58,7 +56,7 @@ pub(in crate::admin::ui) async fn revoke(request: &mut PageRequest) -> Outcome {
     request.require(Permission::Write)?;
     let (id, back) = (request.parameter("id"), request.at("/keys"));
     let space = space_rows::of_team(request, id.split('.').next().unwrap_or_default()).await?.name;
-    if request.try_submit(Method::DELETE, &format!("{back}/{}", escape(&id)), Value::Null).await {
+    if request.delete(&format!("{back}/{}", escape(&id))).await {
         return request.done(&format!("Revoked the key of {space}."), &back);
     }
     let effect = "It stops working at once. The space gets a new one when it is rotated, or when Space key is turned off and on.";

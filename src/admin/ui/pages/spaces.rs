@@ -1,8 +1,6 @@
 //! The list of spaces, and making one.
 
-use http::Method;
 use maud::html;
-use serde_json::json;
 
 use super::{
     environments,
@@ -11,6 +9,7 @@ use super::{
 use crate::{
     admin::{
         caller::Permission,
+        requests::NewSpace,
         ui::{
             dialog::Dialog,
             layout::heading,
@@ -58,17 +57,16 @@ pub(in crate::admin::ui) async fn create(request: &mut PageRequest) -> Outcome {
     if !may_create(request) {
         request.require(Permission::Write)?;
     }
-    let (environments, path, fields) =
-        (environments::usable(request).await?, request.at("/spaces"), &request.form.fields);
+    let (environments, path) = (environments::usable(request).await?, request.at("/spaces"));
     if environments.is_empty() && !request.may(Permission::Write) {
         let why = "no environment is open to you. An admin can add you to one's usable_by";
         return Err(crate::admin::Problem::new(http::StatusCode::FORBIDDEN, why));
     }
-    let body = json!({
-        "name": fields.get("name"), "environment": fields.filled("environment"),
-        "owner": fields.filled("owner"), "expires_in": fields.filled("expires_in"),
-    });
-    if let Some(Space { name, environment, version, .. }) = request.submit(Method::POST, &path, body).await {
+    let environment = request.optional("environment");
+    let (owner, expires_in) = (request.optional("owner"), request.optional("expires_in"));
+    let space =
+        request.required("name").map(|name| NewSpace { environment, owner, expires_in, ..NewSpace::named(name) });
+    if let Some(Space { name, environment, version, .. }) = request.submit(&path, space).await {
         return request
             .done(&format!("Created the space {name} on {environment} v{version}."), &request.space_url(&name));
     }

@@ -2,30 +2,30 @@
 
 use http::Method;
 use maud::html;
-use serde_json::{Value, json};
 
 use crate::{
     admin::{
+        requests::NewTeam,
         ui::{
             dialog::Dialog,
             layout::heading,
             page_request::{Outcome, PAGE_SIZE, PageRequest, redirect},
             widgets::{Tone, action, badge, count, empty, main_action, output, panel},
         },
-        views::{self, Team},
+        views::{self, Team, Teams},
     },
     describe::Report,
 };
 
 pub(in crate::admin::ui) async fn home(request: &mut PageRequest) -> Outcome {
-    match &request.list::<Team>("/teams?limit=2", "teams").await?.0[..] {
+    match &request.get::<Teams>("/teams?limit=2").await?.teams[..] {
         [only] => Ok(redirect(&format!("/teams/{}", only.name), false)),
         _ => list(request).await,
     }
 }
 
 pub(in crate::admin::ui) async fn list(request: &mut PageRequest) -> Outcome {
-    let (mut teams, _) = request.list::<Team>("/teams?limit=10000", "teams").await?;
+    let Teams { mut teams, .. } = request.get("/teams?limit=10000").await?;
     let (total, is_operator) = (teams.len() as u64, request.caller.check_is_operator().is_ok());
     teams.retain(|team| request.finds(&team.name) && *team.name > *request.page().after);
     let next = views::cut(&mut teams, PAGE_SIZE, |team| team.name.to_string());
@@ -49,9 +49,8 @@ pub(in crate::admin::ui) async fn list(request: &mut PageRequest) -> Outcome {
 
 pub(in crate::admin::ui) async fn create(request: &mut PageRequest) -> Outcome {
     request.caller.check_is_operator()?;
-    if let Some(Team { name, .. }) =
-        request.submit(Method::POST, "/teams", json!({"name": request.form.fields.get("name")})).await
-    {
+    let team = request.required("name").map(|name| NewTeam { name });
+    if let Some(Team { name, .. }) = request.submit("/teams", team).await {
         return request.done(&format!("Created the team {name}."), &format!("/teams/{name}"));
     }
     let controls = request
@@ -65,7 +64,7 @@ pub(in crate::admin::ui) async fn create(request: &mut PageRequest) -> Outcome {
 pub(in crate::admin::ui) async fn reload(request: &mut PageRequest) -> Outcome {
     request.caller.check_is_operator()?;
     let dialog = Dialog::new("Reload the config", "/teams");
-    if let Some(report) = request.submit::<Report>(Method::POST, "/reload", Value::Null).await {
+    if let Some(report) = request.confirm::<Report>(Method::POST, "/reload").await {
         return request.ask(dialog.controls(output("What changed", &report.to_string()))).await;
     }
     let effect = "This gateway reads its config file and secrets again. If the file is rejected, the old config goes on serving.";

@@ -1,11 +1,9 @@
 //! Renaming and deleting an environment, and making it the default.
 
-use http::Method;
-use serde_json::{Value, json};
-
 use super::frame::Current;
 use crate::admin::{
     caller::Permission,
+    requests::EnvironmentEdit,
     ui::{
         dialog::Dialog,
         page_request::{Outcome, PageRequest},
@@ -16,9 +14,10 @@ use crate::admin::{
 
 pub(in crate::admin::ui) async fn rename(request: &mut PageRequest) -> Outcome {
     request.require(Permission::Write)?;
-    let (current, body) = (Current::read(request).await?, json!({"name": request.form.fields.get("name")}));
+    let current = Current::read(request).await?;
+    let edit = EnvironmentEdit { name: request.required("name"), default: None };
     let old = &current.view.name;
-    if let Some(Environment { name, .. }) = request.submit(Method::PATCH, &current.url, body).await {
+    if let Some(Environment { name, .. }) = request.submit(&current.url, Some(edit)).await {
         return request.done(&format!("Renamed {old} to {name}."), &request.environment_url(&name));
     }
     if !request.is_post {
@@ -32,7 +31,7 @@ pub(in crate::admin::ui) async fn rename(request: &mut PageRequest) -> Outcome {
 pub(in crate::admin::ui) async fn make_default(request: &mut PageRequest) -> Outcome {
     request.require(Permission::Write)?;
     let Current { view, url, .. } = Current::read(request).await?;
-    if request.try_submit(Method::PATCH, &url, json!({"default": true})).await {
+    if request.submit(&url, Some(EnvironmentEdit { name: None, default: Some(true) })).await.is_some() {
         return request.done(&format!("{} is now the default environment.", view.name), &url);
     }
     let effect = "New spaces start on it unless another is chosen. No running space changes.";
@@ -45,7 +44,7 @@ pub(in crate::admin::ui) async fn delete(request: &mut PageRequest) -> Outcome {
     request.require(Permission::Write)?;
     let current = Current::read(request).await?;
     let name = &current.view.name;
-    if request.try_submit(Method::DELETE, &current.url, Value::Null).await {
+    if request.delete(&current.url).await {
         return request.done(&format!("Deleted the environment {name}."), &request.at("/environments"));
     }
     let effect = match current.spaces() {

@@ -4,12 +4,11 @@ use maud::{Markup, html};
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
-use super::settings_form::texts;
 use crate::{
     admin::ui::widgets::{Tone, badge, budget_words, code, empty},
     describe::field,
     model::printable,
-    settings::{AccessEntry, AccessForm, Applies, Budget, Difference},
+    settings::{AccessEntry, AccessForm, Applies, Budget, Difference, Section},
 };
 
 pub(super) fn list(changes: &[Difference]) -> Markup {
@@ -19,7 +18,7 @@ pub(super) fn list(changes: &[Difference]) -> Markup {
         @if changes.is_empty() { (empty("No changes", "The settings are the same.")) }
         ul.items.changes { @for same in grouped { li {
             div {
-                p { strong { (title(&same[0].section)) } " " (code(same[0].name.as_deref().unwrap_or_default())) }
+                p { strong { (title(same[0].section)) } " " (code(same[0].name.as_deref().unwrap_or_default())) }
                 (values(&same[0]))
             }
             @for change in same {
@@ -30,7 +29,7 @@ pub(super) fn list(changes: &[Difference]) -> Markup {
 }
 
 fn values(Difference { section, from, to, .. }: &Difference) -> Markup {
-    let [old, new] = [from, to].map(|value| lines(section, value));
+    let [old, new] = [from, to].map(|value| lines(*section, value));
     let diff = TextDiff::configure().timeout(std::time::Duration::from_millis(50)).diff_lines(&old, &new);
     html! {
         @if old == new { p.quiet { "Changed" } }
@@ -46,14 +45,14 @@ fn values(Difference { section, from, to, .. }: &Difference) -> Markup {
 }
 
 /// A value with a line for each thing that can change by itself.
-fn lines(section: &str, value: &Value) -> String {
+fn lines(section: Section, value: &Value) -> String {
     let text = match (section, value) {
         (_, Value::Null) => return String::new(),
-        ("access", _) => serde_json::from_value::<AccessForm>(value.clone())
+        (Section::Access, _) => serde_json::from_value::<AccessForm>(value.clone())
             .map(|form| entry_lines(&form.into()))
             .unwrap_or_default(),
         (_, Value::Array(list)) if list.is_empty() => "none".to_owned(),
-        (_, Value::Array(_)) => texts(value).collect::<Vec<_>>().join("\n"),
+        (_, Value::Array(list)) => list.iter().filter_map(Value::as_str).collect::<Vec<_>>().join("\n"),
         _ => in_words(section, value),
     };
     if text.ends_with('\n') { text } else { text + "\n" }
@@ -68,36 +67,35 @@ pub(super) fn entry_lines(entry: &AccessEntry) -> String {
     lines.join("\n")
 }
 
-pub(super) fn in_words(section: &str, value: &Value) -> String {
+fn in_words(section: Section, value: &Value) -> String {
     match (section, value) {
         (_, Value::Bool(is_on)) => if *is_on { "on" } else { "off" }.to_owned(),
         (_, Value::String(text)) => text.clone(),
-        ("repositories", _) => {
+        (Section::Repositories, _) => {
             value["branch"].as_str().map_or("default branch".to_owned(), |branch| format!("branch {branch}"))
         }
-        ("variables", _) => format!("••••{} (hidden)", field(value, "last_four")),
-        ("secret_files", _) => format!("{} bytes", value["bytes"]),
-        ("budget", _) => serde_json::from_value::<Budget>(value.clone()).map_or("none".to_owned(), budget_words),
+        (Section::Variables, _) => format!("••••{} (hidden)", field(value, "last_four")),
+        (Section::SecretFiles, _) => format!("{} bytes", value["bytes"]),
+        (Section::Budget, _) => serde_json::from_value::<Budget>(value.clone()).map_or("none".to_owned(), budget_words),
         _ => value["base_url"].as_str().unwrap_or("a key").to_owned(),
     }
 }
 
-fn title(section: &str) -> &str {
+fn title(section: Section) -> &'static str {
     match section {
-        "repositories" => "Repository",
-        "variables" => "Variable",
-        "secret_files" => "Secret file",
-        "setup_script" => "Setup script",
-        "ai_profile" => "AI profile",
-        "integrations" => "Integrations",
-        "space_key" => "Space key",
-        "safe_for_third_parties" => "Safe for third parties",
-        "auto_upgrade" => "Apply changes to running spaces",
-        "usable_by" => "Members who may make spaces",
-        "network" => "Network",
-        "access" => "Rules for",
-        "budget" => "Budget",
-        "legacy_keys" | "legacy_custom_apis" => "Legacy key",
-        other => other,
+        Section::Repositories => "Repository",
+        Section::Variables => "Variable",
+        Section::SecretFiles => "Secret file",
+        Section::SetupScript => "Setup script",
+        Section::AiProfile => "AI profile",
+        Section::Integrations => "Integrations",
+        Section::SpaceKey => "Space key",
+        Section::SafeForThirdParties => "Safe for third parties",
+        Section::AutoUpgrade => "Apply changes to running spaces",
+        Section::UsableBy => "Members who may make spaces",
+        Section::Network => "Network",
+        Section::Access => "Rules for",
+        Section::Budget => "Budget",
+        Section::LegacyKeys | Section::LegacyCustomApis => "Legacy key",
     }
 }

@@ -2,29 +2,32 @@
 
 use http::{Method, StatusCode};
 use maud::{Markup, html};
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
 use super::{
     changes,
+    entered::Entered,
     frame::Current,
     merge::{BEGAN, began_with, merge},
     read_only,
     sections::{self, Choices},
-    settings_form::{Entered, fields_of, items_in},
+    settings_form::fields_of,
     summary,
 };
 use crate::{
     admin::{
-        Preview, Problem,
+        Problem,
         caller::Permission,
+        requests::DryRun,
         ui::{
             controls::Form,
-            fields::{Fields, is_under},
+            fields::Fields,
             page_request::{Outcome, PageRequest},
             widgets::{Tone, notice, prose, sentence},
         },
-        views::{Diff, Environment},
+        views::{Diff, Environment, Preview},
     },
+    settings::Edits,
     text::dotenv,
 };
 
@@ -43,13 +46,13 @@ pub(in crate::admin::ui) async fn page(request: &mut PageRequest) -> Outcome {
                 return request.done(&format!("Saved {} as v{}.{reach}", saved.name, saved.version), &current.url);
             }
         } else {
-            let fields = fields_of(&current.settings);
+            let fields = fields_of(&current.view.settings);
             editor.request.form.fields =
                 fields.with("base", &current.view.version.to_string()).with(BEGAN, &began_with(&fields));
         }
         editor.render()
     } else {
-        read_only::settings(&current.settings)
+        read_only::settings(&current.view.settings)
     };
     current.show(request, "Settings", html! { .with-aside { (main) aside { (aside) } } }).await
 }
@@ -84,10 +87,10 @@ impl Editor<'_> {
         }
         let Some((edits, preview)) = self.check().await else { return Ok(None) };
         let (view, upgrades) = (&self.current.view, self.request.form.fields.has("auto_upgrade"));
-        let subject = format!("{} {} {edits}", view.id, view.version);
+        let subject = format!("{} {} {}", view.id, view.version, json!(edits));
         let fingerprint = self.request.control().master_key().fingerprint("reviewed edits", &subject);
         if self.request.form.fields.get("reviewed") != fingerprint {
-            self.review = Some(Review { preview, fingerprint, upgrades, is_empty: edits == json!({}) });
+            self.review = Some(Review { preview, fingerprint, upgrades, is_empty: edits.0.is_empty() });
             return Ok(None);
         }
         match self.request.exchange(Method::PUT, &self.current.url, edits, Some(&self.current.tag)).await {
@@ -108,29 +111,32 @@ impl Editor<'_> {
         let base: u32 = self.request.form.fields.get("base").parse().unwrap_or(newest);
         if base != newest {
             self.conflict = Some(self.request.get(&self.current.at(&format!("/diff?from={base}"))).await?);
-            merge(&mut self.request.form.fields, &fields_of(&self.current.settings));
+            merge(&mut self.request.form.fields, &fields_of(&self.current.view.settings));
             self.request.form.fields.set("base", newest.to_string());
         }
         Ok(())
     }
 
     /// The edits and what they would change. `None` once every error has been put beside its field.
-    async fn check(&mut self) -> Option<(Value, Preview)> {
+    async fn check(&mut self) -> Option<(Edits, Preview)> {
         let (mut fields, mut skipped) = (self.request.form.fields.clone(), Vec::new());
+        // Settings that go through the form unchanged come out spelled in another way.
+        let base = &self.current.view.settings;
+        let untouched = Entered::default().read(&fields_of(base), base);
         for round in 0..MOST_ERRORS {
-            let entered = Entered::read(&fields, &self.current.settings);
+            let mut entered = Entered::default();
+            let mut edits = entered.read(&fields, base).edits_since(&untouched);
             for (name, why) in entered.errors.iter().filter(|_| round == 0) {
                 self.request.form.fail(name, why);
             }
-            let mut edits = edits_since(&self.current.settings, &entered);
-            edits.retain(|section, _| !skipped.contains(section));
-            let problem = match self.request.send(Method::POST, &self.current.at("/preview"), json!(edits)).await {
-                Ok(preview) => return self.request.form.errors.is_empty().then(|| (edits.into(), preview)),
+            edits.0.retain(|section, _| !skipped.contains(section));
+            let problem = match self.request.send(&self.current.at("/preview"), DryRun(&edits)).await {
+                Ok(preview) => return self.request.form.errors.is_empty().then_some((edits, preview)),
                 Err(problem) => problem,
             };
             let key = problem.field.as_deref().unwrap_or_default();
             let name = entered.field_for(key);
-            self.request.form.fail(name, with_host(&fields, name, key, problem.message()));
+            self.request.form.fail(name, problem.message());
             match name.rsplit_once('.').filter(|(row, _)| row.ends_with(|c: char| c.is_ascii_digit())) {
                 Some((row, _)) => fields.remove(row),
                 None if name.is_empty() => break,
@@ -143,7 +149,7 @@ impl Editor<'_> {
     fn render(&self) -> Markup {
         let (request, view) = (&*self.request, &self.current.view);
         let (form, save) = (&request.form, format!("Save as v{}", view.version + 1));
-        let controls = sections::all(form, &choices(request), &self.current.settings);
+        let controls = sections::all(form, &choices(request), &self.current.view.settings);
         // The ID keeps the form good even if someone renames the environment meanwhile.
         html! { form #form.stack method="post" action=(request.environment_url(&view.id)) data-dirty[request.is_post] {
             // Enter presses a form's first button, which must not be a Remove.
@@ -152,7 +158,7 @@ impl Editor<'_> {
             @if let Some(diff) = &self.conflict { (self.render_conflict(diff)) }
             (form.other_errors(&controls))
             @if let Some(review) = &self.review { (self.render_review(review, &save)) }
-            nav.index aria-label="Sections" { @for (id, title) in sections::INDEX { a href={ "#section-" (id) } { (title) } } }
+            nav.index aria-label="Sections" { @for (id, title) in sections::PANELS { a href={ "#section-" (id) } { (title) } } }
             (controls)
             .panel.save-bar {
                 @if form.errors.is_empty() {
@@ -238,26 +244,6 @@ fn add_variables<'a>(fields: &mut Fields, variables: impl Iterator<Item = (&'a s
         fields.tick(&format!("{row}.hidden"), is_hidden);
     }
     fields.remove("dotenv.text");
-}
-
-/// The sections that differ from these settings.
-fn edits_since(settings: &Value, entered: &Entered) -> Map<String, Value> {
-    let untouched = Entered::read(&fields_of(settings), settings).sections;
-    entered
-        .sections
-        .iter()
-        .filter(|(section, value)| untouched[*section] != **value)
-        .map(|(key, value)| (key.clone(), value.clone()))
-        .collect()
-}
-
-/// A list of hosts is one field, so its error says which host is meant.
-fn with_host(fields: &Fields, name: &str, key: &str, message: &str) -> String {
-    let index = key.strip_prefix(name).and_then(|rest| rest.strip_prefix('.')?.parse::<usize>().ok());
-    match index.filter(|_| is_under(name, "network")).and_then(|index| items_in(fields.get(name)).get(index).copied()) {
-        Some(host) => format!("`{host}`: {message}"),
-        None => message.to_owned(),
-    }
 }
 
 fn choices(request: &PageRequest) -> Choices {

@@ -2,12 +2,11 @@
 
 use http::{Method, StatusCode};
 use maud::{Markup, html};
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
 
 use crate::admin::{
     Problem,
     caller::Permission,
+    requests::Request,
     ui::{
         layout::heading,
         page_request::{Outcome, PageRequest, escape},
@@ -18,7 +17,6 @@ use crate::admin::{
 
 pub(super) struct Current {
     pub(super) view: Environment,
-    pub(super) settings: Value,
     /// For `If-Match`, so that a change rests on what was read here.
     pub(super) tag: String,
     /// In the dashboard and in the API.
@@ -30,9 +28,9 @@ pub(super) struct Current {
 impl Current {
     pub(super) async fn read(request: &PageRequest) -> Result<Self, Problem> {
         let path = request.environment_url(&request.parameter("environment"));
-        let (view, tag): (Environment, _) = request.exchange(Method::GET, &path, Value::Null, None).await?;
+        let (view, tag): (Environment, _) = request.exchange(Method::GET, &path, (), None).await?;
         let by_version = request.caller.read().await?.store.count_by_version(&view.id).await?;
-        Ok(Self { settings: json!(view.settings), url: request.environment_url(&view.name), view, tag, by_version })
+        Ok(Self { url: request.environment_url(&view.name), view, tag, by_version })
     }
 
     pub(super) fn at(&self, rest: &str) -> String {
@@ -66,18 +64,12 @@ impl Current {
         html! { input type="hidden" name="seen" value=(self.tag); }
     }
 
-    pub(super) async fn submit<T: DeserializeOwned>(
-        &self,
-        request: &mut PageRequest,
-        method: Method,
-        rest: &str,
-        body: Value,
-    ) -> Option<T> {
+    pub(super) async fn submit<R: Request>(&self, request: &mut PageRequest, rest: &str, body: R) -> Option<R::Reply> {
         if !request.is_post {
             return None;
         }
         match request
-            .exchange(method, &self.at(rest), body, request.form.fields.filled("seen").or(Some(&self.tag)))
+            .exchange(R::METHOD, &self.at(rest), body, request.form.fields.filled("seen").or(Some(&self.tag)))
             .await
         {
             Ok((reply, _)) => return Some(reply),

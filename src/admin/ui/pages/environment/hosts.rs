@@ -1,22 +1,20 @@
 //! The hosts that an environment's spaces asked for, and adding them to its allowlist.
 
-use http::Method;
 use maud::html;
-use serde_json::{Value, json};
 
-use super::{frame::Current, settings_form::texts};
+use super::frame::Current;
 use crate::{
     admin::{
         caller::Permission,
         history::Hosts,
+        requests::Upgrade,
         ui::{
             dialog::Dialog,
             page_request::{Outcome, PAGE_SIZE, PageRequest, escape},
             widgets::{Tone, action, badge, codes, count, empty, number, panel, post_button, table, when},
         },
-        views::Environment,
     },
-    model::{Host, Invalid},
+    model::{Host, HostRule, Invalid, given_for},
 };
 
 const SINCE: &str = "/hosts?since=7d";
@@ -24,7 +22,7 @@ const SINCE: &str = "/hosts?since=7d";
 pub(in crate::admin::ui) async fn list(request: &mut PageRequest) -> Outcome {
     let current = Current::read(request).await?;
     let Hosts { mut hosts, missing } = request.get(&current.at(SINCE)).await?;
-    let (may_edit, has_list) = (current.is_editable_by(request), current.settings["network"]["allow"].is_array());
+    let (may_edit, has_list) = (current.is_editable_by(request), current.view.settings.network.allow.is_some());
     hosts.retain(|one| request.finds(&one.host));
     hosts.sort_by_key(|one| one.allowed);
     let start = request.query.get("after").parse().unwrap_or(0_usize).min(hosts.len());
@@ -48,7 +46,7 @@ pub(in crate::admin::ui) async fn list(request: &mut PageRequest) -> Outcome {
             (empty("No hosts in the last 7 days", "They appear here once this environment's spaces send requests."))
         } @else {
             @if may_edit && has_list {
-                p.body.quiet { "Allow saves v" (current.view.version + 1) " with the host on the list. " (current.reach(current.settings["auto_upgrade"] == true)) }
+                p.body.quiet { "Allow saves v" (current.view.version + 1) " with the host on the list. " (current.reach(current.view.settings.auto_upgrade)) }
             }
             (table(&["Host", "In the current version", "Requests", "From", "Last seen", ""], rows))
         }
@@ -62,7 +60,7 @@ pub(in crate::admin::ui) async fn list(request: &mut PageRequest) -> Outcome {
 pub(in crate::admin::ui) async fn allow(request: &mut PageRequest) -> Outcome {
     request.require(Permission::Write)?;
     let (current, one) = (Current::read(request).await?, request.query.filled("host").map(str::to_owned));
-    let (mut network, back) = (current.settings["network"].clone(), current.at("/hosts"));
+    let (mut settings, back) = (current.view.settings.clone(), current.at("/hosts"));
     let hosts = match &one {
         Some(host) => vec![host.clone()],
         None if request.is_post => request.form.fields.all("hosts").map(str::to_owned).collect(),
@@ -77,7 +75,7 @@ pub(in crate::admin::ui) async fn allow(request: &mut PageRequest) -> Outcome {
             Invalid::new("this is not the name of one host; a pattern goes in the environment's settings").into()
         );
     }
-    if one.is_some() && network["allow"].is_null() {
+    if one.is_some() && settings.network.allow.is_none() {
         return Err(Invalid::new("this environment allows every public host already").into());
     }
     // Only a space on the current version is offered, so that its upgrade brings nothing but the host.
@@ -87,15 +85,18 @@ pub(in crate::admin::ui) async fn allow(request: &mut PageRequest) -> Outcome {
         (&*version.team, &version.environment(), version.number)
             == (&*request.team, &current.view.name, current.view.version)
     });
-    let asker = asker.map(|space| space.identity.name.clone()).filter(|_| current.settings["auto_upgrade"] != true);
-    let old: Vec<_> = texts(&current.settings["network"]["allow"]).collect();
-    network["allow"] =
-        old.iter().copied().chain(hosts.iter().map(String::as_str).filter(|host| !old.contains(host))).collect();
-    if let Some(saved) = current.submit::<Environment>(request, Method::PUT, "", json!({"network": network})).await {
+    let asker = asker.map(|space| space.identity.name.clone()).filter(|_| !current.view.settings.auto_upgrade);
+    let allowed = settings.network.allow.get_or_insert_default();
+    for host in given_for::<Vec<HostRule>>("hosts", hosts.clone())? {
+        if !allowed.contains(&host) {
+            allowed.push(host);
+        }
+    }
+    if let Some(saved) = current.submit(request, "", settings.edits_since(&current.view.settings)).await {
         let what = one.map_or(count(hosts.len() as u64, "host"), |host| format!("`{host}`"));
         let mut notice = format!("Saved v{}, which allows {what}.", saved.version);
         if let Some(name) = asker.filter(|_| request.form.fields.has("upgrade")) {
-            match request.send::<Value>(Method::POST, &current.at("/upgrade"), json!({"spaces": [name]})).await {
+            match request.send(&current.at("/upgrade"), Upgrade { spaces: Some(vec![name.clone()]) }).await {
                 Ok(_) => notice += &format!(" {name} runs it now."),
                 Err(problem) => notice += &format!(" {name} was not upgraded: {}.", problem.message()),
             }
@@ -113,7 +114,7 @@ pub(in crate::admin::ui) async fn allow(request: &mut PageRequest) -> Outcome {
         @if one.is_none() { p { "Every other host is then refused, apart from the services whose keys a space gets." } }
     };
     let dialog = Dialog::new(if one.is_some() { "Allow this host" } else { "Allow only these hosts" }, &back);
-    let dialog = dialog.effect(current.reach(current.settings["auto_upgrade"] == true)).controls(controls);
+    let dialog = dialog.effect(current.reach(current.view.settings.auto_upgrade)).controls(controls);
     request.ask(dialog.button(format!("Save as v{}", current.view.version + 1))).await
 }
 

@@ -5,10 +5,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::settings_form::SECTIONS;
 use crate::{
     admin::ui::fields::{Fields, is_under},
     config::hash_token,
+    settings::Section,
 };
 
 /// Each list, and the cell that names a row of it.
@@ -50,7 +50,8 @@ fn units(fields: &Fields) -> BTreeMap<String, Unit> {
         }
     }
     let is_own_unit = |name: &str| {
-        SECTIONS.iter().any(|section| is_under(name, section)) && !LISTS.iter().any(|(list, _)| is_under(name, list))
+        Section::ALL.iter().any(|section| is_under(name, section.word()))
+            && !LISTS.iter().any(|(list, _)| is_under(name, list))
     };
     for (name, value) in fields.0.iter().filter(|(name, _)| is_own_unit(name)) {
         let unit = units.entry(short_hash(name)).or_default();

@@ -3,6 +3,7 @@
 pub(in crate::admin::ui) mod actions;
 mod changes;
 pub(in crate::admin::ui) mod editor;
+mod entered;
 mod frame;
 pub(in crate::admin::ui) mod hosts;
 mod merge;
@@ -15,4 +16,4 @@ pub(in crate::admin::ui) mod versions;
 
 pub(super) use frame::marks;
 pub(super) use sections::budget_controls;
-pub(super) use settings_form::{add_budget, budget_json};
+pub(super) use {entered::read_budget, settings_form::add_budget};

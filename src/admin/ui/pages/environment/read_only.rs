@@ -1,116 +1,109 @@
 //! A version's settings, for those who cannot edit them.
 
 use maud::{Markup, html};
-use serde_json::Value;
 
-use super::{
-    changes::{entry_lines, in_words},
-    settings_form::{entries, texts},
-};
+use super::changes::entry_lines;
 use crate::{
-    admin::ui::widgets::{code, codes, facts, output, panel, quiet},
-    describe::field,
-    settings::AccessForm,
+    admin::ui::widgets::{budget_words, code, codes, facts, output, panel, quiet},
+    settings::{AiProfile, Form, Integrations, Network, Section, Unlisted, VariableForm},
 };
 
-pub(super) fn settings(settings: &Value) -> Markup {
-    let (network, key) = (&settings["network"], &settings["space_key"]);
-    let words = |section| html! { (in_words(section, &settings[section])) };
-    let repositories = settings["repositories"].as_array().into_iter().flatten();
-    let workspace = facts([
-        ("Repositories", each(repositories.map(|one| (field(one, "name"), in_words("repositories", one))))),
-        ("Variables", table_of(settings, "variables")),
-        ("Secret files", table_of(settings, "secret_files")),
-        (
-            "Setup script",
-            settings["setup_script"].as_str().map_or(quiet("None"), |script| output("Setup script", script)),
-        ),
-    ]);
-    let profile = match settings["ai_profile"].as_str().unwrap_or_default() {
-        "default" => "Team default",
-        "none" => "None",
-        name => name,
-    };
-    let legacy: Vec<_> = entries(&settings["legacy_keys"])
-        .chain(entries(&settings["legacy_custom_apis"]))
-        .map(|(name, _)| name)
-        .collect();
-    let keys = facts([
-        ("AI profile", html! { (profile) }),
-        ("Budget", words("budget")),
-        (
-            "Legacy keys",
-            if legacy.is_empty() {
-                html! {}
-            } else {
-                codes(legacy)
-            },
-        ),
-        (
-            "Integrations",
-            if settings["integrations"] == "all" {
-                html! { "Every connected integration" }
-            } else {
-                codes(texts(&settings["integrations"]))
-            },
-        ),
-        (
-            "Space key",
-            if key["enabled"] == true {
-                codes(texts(&key["scopes"]))
-            } else {
-                html! { "off" }
-            },
-        ),
-    ]);
-    let others = match (network["enforce"] == true, network["unlisted"] == "ask") {
-        (false, _) => "are only logged",
-        (true, true) => "need approval",
-        (true, false) => "are refused",
-    };
-    let access = facts([
-        ("Safe for third parties", words("safe_for_third_parties")),
-        ("Apply changes to running spaces", words("auto_upgrade")),
-        (
-            "Members who may make spaces",
-            html! { @if settings["usable_by"].is_null() { "All, while this is the default environment" } @else { (codes(texts(&settings["usable_by"]))) } },
-        ),
-        (
-            "Hosts",
-            html! {
-                @if network["allow"].is_null() { "The whole public internet" } @else { (codes(texts(&network["allow"]))) p.quiet { "Others " (others) "." } }
-            },
-        ),
-        ("Never decrypted", codes(texts(&network["passthrough"]))),
-        (
-            "The space's own keys",
-            html! { (network["own_keys"].as_str().unwrap_or("refuse under listed hosts, and where a service has rules")) },
-        ),
-        ("Rules", rules(&settings["access"])),
-    ]);
-    html! { .stack {
-        @for (id, title, body) in [("repositories", "Workspace", workspace), ("integrations", "AI and integrations", keys), ("access", "Access", access)] {
-            div id={ "section-" (id) } { (panel(title, "", html! { .body { (body) } })) }
+const PANELS: [(&str, &str); 3] =
+    [("repositories", "Workspace"), ("integrations", "AI and integrations"), ("access", "Access")];
+
+pub(super) fn settings(settings: &Form) -> Markup {
+    html! { .stack { @for (id, title) in PANELS {
+        @let sections = Section::ALL.iter().filter(|section| panel_of(**section) == id);
+        @let body = facts(sections.flat_map(|section| rows(*section, settings)));
+        div id={ "section-" (id) } { (panel(title, "", html! { .body { (body) } })) }
+    } } }
+}
+
+fn panel_of(section: Section) -> &'static str {
+    match section {
+        Section::Repositories | Section::Variables | Section::SecretFiles | Section::SetupScript => "repositories",
+        Section::AiProfile | Section::Integrations | Section::SpaceKey | Section::Budget => "integrations",
+        Section::LegacyKeys | Section::LegacyCustomApis => "integrations",
+        Section::SafeForThirdParties | Section::AutoUpgrade | Section::UsableBy => "access",
+        Section::Network | Section::Access => "access",
+    }
+}
+
+/// A row with no content is left out.
+fn rows(section: Section, settings: &Form) -> Vec<(&'static str, Markup)> {
+    let words = |text: &str| html! { (text) };
+    let switch = |is_on| words(if is_on { "on" } else { "off" });
+    let if_any = |names: Vec<&String>| if names.is_empty() { words("") } else { codes(names) };
+    vec![match section {
+        Section::Repositories => {
+            let branch = |name: Option<_>| name.map_or("default branch".to_owned(), |name| format!("branch {name}"));
+            ("Repositories", each(settings.repositories.iter().map(|one| (&one.name, branch(one.branch.as_ref())))))
         }
-    } }
+        Section::Variables => ("Variables", each(settings.variables.iter().map(|(name, form)| (name, variable(form))))),
+        Section::SecretFiles => {
+            let sizes = settings.secret_files.iter().map(|(path, file)| (path, file.bytes.unwrap_or_default()));
+            ("Secret files", each(sizes.map(|(path, bytes)| (path, format!("{bytes} bytes")))))
+        }
+        Section::SetupScript => {
+            let script = settings.setup_script.as_ref();
+            ("Setup script", script.map_or(quiet("None"), |script| output("Setup script", script)))
+        }
+        Section::AiProfile => match &settings.ai_profile {
+            AiProfile::TeamDefault => ("AI profile", words("Team default")),
+            AiProfile::None => ("AI profile", words("None")),
+            AiProfile::Named(name) => ("AI profile", words(name)),
+        },
+        Section::Integrations => match &settings.integrations {
+            Integrations::All => ("Integrations", words("Every connected integration")),
+            Integrations::Only(names) => ("Integrations", codes(names)),
+        },
+        Section::SpaceKey if settings.space_key.enabled => ("Space key", codes(&settings.space_key.scopes)),
+        Section::SpaceKey => ("Space key", switch(false)),
+        Section::SafeForThirdParties => ("Safe for third parties", switch(settings.safe_for_third_parties)),
+        Section::AutoUpgrade => ("Apply changes to running spaces", switch(settings.auto_upgrade)),
+        Section::UsableBy => {
+            let all = words("All, while this is the default environment");
+            ("Members who may make spaces", settings.usable_by.as_ref().map_or(all, codes))
+        }
+        Section::Network => return network(&settings.network),
+        Section::Access => ("Rules", rules(settings)),
+        Section::Budget => ("Budget", words(&settings.budget.map_or("none".to_owned(), budget_words))),
+        Section::LegacyKeys => ("Legacy keys", if_any(settings.legacy_keys.keys().collect())),
+        Section::LegacyCustomApis => ("Legacy custom APIs", if_any(settings.legacy_custom_apis.keys().collect())),
+    }]
 }
 
-fn table_of(settings: &Value, section: &str) -> Markup {
-    each(entries(&settings[section]).map(|(name, value)| (name.clone(), in_words(section, value))))
+fn variable(form: &VariableForm) -> String {
+    match form {
+        VariableForm::Plain(text) => text.clone(),
+        VariableForm::Table(hidden) => format!("••••{} (hidden)", hidden.last_four.as_deref().unwrap_or_default()),
+    }
 }
 
-fn each(rows: impl Iterator<Item = (String, String)>) -> Markup {
+fn network(Network { allow, passthrough, own_keys, enforce, unlisted }: &Network) -> Vec<(&'static str, Markup)> {
+    let others = match (enforce, unlisted) {
+        (false, _) => "are only logged",
+        (true, Unlisted::Ask) => "need approval",
+        (true, Unlisted::Refuse) => "are refused",
+    };
+    let hosts = match allow {
+        Some(hosts) => html! { (codes(hosts)) p.quiet { "Others " (others) "." } },
+        None => html! { "The whole public internet" },
+    };
+    let own_keys = own_keys.map_or("refuse under listed hosts, and where a service has rules", |set| set.word());
+    vec![("Hosts", hosts), ("Never decrypted", codes(passthrough)), ("The space's own keys", html! { (own_keys) })]
+}
+
+fn each(rows: impl Iterator<Item = (impl std::fmt::Display, String)>) -> Markup {
     let rows: Vec<_> = rows.collect();
     html! { @if rows.is_empty() { (quiet("None")) } @for (name, value) in rows { p { (codes([name])) (code(&value)) } } }
 }
 
-fn rules(access: &Value) -> Markup {
+fn rules(settings: &Form) -> Markup {
     html! {
-        @if entries(access).next().is_none() { (quiet("None")) }
-        @for (key, entry) in entries(access) {
-            @if let Ok(form) = serde_json::from_value::<AccessForm>(entry.clone()) {
-                p { (code(key)) } (output(&format!("Rules for {key}"), &entry_lines(&form.into())))
-            }
+        @if settings.access.is_empty() { (quiet("None")) }
+        @for (key, entry) in &settings.access {
+            p { (code(key)) } (output(&format!("Rules for {key}"), &entry_lines(&entry.clone().into())))
         }
     }
 }

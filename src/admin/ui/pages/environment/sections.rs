@@ -1,15 +1,14 @@
 //! The editor's controls, section by section.
 
 use maud::{Markup, html};
-use serde_json::Value;
 
-use super::settings_form::entries;
 use crate::{
     admin::ui::{controls::Form, fields::Fields, widgets::panel},
-    settings::SCOPES,
+    settings::{self, SCOPES, Section},
 };
 
-pub(super) const INDEX: [(&str, &str); 9] = [
+/// The ID and title of each panel.
+pub(super) const PANELS: [(&str, &str); 9] = [
     ("repositories", "Repositories"),
     ("variables", "Variables"),
     ("secret_files", "Secret files"),
@@ -30,22 +29,51 @@ pub(super) struct Choices {
     pub(super) integrations: Vec<(String, bool)>,
 }
 
-pub(super) fn all(form: &Form, choices: &Choices, settings: &Value) -> Markup {
-    let script = form.field("setup_script", "Script").hint("bash runs it once in /workspace, after the clones.");
-    let bodies = [
-        repositories(form),
-        variables(form),
-        secret_files(form),
-        script.example("npm ci").lines(5),
-        ai(form, choices, settings),
-        integrations(form, choices),
-        network(form),
-        access(form),
-        space_key(form),
-    ];
-    html! { @for ((id, title), body) in INDEX.into_iter().zip(bodies) {
-        div id={ "section-" (id) } { (panel(title, "", html! { .body { (form.error(id)) (body) } })) }
+pub(super) fn all(form: &Form, choices: &Choices, settings: &settings::Form) -> Markup {
+    let sections: Vec<_> = Section::ALL.iter().map(|section| controls(*section, form, choices, settings)).collect();
+    html! { @for (id, title) in PANELS {
+        @let body = html! { .body { (form.error(id)) @for (panel, controls) in &sections { @if *panel == id { (controls) } } } };
+        div id={ "section-" (id) } { (panel(title, "", body)) }
     } }
+}
+
+/// The ID of the panel that a section is in, and its controls.
+fn controls(section: Section, form: &Form, choices: &Choices, settings: &settings::Form) -> (&'static str, Markup) {
+    let field = |label| form.field(section.word(), label);
+    let legacy = |label, names: Vec<&String>| {
+        let options: Vec<_> = names.into_iter().map(|name| (name, name)).collect();
+        let hint = "Untick one to remove it. New ones go on a profile.";
+        ("ai", html! { @if !options.is_empty() { (field(label).hint(hint).checkboxes(&options)) } })
+    };
+    match section {
+        Section::Repositories => ("repositories", repositories(form)),
+        Section::Variables => ("variables", variables(form)),
+        Section::SecretFiles => ("secret_files", secret_files(form)),
+        Section::SetupScript => {
+            let hint = "bash runs it once in /workspace, after the clones.";
+            ("setup", field("Script").hint(hint).example("npm ci").lines(5))
+        }
+        Section::AiProfile => ("ai", ai_profile(form, choices)),
+        Section::Integrations => ("integrations", integrations(form, choices)),
+        Section::SpaceKey => ("space_key", space_key(form)),
+        Section::SafeForThirdParties => {
+            let hint = "For spaces that you hand to outsiders: no integrations, private repositories or space key, \
+                        and AI only by a named profile.";
+            ("access", field("Safe for third parties").hint(hint).checkbox())
+        }
+        Section::AutoUpgrade => {
+            let hint = "Each save moves every space to the new version.";
+            ("access", field("Apply changes to running spaces").hint(hint).checkbox())
+        }
+        Section::UsableBy => ("access", usable_by(form)),
+        Section::Network => ("network", network(form)),
+        Section::Access => ("access", access(form)),
+        Section::Budget => ("ai", html! { h3 { "Budget for each space" } (budget_controls(form)) }),
+        Section::LegacyKeys => legacy("Keys from before AI profiles", settings.legacy_keys.keys().collect()),
+        Section::LegacyCustomApis => {
+            legacy("Custom APIs from before AI profiles", settings.legacy_custom_apis.keys().collect())
+        }
+    }
 }
 
 fn add_button(list: &str, label: &str) -> Markup {
@@ -130,18 +158,11 @@ fn secret_files(form: &Form) -> Markup {
     }
 }
 
-fn ai(form: &Form, choices: &Choices, settings: &Value) -> Markup {
+fn ai_profile(form: &Form, choices: &Choices) -> Markup {
     let named = choices.profiles.iter().map(|name| (name.as_str(), name.as_str()));
     let profiles: Vec<_> = [("default", "Team default"), ("none", "None")].into_iter().chain(named).collect();
-    html! {
-        (form.field("ai_profile", "Profile").hint("Spaces get a placeholder for each of its keys, and the gateway adds the real one.").select(&profiles))
-        h3 { "Budget for each space" }
-        (budget_controls(form))
-        @for (section, label) in [("legacy_keys", "Keys from before AI profiles"), ("legacy_custom_apis", "Custom APIs from before AI profiles")] {
-            @let names: Vec<_> = entries(&settings[section]).map(|(name, _)| (name, name)).collect();
-            @if !names.is_empty() { (form.field(section, label).hint("Untick one to remove it. New ones go on a profile.").checkboxes(&names)) }
-        }
-    }
+    let hint = "Spaces get a placeholder for each of its keys, and the gateway adds the real one.";
+    form.field("ai_profile", "Profile").hint(hint).select(&profiles)
 }
 
 pub(in crate::admin::ui) fn budget_controls(form: &Form) -> Markup {
@@ -191,13 +212,15 @@ fn network(form: &Form) -> Markup {
     }
 }
 
-fn access(form: &Form) -> Markup {
-    let safe = "For spaces that you hand to outsiders: no integrations, private repositories or space key, and AI only by a named profile.";
+fn usable_by(form: &Form) -> Markup {
     html! {
-        (form.field("safe_for_third_parties", "Safe for third parties").hint(safe).checkbox())
-        (form.field("auto_upgrade", "Apply changes to running spaces").hint("Each save moves every space to the new version.").checkbox())
         (form.field("usable_by.chosen", "Choose which members may make spaces here").hint("Otherwise, with self-service, members may use only the team's default environment.").checkbox())
         .if-on { (form.field("usable_by.names", "Members").hint("Names with commas between, or * for all. Empty is nobody but admins and owners.").text()) }
+    }
+}
+
+fn access(form: &Form) -> Markup {
+    html! {
         h3 { "Rules" }
         p.quiet { "Without rules, a space can do all that a key can. A request takes the first of deny, ask, allow and the default that matches." }
         @for row in &form.fields.split_rows("access") { (access_entry(form, row)) }

@@ -1,13 +1,13 @@
 //! The spaces on an environment: upgrading them, and moving others here.
 
-use http::Method;
 use maud::html;
-use serde_json::json;
 
 use super::{changes, frame::Current};
+use crate::model::given_for;
 use crate::{
     admin::{
         caller::Permission,
+        requests::{Move, Upgrade},
         ui::{
             dialog::Dialog,
             page_request::{Outcome, PageRequest, escape},
@@ -58,8 +58,8 @@ pub(in crate::admin::ui) async fn upgrade(request: &mut PageRequest) -> Outcome 
     request.require(Permission::Write)?;
     let (current, name) = (Current::read(request).await?, request.query.filled("space").map(str::to_owned));
     let (newest, back) = (current.view.version, current.at("/spaces"));
-    let body = json!({"spaces": name.as_ref().map(|name| [name])});
-    if let Some(Upgraded { upgraded }) = current.submit(request, Method::POST, "/upgrade", body).await {
+    let upgrade = Upgrade { spaces: given_for("space", name.clone().map(|name| vec![name]))? };
+    if let Some(Upgraded { upgraded }) = current.submit(request, "/upgrade", upgrade).await {
         return request
             .done(&format!("Upgraded {} to v{newest}.", some_spaces(upgraded.len() as u64, &upgraded)), &back);
     }
@@ -84,10 +84,11 @@ pub(in crate::admin::ui) async fn move_here(request: &mut PageRequest) -> Outcom
     let current = Current::read(request).await?;
     let (view, back, name) = (&current.view, current.at("/spaces"), request.form.fields.get("space").to_lowercase());
     if request.is_post {
-        let body = json!({"environment": view.id});
+        let (path, body) =
+            (format!("/spaces/{}/environment", escape(&name)), Move { environment: view.id.clone(), version: None });
         match space_rows::of_team(request, &name).await {
             Err(problem) => request.form.fail("space", problem.detail),
-            Ok(_) if request.try_submit(Method::PUT, &format!("/spaces/{}/environment", escape(&name)), body).await => {
+            Ok(_) if request.submit(&path, Some(body)).await.is_some() => {
                 return request.done(&format!("Moved {name} to {} v{}.", view.name, view.version), &back);
             }
             Ok(_) => {}

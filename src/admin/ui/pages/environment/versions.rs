@@ -1,26 +1,25 @@
 //! An environment's versions, and what changed since each.
 
-use http::Method;
 use maud::html;
-use serde_json::{Value, json};
 
 use super::{changes, frame::Current, read_only};
 use crate::admin::{
     Problem,
     caller::Permission,
+    requests::Restore,
     ui::{
         dialog::Dialog,
         page_request::{Outcome, PAGE_SIZE, PageRequest, escape},
         widgets::{Tone, action, badge, count, panel, table, when},
     },
-    views::{Diff, Environment, Version},
+    views::{Diff, Version, VersionSettings, Versions},
 };
 use crate::control::Rejection;
 
 pub(in crate::admin::ui) async fn list(request: &mut PageRequest) -> Outcome {
     let current = Current::read(request).await?;
     let path = current.at(&format!("/versions?limit={PAGE_SIZE}&after={}", escape(request.query.get("after"))));
-    let (versions, next) = request.list::<Version>(&path, "versions").await?;
+    let Versions { versions, next } = request.get(&path).await?;
     let rows = html! { @for Version { version, saved_by, saved_at, spaces } in versions { tr {
         td {
             a href=(current.at(&format!("/versions/{version}"))) { "v" (version) }
@@ -40,7 +39,7 @@ fn number(request: &PageRequest) -> Result<u32, Problem> {
 
 pub(in crate::admin::ui) async fn page(request: &mut PageRequest) -> Outcome {
     let (current, number) = (Current::read(request).await?, number(request)?);
-    let version: Value = request.get(&current.at(&format!("/versions/{number}"))).await?;
+    let version: VersionSettings = request.get(&current.at(&format!("/versions/{number}"))).await?;
     let is_newest = number == current.view.version;
     let diff: Diff =
         request.get(&current.at(&if is_newest { "/diff".to_owned() } else { format!("/diff?from={number}") })).await?;
@@ -52,7 +51,7 @@ pub(in crate::admin::ui) async fn page(request: &mut PageRequest) -> Outcome {
             (panel(format!("Changes from v{} to the current v{}", diff.from, diff.to), restore, changes::list(&diff.changes)))
         }
         h2 { "Settings of v" (number) }
-        (read_only::settings(&version["settings"]))
+        (read_only::settings(&version.settings))
     };
     current.show(request, "Versions", content).await
 }
@@ -60,14 +59,14 @@ pub(in crate::admin::ui) async fn page(request: &mut PageRequest) -> Outcome {
 pub(in crate::admin::ui) async fn restore(request: &mut PageRequest) -> Outcome {
     request.require(Permission::Write)?;
     let (current, number) = (Current::read(request).await?, number(request)?);
-    let restored = current.submit::<Environment>(request, Method::POST, "/restore", json!({"version": number})).await;
+    let restored = current.submit(request, "/restore", Restore { version: number }).await;
     if let Some(saved) = restored {
         return request.done(&format!("Saved the settings of v{number} as v{}.", saved.version), &current.url);
     }
     let diff: Diff = request.get(&current.at(&format!("/diff?from={}&to={number}", current.view.version))).await?;
-    let old: Value = request.get(&current.at(&format!("/versions/{number}"))).await?;
+    let old: VersionSettings = request.get(&current.at(&format!("/versions/{number}"))).await?;
     let dialog = Dialog::new(format!("Restore v{number}"), &current.at("/versions"))
-        .effect(current.reach(old["settings"]["auto_upgrade"] == true))
+        .effect(current.reach(old.settings.auto_upgrade))
         .controls(html! { .panel { (changes::list(&diff.changes)) } (current.seen()) });
     request.ask(dialog.button(format!("Save as v{}", current.view.version + 1))).await
 }
