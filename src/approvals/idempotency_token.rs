@@ -23,7 +23,7 @@ impl TokenNames<'_> {
 
     /// Where the body's one token stands. In JSON and forms, only a field at the top counts.
     pub(super) fn find_in_body(&self, view: &RequestView<'_>, body: &[u8]) -> Option<Range<usize>> {
-        let token = match &*view.media_type() {
+        let token = match view.media_type() {
             "application/x-www-form-urlencoded" => self.find_in_form(body),
             "application/cbor" => self.after(body, |name| [name.as_bytes(), &CBOR_UUID].concat())?.get(..36),
             _ if body.starts_with(b"<") => {

@@ -14,6 +14,7 @@ use crate::mask::{Framing, Mask, Masker};
 use crate::model::{Endpoint, Rule, Secret, Target};
 use crate::policy::ModelCall;
 use crate::policy::access::{CommandsEnd, models, without_tools};
+use crate::policy::{json, models::Models};
 use crate::proxy::BaseUrl;
 use crate::proxy::frames::Reader;
 use crate::proxy::sniff::{self, Peeked};
@@ -92,7 +93,8 @@ fn ruled(input: &[u8]) {
     assert_eq!((0..=input.len()).any(|length| end.is_in(&input[..length])), CommandsEnd::default().is_in(input));
     let text = String::from_utf8_lossy(input);
     let body = text.split_once("\n\n").map_or(&*text, |(_, body)| body);
-    models::in_message(body.as_bytes(), true);
+    let message = json::Object::new(body.as_bytes());
+    models::in_message(&message, Models::default().with_json(&message), true);
     assert!(without_tools(body, &|_| false).is_none_or(|rest| without_tools(&rest, &|_| false).is_none()));
 }
 
@@ -169,8 +171,8 @@ fn usage(input: &[u8]) {
     }
     // As a request, it must still be JSON once it asks for usage.
     let read = |body: &[u8]| {
-        ModelCall::new(Api::Chat, Default::default())
-            .with_body(Default::default(), Some(&crate::policy::json::Object::new(body)))
+        let body = json::Object::new(body);
+        ModelCall::new(Api::Chat, Default::default()).with_body(&Models::default().with_json(&body), Some(&body))
     };
     let call = read(input);
     if let Some((range, text)) = call.usage_request {

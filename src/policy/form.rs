@@ -12,9 +12,10 @@ pub(crate) fn pairs(form: &[u8]) -> impl Iterator<Item = (String, Cow<'_, str>)>
 
 /// Frameworks differ on punctuation and brackets, so `$key`, `key[0]` and `access-token` count as `key` and `access_token`.
 pub(crate) fn is_same_name(written: &str, known: &str) -> bool {
-    letters(written.split(['[', '\0']).find(|part| !part.is_empty()).unwrap_or_default()).eq(letters(known))
+    let first_part = written.bytes().skip_while(|byte| b"[\0".contains(byte)).take_while(|byte| !b"[\0".contains(byte));
+    letters(first_part).eq(letters(known.bytes()))
 }
 
-fn letters(name: &str) -> impl Iterator<Item = u8> {
-    name.bytes().filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase())
+fn letters(name: impl Iterator<Item = u8>) -> impl Iterator<Item = u8> {
+    name.filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase())
 }

@@ -245,7 +245,7 @@ impl Grant {
 
     /// The service that a request without a placeholder is most likely meant for.
     pub(crate) fn service_at(&self, target: &Target, path: &str) -> Option<&Arc<Service>> {
-        self.services_at(target, path).first().copied()
+        self.services_on(target.host(), path).into_iter().find(|service| service.is_at(target))
     }
 
     /// False where a service is known to take the request for something other than git's.
@@ -256,14 +256,8 @@ impl Grant {
         view.method == http::Method::POST && self.service_at(view.target, view.path).is_none_or(is_git)
     }
 
-    /// Every service on the target: granted ones first, but those that do not cover the path last.
-    pub(super) fn services_at(&self, target: &Target, path: &str) -> Vec<&Arc<Service>> {
-        let mut services = self.services_on(target.host(), path);
-        services.retain(|service| service.is_at(target));
-        services
-    }
-
-    /// Every service that takes credentials at the host, on any port, in the same order.
+    /// Every service that takes credentials at the host, on any port: granted ones first, but those that do not cover the
+    /// path last.
     pub(super) fn services_on(&self, host: &Host, path: &str) -> Vec<&Arc<Service>> {
         let mut services: Vec<_> = self.known().filter(|service| service.takes_keys_at(host)).collect();
         services.sort_by_key(|service| !service.covers(host, path));

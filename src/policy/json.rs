@@ -2,13 +2,7 @@
 //!
 //! A value is its own text, as a slice of the input.
 
-use std::{fmt, ops::Range, sync::OnceLock};
-
-use serde::{
-    Deserializer,
-    de::{MapAccess, SeqAccess, Visitor},
-};
-use serde_json::{de::SliceRead, value::RawValue};
+use std::{borrow::Cow, ops::Range, sync::OnceLock};
 
 use super::form;
 
@@ -80,14 +74,25 @@ impl Outline {
 
 /// Visits each member of an object, repeated ones too, and keeps nothing. `None` unless the text is one JSON object.
 pub(crate) fn each_member<'a>(json: &'a [u8], mut visit: impl FnMut(&str, &'a [u8])) -> Option<()> {
-    let mut input = opened_by(b"{", json)?;
-    input.deserialize_map(Walk(&mut visit)).and_then(|()| input.end()).ok()
+    let (text, mut rest) = opened_by(b'{', json)?;
+    for member in sonic_rs::to_object_iter(text) {
+        let (key, value) = member.ok()?;
+        let Cow::Borrowed(value) = value.as_raw_cow() else { return None };
+        visit(&key, value.as_bytes());
+        rest = &json[place_in(json, value.as_bytes()).end..];
+    }
+    is_closed(rest).then_some(())
 }
 
 /// Visits each item of a list. `None` unless the text is one JSON list.
 pub(crate) fn each_item<'a>(json: &'a [u8], mut visit: impl FnMut(&'a [u8])) -> Option<()> {
-    let mut input = opened_by(b"[", json)?;
-    input.deserialize_seq(Walk(&mut |_, item| visit(item))).and_then(|()| input.end()).ok()
+    let (text, mut rest) = opened_by(b'[', json)?;
+    for item in sonic_rs::to_array_iter(text) {
+        let Cow::Borrowed(item) = item.ok()?.as_raw_cow() else { return None };
+        visit(item.as_bytes());
+        rest = &json[place_in(json, item.as_bytes()).end..];
+    }
+    is_closed(rest).then_some(())
 }
 
 /// Visits each item of a list, or else the text itself.
@@ -97,9 +102,16 @@ pub(crate) fn each_item_or_itself<'a>(json: &'a [u8], mut visit: impl FnMut(&'a 
     }
 }
 
-/// Callers try one shape after another, and serde would word an error for each, with a copy of the value in it.
-fn opened_by<'a>(bracket: &[u8], json: &'a [u8]) -> Option<serde_json::Deserializer<SliceRead<'a>>> {
-    json.trim_ascii_start().starts_with(bracket).then(|| serde_json::Deserializer::from_slice(json))
+/// The text as far as it is UTF-8, because a server may use what comes before a bad byte, and what follows the bracket.
+fn opened_by(bracket: u8, json: &[u8]) -> Option<(&str, &[u8])> {
+    let inside = json.trim_ascii_start().strip_prefix(&[bracket])?;
+    let text = str::from_utf8(json).or_else(|error| str::from_utf8(&json[..error.valid_up_to()])).ok()?;
+    Some((text, inside))
+}
+
+/// The parser stops at the closing bracket, and there must be nothing else after the last value.
+fn is_closed(rest: &[u8]) -> bool {
+    rest.iter().filter(|byte| !b" \t\r\n".contains(byte)).count() == 1
 }
 
 /// [`Object::members`], for text that only one check looks at.
@@ -122,33 +134,16 @@ pub(crate) fn place_in(text: &[u8], value: &[u8]) -> Range<usize> {
     start..start + value.len()
 }
 
-struct Walk<'v, 'a>(&'v mut dyn FnMut(&str, &'a [u8]));
-
-impl<'a> Visitor<'a> for Walk<'_, 'a> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object or a list")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut object: A) -> Result<(), A::Error> {
-        while let Some((key, value)) = object.next_entry::<String, &RawValue>()? {
-            (self.0)(&key, value.get().as_bytes());
-        }
-        Ok(())
-    }
-
-    fn visit_seq<A: SeqAccess<'a>>(self, mut list: A) -> Result<(), A::Error> {
-        while let Some(item) = list.next_element::<&RawValue>()? {
-            (self.0)("", item.get().as_bytes());
-        }
-        Ok(())
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use proptest::{collection::vec, prelude::*, sample::select};
+    use std::collections::BTreeMap;
+
+    use proptest::{
+        collection::vec,
+        prelude::*,
+        sample::{Index, select},
+    };
+    use serde_json::value::RawValue;
 
     use super::*;
 
@@ -162,8 +157,34 @@ mod tests {
         r#""n":true"#,
     ];
 
+    /// What is spliced into valid JSON, to make what parsers are known to differ on.
+    const DAMAGE: [&[u8]; 20] = [
+        b"", b"\"", b"\\", b"\\u12", b"\\ud800", b"\\q", b"\n", b"\x0c", b"\0", b"\xff", b"\xc3", b",", b":", b"}",
+        b"]", b"[", b"0", b"-", b".e", b"/**/",
+    ];
+
     proptest! {
         #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn what_is_valid_is_what_serde_json_takes(
+            members in vec(select(&MEMBERS[..]), 0..5),
+            splices in vec((any::<Index>(), select(&DAMAGE[..]), 0..2_usize), 0..3),
+        ) {
+            let mut object = format!("{{{}}}", members.join(",")).into_bytes();
+            for (place, damage, removed) in splices {
+                let start = place.index(object.len() + 1);
+                object.splice(start..object.len().min(start + removed), damage.iter().copied());
+            }
+            let mut found = Vec::new();
+            let outcome = each_member(&object, |key, value| found.push((key.to_owned(), value)));
+            let expected = serde_json::from_slice::<BTreeMap<String, &RawValue>>(&object).ok();
+            let expected = expected.map(|all| all.into_iter().map(|(key, raw)| (key, raw.get().as_bytes())).collect());
+            prop_assert_eq!(outcome.map(|()| BTreeMap::from_iter(found)), expected);
+
+            let list = [b"[", &object[..], b"]"].concat();
+            prop_assert_eq!(each_item(&list, |_| {}).is_some(), serde_json::from_slice::<Vec<&RawValue>>(&list).is_ok());
+        }
 
         #[test]
         fn an_object_shows_every_check_what_a_pass_over_its_text_would(
@@ -180,6 +201,16 @@ mod tests {
                 prop_assert_eq!(object.each_member(|key, value| seen.push((key.to_owned(), value))), outcome);
                 prop_assert_eq!(&seen, &expected);
             }
+        }
+    }
+
+    #[test]
+    fn neither_deep_nesting_nor_a_later_bad_byte_hides_a_member() {
+        let deep = format!(r#"{{"a":{}{},"b":1}}"#, "[".repeat(500_000), "]".repeat(500_000));
+        for (text, is_valid) in [(deep.as_bytes(), true), (b"{\"a\":0,\"b\":1,\"c\":\"\xff\"}", false)] {
+            let mut keys = String::new();
+            assert_eq!(each_member(text, |key, _| keys += key).is_some(), is_valid);
+            assert_eq!(keys, "ab");
         }
     }
 

@@ -12,6 +12,7 @@ mod hazard;
 mod intent;
 pub(crate) mod json;
 pub(crate) mod minting;
+pub(crate) mod models;
 pub(crate) mod overrides;
 mod own_key;
 pub(crate) mod path;

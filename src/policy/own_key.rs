@@ -93,10 +93,13 @@ impl<Owner: PlaceholderOwner> OwnKeySearch<'_, Owner> {
         for place in places(service) {
             match place {
                 KeyPlace::Form(name) if view.is_labelled_json() => {
-                    let is_object = json::each_member(fields.body, |key, value| {
-                        if json::may_mean(key, name) && value != b"null" {
-                            is_in_json |= !json::string(value).is_some_and(|text| self.is_clean_value(service, &text));
-                        }
+                    let is_object = view.json().ok().and_then(|body| {
+                        body.each_member(|key, value| {
+                            if json::may_mean(key, name) && value != b"null" {
+                                is_in_json |=
+                                    !json::string(value).is_some_and(|text| self.is_clean_value(service, &text));
+                            }
+                        })
                     });
                     is_in_json |= is_object.is_none();
                 }

@@ -1,13 +1,15 @@
-//! What policy sees of a request: exactly what the upstream would.
+//! What policy sees of a request: exactly what the upstream would, and the facts that are read from that.
+
+use std::sync::OnceLock;
 
 use http::{
-    HeaderMap, Method, StatusCode,
+    HeaderMap, HeaderValue, Method, StatusCode,
     header::{CONTENT_ENCODING, CONTENT_TYPE},
     request::Parts,
     uri::PathAndQuery,
 };
 
-use super::{Halt, Reason, Refusal, json};
+use super::{Halt, Reason, Refusal, json, models::Models};
 use crate::{model::Target, services::KeyFields};
 
 pub(crate) struct RequestView<'a> {
@@ -19,8 +21,37 @@ pub(crate) struct RequestView<'a> {
     pub(crate) headers: &'a HeaderMap,
     pub(crate) content: Content<'a>,
     pub(crate) is_read_with_body: bool,
-    /// The whole body as JSON, which all the checks share. Use [`Self::json`].
-    pub(super) object: json::Object<'a>,
+    pub(super) facts: Facts<'a>,
+}
+
+/// Each is read when the first guard, rule or meter asks for it, and is then the same for all the others.
+#[derive(Default)]
+pub(super) struct Facts<'a> {
+    label: OnceLock<Label>,
+    /// The whole body as JSON.
+    object: json::Object<'a>,
+    models: OnceLock<Models>,
+}
+
+/// What the head says of the body.
+struct Label {
+    media_type: String,
+    /// Whether the body means to the server what its bytes say.
+    is_legible: bool,
+}
+
+impl Label {
+    fn of(headers: &HeaderMap) -> Self {
+        let labels: Vec<_> = headers.get_all(CONTENT_TYPE).iter().map(HeaderValue::as_bytes).collect();
+        let label = String::from_utf8_lossy(&labels.join(&b',')).to_ascii_lowercase();
+        let is_utf8 = |rest: &str| rest.trim_start_matches([' ', '=', '"']).replace('-', "").starts_with("utf8");
+        let is_legible = labels.len() <= 1
+            && !headers.contains_key(CONTENT_ENCODING)
+            && label.split("charset").skip(1).all(is_utf8)
+            && (!label.contains("multipart/") || has_one_boundary(&label));
+        let media_type = if label.contains(',') { &label } else { label.split(';').next().unwrap_or_default().trim() };
+        Self { media_type: media_type.to_owned(), is_legible }
+    }
 }
 
 /// Marks a GET or the like that has a body. By the time policy sees the request, no header need say so.
@@ -42,6 +73,7 @@ impl<'a> RequestView<'a> {
     pub(crate) fn new(target: &'a Target, request: &'a Parts, content: Content<'a>) -> Self {
         let Parts { method, uri, headers, extensions, .. } = request;
         let is_read_with_body = extensions.get::<ReadWithBody>().is_some();
+        let object = json::Object::new(if let Content::Whole(body) = content { body } else { &[] });
         Self {
             method,
             target,
@@ -51,7 +83,7 @@ impl<'a> RequestView<'a> {
             headers,
             content,
             is_read_with_body,
-            object: json::Object::new(if let Content::Whole(body) = content { body } else { &[] }),
+            facts: Facts { object, ..Facts::default() },
         }
     }
 
@@ -60,15 +92,17 @@ impl<'a> RequestView<'a> {
     }
 
     /// The body's label in lower case, without its parameters. A label that lists several types is returned whole.
-    pub(crate) fn media_type(&self) -> String {
-        let labels = self.headers.get_all(CONTENT_TYPE).iter().map(|label| String::from_utf8_lossy(label.as_bytes()));
-        let label = labels.collect::<Vec<_>>().join(",").to_ascii_lowercase();
-        if label.contains(',') { label } else { label.split(';').next().unwrap_or_default().trim().to_owned() }
+    pub(crate) fn media_type(&self) -> &str {
+        &self.label().media_type
+    }
+
+    fn label(&self) -> &Label {
+        self.facts.label.get_or_init(|| Label::of(self.headers))
     }
 
     /// Whether every server takes the body for JSON.
     pub(crate) fn is_labelled_json(&self) -> bool {
-        matches!(&*self.media_type(), "application/json" | "application/vnd.git-lfs+json")
+        matches!(self.media_type(), "application/json" | "application/vnd.git-lfs+json")
     }
 
     /// Whether gzip is the body's one coding.
@@ -106,21 +140,20 @@ impl<'a> RequestView<'a> {
 
     /// The body, if it means to the server what its bytes say.
     pub(crate) fn text(&self) -> Result<&'a [u8], Halt> {
-        let types = self.headers.get_all(CONTENT_TYPE).iter();
-        let mut types = types.map(|value| String::from_utf8_lossy(value.as_bytes()).to_ascii_lowercase());
-        let is_utf8 = |rest: &str| rest.trim_start_matches([' ', '=', '"']).replace('-', "").starts_with("utf8");
-        let is_plain = types.next().is_none_or(|text| {
-            text.split("charset").skip(1).all(is_utf8) && (!text.contains("multipart/") || has_one_boundary(&text))
-        });
-        if self.headers.contains_key(CONTENT_ENCODING) || !is_plain || types.next().is_some() {
-            return Err(Refusal::unreadable_body().into());
-        }
-        self.body()
+        if self.label().is_legible { self.body() } else { Err(Refusal::unreadable_body().into()) }
     }
 
     /// [`Self::text`], to be read as a JSON object.
     pub(crate) fn json(&self) -> Result<&json::Object<'a>, Halt> {
-        self.text().map(|_| &self.object)
+        self.text().map(|_| &self.facts.object)
+    }
+
+    /// The models that the URL names, and the body if it can be read as JSON.
+    pub(crate) fn models(&self) -> &Models {
+        self.facts.models.get_or_init(|| {
+            let in_url = Models::in_url(self.path, self.query);
+            if let Ok(body) = self.json() { in_url.with_json(body) } else { in_url }
+        })
     }
 
     /// Like [`Self::text`], for a caller that has a safe way to go on without it.

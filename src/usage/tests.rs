@@ -15,8 +15,10 @@ use crate::{
 /// One call under a budget in dollars. A list in `reply` is a stream of those events.
 fn charge_for(service: &str, api: Api, request: &Value, reply: &Value, end: ReplyEnd) -> Charge {
     let conventions = catalogue().iter().find(|it| *it.name == *service).unwrap().conventions.clone();
-    let call = ModelCall::new(api, conventions)
-        .with_body(Default::default(), Some(&crate::policy::json::Object::new(request.to_string().as_bytes())));
+    let request = request.to_string();
+    let body = crate::policy::json::Object::new(request.as_bytes());
+    let models = crate::policy::models::Models::default().with_json(&body);
+    let call = ModelCall::new(api, conventions).with_body(&models, Some(&body));
     let events = reply.as_array().map(|events| events.iter().map(|event| format!("data: {event}\n\n")).collect());
     let mut reader = ReplyReader::new(&HeaderMap::new());
     for piece in events.unwrap_or_else(|| reply.to_string()).as_bytes().chunks(97) {

@@ -3,7 +3,7 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http::{Method, header::UPGRADE};
 
-use super::operation::{Effect, Operation, Subject, doubt, legible_body};
+use super::operation::{Effect, Operation, Subject, doubt, legible_json};
 use crate::{
     model::NameKind,
     policy::{Halt, RequestView, form, json},
@@ -60,18 +60,17 @@ pub(super) fn read(view: &RequestView<'_>) -> McpRequest {
 
 fn messages(view: &RequestView<'_>) -> Result<McpRequest, Halt> {
     let unusual = || doubt("it is not JSON-RPC, labelled as JSON and with each key once");
-    let body = legible_body(view)?;
-    let mut items = Vec::new();
-    let is_batch = json::each_item(body, |item| items.extend((items.len() <= MOST_MESSAGES).then_some(item))).is_some();
-    if !is_batch {
-        items = vec![body];
-    }
+    let body = legible_json(view)?;
+    let mut batch = Vec::new();
+    let add = |item| batch.extend((batch.len() <= MOST_MESSAGES).then(|| json::Object::unshared(item)));
+    let is_batch = json::each_item(body.text(), add).is_some();
+    let items = if is_batch { &batch[..] } else { std::slice::from_ref(body) };
     if !view.is_labelled_json() || !(1..=MOST_MESSAGES).contains(&items.len()) {
         return Err(unusual());
     }
     let (mut request, mut ids) = (McpRequest::default(), Vec::new());
     for item in items {
-        let [method, params, id] = json::members(item, ["method", "params", "id"]).ok_or_else(unusual)?;
+        let [method, params, id] = item.members(["method", "params", "id"]).ok_or_else(unusual)?;
         // A message with no method answers the server.
         let Some(method) = method else {
             request.operations.push(Operation::new(Subject::Request, Effect::Handshake));

@@ -4,14 +4,13 @@ use http::header::UPGRADE;
 
 use super::{
     graphql_calls::{self, Call},
-    mcp,
-    models::{self, Models},
+    mcp, models,
     operation::{Effect, Operation, RequestLine, Subject, fits_name},
     paths::{CertainPath, PossiblePaths},
 };
 use crate::{
     model::{NameKind, RefChange, Repository, Rule, Selector},
-    policy::RequestView,
+    policy::{RequestView, models::Models},
     services::{Conventions, Mount, RefusalForm},
 };
 
@@ -137,7 +136,7 @@ impl Located<'_> {
     pub(crate) fn model_operations(&self) -> Vec<Operation> {
         let effect = if self.is_read() { Effect::Read } else { Effect::Write };
         if self.is_model_socket() {
-            let in_url = Models::in_url(self.view);
+            let in_url = Models::in_url(self.view.path, self.view.query);
             // Any other parameter, such as Realtime's `call_id`, could bring a model that no message names.
             let is_plain = |pair: &str| matches!(pair.split('=').next(), Some("model" | "key"));
             return match self.view.query {
@@ -145,14 +144,12 @@ impl Located<'_> {
                     vec![models::any_model(doubt("its URL could bring any model"))]
                 }
                 _ if in_url.is_empty() => vec![Operation::new(Subject::BeforeModel, Effect::Write)],
-                _ => in_url.operations(effect, false),
+                _ => models::operations(in_url, effect, false),
             };
         }
         if self.certain.is_any_of(&self.conventions.model_calls) {
-            return match Models::in_request(self.view) {
-                Ok(models) => models.operations(effect, true),
-                Err(halt) => vec![Operation { effect, ..models::any_model(halt) }],
-            };
+            let unclear = |halt| vec![Operation { effect, ..models::any_model(halt) }];
+            return models::in_request(self.view, effect).unwrap_or_else(unclear);
         }
         let runs_none = effect == Effect::Read
             || self.line.method == "DELETE"

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use http::{HeaderMap, Method, uri::PathAndQuery};
 
 use super::{
-    models::Models,
     operation::Effect,
     operations::{Located, Operations, Scope},
     paths::{CertainPath, PossiblePaths},
@@ -13,7 +12,7 @@ use super::{
 };
 use crate::{
     model::{Name, Target},
-    policy::{Content, Halt, RequestView, RulesOf, git::GitRequest, json, overrides},
+    policy::{Content, Halt, RequestView, RulesOf, git::GitRequest, models::Models, overrides},
     services::Service,
 };
 
@@ -85,13 +84,14 @@ impl RuledRequest {
             headers: &self.headers,
             content: Content::Unread,
             is_read_with_body: self.is_read_with_body,
-            object: json::Object::default(),
+            facts: Default::default(),
         }
     }
 
     pub(in crate::policy) fn model_socket(&self, service: &Service) -> Option<ModelSocket> {
         let view = self.view();
-        let each_call_names_its_model = Models::in_url(&view).is_empty() || view.path.contains("responses");
+        let each_call_names_its_model =
+            Models::in_url(view.path, view.query).is_empty() || view.path.contains("responses");
         self.locate(service, &view, |request| request.is_model_socket())
             .then_some(ModelSocket { each_call_names_its_model })
     }

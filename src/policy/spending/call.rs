@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 
 use super::Terms;
 use crate::{
-    policy::{access::models::Models, json},
+    policy::{json, models::Models},
     services::{Api, Conventions},
 };
 
@@ -71,19 +71,19 @@ impl ModelCall {
         }
     }
 
-    /// `models` are those that the URL names. `body` is `None` if it cannot be read.
-    pub(crate) fn with_body(mut self, mut models: Models, body: Option<&json::Object<'_>>) -> Self {
+    /// `body` is `None` if it cannot be read.
+    pub(crate) fn with_body(mut self, models: &Models, body: Option<&json::Object<'_>>) -> Self {
         let empty = json::Object::default();
         let object = body.unwrap_or(&empty);
-        let (text, is_json) = (object.text(), models.add_json(object).is_some());
-        self.image_model = models.image_model().map(str::to_owned);
+        let text = object.text();
+        self.image_model.clone_from(&models.image_model);
         self.request_bytes = text.len();
-        self.models = models.into_names();
-        self.may_write_cache =
-            [&b"cache_control"[..], b"cachePoint"].iter().any(|key| memchr::memmem::find(text, key).is_some());
+        self.models = models.names_with_main_first();
+        let marks_cache = |at: usize| text[at..].starts_with(b"cache_control") || text[at..].starts_with(b"cachePoint");
+        self.may_write_cache = memchr::memmem::find_iter(text, b"cache").any(marks_cache);
         // A model that is invoked directly may take a body of any kind.
         self.is_unreadable =
-            body.is_none() || (is_json || self.api != Api::Invoke) && self.read_options(object).is_none();
+            body.is_none() || (models.is_json || self.api != Api::Invoke) && self.read_options(object).is_none();
         self
     }
 
@@ -228,7 +228,8 @@ mod tests {
             (Api::Messages, r#"{"max_tokens": 9, "Max_Tokens": 99}"#, None),
         ] {
             let object = json::Object::new(body.as_bytes());
-            let call = ModelCall::new(api, Arc::default()).with_body(Models::default(), Some(&object));
+            let call =
+                ModelCall::new(api, Arc::default()).with_body(&Models::default().with_json(&object), Some(&object));
             assert_eq!(call.output_cap, cap, "{body}");
         }
     }

@@ -9,7 +9,7 @@ use super::{ModelCall, Terms, call::IN_BACKGROUND};
 use crate::{
     policy::{
         Content, RequestView, VendorRules,
-        access::{CertainPath, PossiblePaths, RequestLine, models::Models},
+        access::{CertainPath, PossiblePaths, RequestLine},
         json,
         overrides::{self, Override},
     },
@@ -81,7 +81,7 @@ pub(in crate::policy) fn of(
         }
         Some(_) if matches!(view.content, Content::Unread) => Spending::Unread,
         Some(api) => {
-            let mut call = from_head(api, conventions, &line, view).with_body(Models::in_url(view), view.json().ok());
+            let mut call = from_head(api, conventions, &line, view).with_body(view.models(), view.json().ok());
             if let Content::TooLarge(limit) = view.content {
                 call.request_bytes = limit;
             }
@@ -99,8 +99,8 @@ fn is_free(conventions: &Conventions, path: &CertainPath<'_>) -> bool {
 /// A chat tool has `/messages` too. Only its body tells a call to a model from those, and one that cannot be read may be one.
 fn may_run_a_model(view: &RequestView<'_>) -> bool {
     let Ok(body) = view.json() else { return !view.media_type().starts_with("multipart/") };
-    let mut models = Models::in_url(view);
-    if models.add_json(body).is_none() {
+    let models = view.models();
+    if !models.is_json {
         // A lenient parser may take what is no JSON.
         let has = |word: &[u8]| memchr::memmem::find(body.text(), word).is_some();
         return !models.is_empty()

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::ModelCall;
-use crate::policy::{access::models::Models, json};
+use crate::policy::{json, models::Models};
 
 /// A message in a metered WebSocket that may spend.
 pub(crate) enum SocketCall {
@@ -20,15 +20,14 @@ pub(crate) enum SocketCall {
 
 impl SocketCall {
     /// `opening` is what the request that opened the socket showed.
-    pub(crate) fn read(opening: &ModelCall, message: &[u8]) -> Self {
-        let message = json::Object::new(message);
+    pub(crate) fn read(opening: &ModelCall, message: &json::Object<'_>, models: &Models) -> Self {
         let members = message.members(["type", "stream_id", "generate"]);
         let [kind, stream_id, generate] = members.unwrap_or_default();
         match kind.and_then(json::string).as_deref() {
             Some("response.cancel") => Self::Cancel,
             Some(kind) if !kind.trim().eq_ignore_ascii_case("response.create") => Self::Other,
             _ => Self::Create {
-                call: opening.clone().with_body(Models::default(), members.map(|_| &message)).into(),
+                call: opening.clone().with_body(models, members.map(|_| message)).into(),
                 stream_id: stream_id.and_then(json::string).filter(|id| id.len() <= 300).unwrap_or_default(),
                 is_warm_up: generate.is_some_and(|value| value == b"false"),
             },

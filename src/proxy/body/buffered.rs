@@ -13,7 +13,10 @@ use http_body_util::BodyExt;
 use percent_encoding::percent_decode_str;
 use tokio::time::timeout;
 
-use super::{PushReader, charged::declared_length};
+use super::{
+    PushReader, UPLOAD_WINDOW,
+    charged::{LARGEST_MESSAGE, declared_length},
+};
 use crate::{
     approvals::{BodyRead, MOST_SHOWN},
     policy::{Content, Grant, Reason, Refusal, RequestView},
@@ -101,6 +104,10 @@ impl Buffered {
 
     async fn fill(&mut self, limit: usize, declared_length: Option<usize>) -> Result<Extent, Refusal> {
         let mut data = BytesMut::from(std::mem::take(&mut self.data));
+        if let Some(length) = declared_length.filter(|length| *length > LARGEST_MESSAGE) {
+            // `charged` counts this much of such a body against the space until it has come.
+            data.reserve(length.min(UPLOAD_WINDOW as usize));
+        }
         let extent = loop {
             let Some(frame) = self.rest.frame().await else {
                 self.has_ended = true;

@@ -32,7 +32,7 @@ const HTTP1_READ_AHEAD: usize = (640 << 10) + MOST_READ_AHEAD;
 /// The bytes that it takes to queue a chunk or to keep a header, however short it is.
 const PER_ITEM: usize = 256;
 /// A body that declares more than this is a transfer of a file, and anything else may be a stream of events.
-const LARGEST_MESSAGE: usize = 64 << 10;
+pub(super) const LARGEST_MESSAGE: usize = 64 << 10;
 /// A shorter chunk suggests that the reader is keeping up.
 const FULL_CHUNK: usize = 8 << 10;
 /// A reader that keeps up asks for the next chunk well within this time.

@@ -17,6 +17,7 @@ use crate::{
         Consent, Halt, Permit, Reason, Refusal, SocketCall, Spending,
         access::{Operation, models},
         json,
+        models::Models,
     },
     proxy::{
         exchange::{Attempt, Decidable, Exchange},
@@ -128,11 +129,10 @@ impl<S: AsyncRead + Unpin> Calls<'_, S> {
         let opening =
             if let Spending::MeteredSocket(call) = self.permit.spending() { Some(call.clone()) } else { None };
         let read = move || {
-            (
-                models::in_message(&piece.payload, needs_main),
-                opening.map(|opening| SocketCall::read(&opening, &piece.payload)),
-                piece,
-            )
+            let message = json::Object::new(&piece.payload);
+            let named = Models::default().with_json(&message);
+            let call = opening.map(|opening| SocketCall::read(&opening, &message, &named));
+            (models::in_message(&message, named, needs_main), call, piece)
         };
         let read = if is_slow { self.exchange.quota().blocking.run(read).await } else { Ok(read()) };
         let (operations, call, piece) = read.map_err(|refusal| self.refuse(refusal, None))?;

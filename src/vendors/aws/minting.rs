@@ -89,10 +89,12 @@ fn named_in_body(view: &RequestView<'_>, signature: &Signature) -> Result<Vec<St
         return Err(Refusal::unreadable_body().into());
     }
     let in_json = names.push_mut(String::new());
-    json::each_member(body, |key, value| {
-        if chooses_operation(key) {
-            in_json.extend(json::string(value).into_iter().chain([" ".to_owned()]));
-        }
-    });
+    if let Ok(object) = view.json() {
+        object.each_member(|key, value| {
+            if chooses_operation(key) {
+                in_json.extend(json::string(value).into_iter().chain([" ".to_owned()]));
+            }
+        });
+    }
     Ok(names)
 }
