@@ -17,12 +17,12 @@ use crate::policy::access::{CommandsEnd, models, without_tools};
 use crate::policy::{json, models::Models};
 use crate::proxy::BaseUrl;
 use crate::proxy::frames::Reader;
-use crate::proxy::sniff::{self, Peeked};
 use crate::services::{Api, catalogue};
 use crate::usage::ReplyReader;
 use crate::vendors::aws::chunks::ChunkSigner;
 use crate::vendors::aws::signature as aws;
 use crate::vendors::github::vendor::TEMP_CLONE_TOKEN;
+use crate::{net::ReadAhead, proxy::sniff};
 
 pub type Check = fn(&[u8]);
 
@@ -53,7 +53,7 @@ fn opening(input: &[u8]) {
     if let Some(early) = sniff::protocol(&input[..input.len() / 2]) {
         assert_eq!(sniff::protocol(input), Some(early));
     }
-    let mut socket = Peeked::new(input);
+    let mut socket = ReadAhead::new(input);
     let _ = socket.server_name().now_or_never();
     let mut replayed = Vec::new();
     let _ = tokio::io::AsyncReadExt::read_to_end(&mut socket, &mut replayed).now_or_never();

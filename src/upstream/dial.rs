@@ -10,8 +10,8 @@ use tokio_rustls::{TlsConnector, client::TlsStream};
 use super::{Failure, LookupLimit, Parent, Route, Settings, UpstreamAddress, resolver::Resolver, socket::Socket};
 use crate::{
     model::{Endpoint, Host},
+    net::ReadAhead,
     net::sockets,
-    tls::ReadAhead,
 };
 
 /// How long one address has to itself before the next is tried beside it (RFC 8305).
@@ -104,7 +104,7 @@ impl Dialer {
     pub(super) async fn tls(&self, tcp: TcpStream, host: &Host, http1_only: bool) -> Result<Tls, Failure> {
         let name = ServerName::try_from(host.bare()).map_err(|error| Failure::Tls(io::Error::other(error)))?;
         let connector = if http1_only { &self.http1_only } else { &self.any_version };
-        connector.connect(name, ReadAhead::new(Socket::new(tcp).0)).await.map_err(Failure::Tls)
+        connector.connect(name, ReadAhead::new(Socket::new(tcp).0).for_tls()).await.map_err(Failure::Tls)
     }
 }
 

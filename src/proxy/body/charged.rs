@@ -16,12 +16,12 @@ use http_body::{Body as _, Frame};
 use http_body_util::BodyExt;
 
 use crate::{
+    net::MOST_READ_AHEAD,
     policy::Refusal,
     proxy::{
         exchange::{Direction, Exchange},
         limits::Reservation,
     },
-    tls::MOST_READ_AHEAD,
     upstream::{Aborted, Body, STREAM_WINDOW},
 };
 

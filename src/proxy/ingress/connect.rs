@@ -10,6 +10,7 @@ use tokio::time::timeout;
 use super::intercept::Interception;
 use crate::{
     model::{Endpoint, Target},
+    net::ReadAhead,
     policy::{Intent, Reason, Refusal},
     proxy::{
         client::ClientConnection,
@@ -20,7 +21,7 @@ use crate::{
         },
         tunnel::{
             passthrough::{self, Passthrough},
-            sniff::{Peeked, Protocol},
+            sniff::Protocol,
         },
     },
     upstream::Body,
@@ -53,7 +54,9 @@ pub(super) async fn handle(client: Arc<ClientConnection>, mut request: Request<I
         let Ok(space_side) = upgrade.await else { return };
         // Each plain request names its own site, and there is nothing to decrypt in order to check it.
         let is_for_inspection = |protocol: &Protocol| restricts_hosts && *protocol == Protocol::Http;
-        if let Some((socket, protocol)) = tunnel.relay(Peeked::new(TokioIo::new(space_side)), is_for_inspection).await {
+        if let Some((socket, protocol)) =
+            tunnel.relay(ReadAhead::new(TokioIo::new(space_side)), is_for_inspection).await
+        {
             Box::pin(Interception::anew(client, caller, target).serve(socket, protocol)).await;
         }
     });
@@ -75,7 +78,7 @@ fn admit(record: &Record, request: &Request<Incoming>) -> Result<(Identified, Ta
 
 async fn look_inside(interception: Interception, upgrade: OnUpgrade, expects_http: bool) {
     let Ok(upgraded) = upgrade.await else { return interception.record.leave_out_of_audit() };
-    let (proxy, mut socket) = (&interception.record.client.proxy, Peeked::new(TokioIo::new(upgraded)));
+    let (proxy, mut socket) = (&interception.record.client.proxy, ReadAhead::new(TokioIo::new(upgraded)));
     let deadline = proxy.live.current().limits.handshake_timeout.0;
     match proxy.draining.run_until_cancelled(timeout(deadline, socket.protocol(expects_http))).await {
         Some(Ok(Ok(protocol))) => interception.serve(socket, protocol).await,

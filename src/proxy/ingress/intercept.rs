@@ -11,18 +11,15 @@ use tokio_rustls::{LazyConfigAcceptor, server::TlsStream};
 use super::serve::{self, Handler, HeaderCase, Socket};
 use crate::{
     model::{Host, Target},
+    net::ReadAhead,
     policy::{Intent, Reason, Refusal},
     proxy::{
         client::{Caller, ClientConnection, Ingress},
         exchange::Record,
         request::pipeline,
-        tunnel::{
-            passthrough::Passthrough,
-            sniff::{Peeked, Protocol},
-        },
+        tunnel::{passthrough::Passthrough, sniff::Protocol},
     },
     services::catalogue,
-    tls::ReadAhead,
 };
 
 /// A connection that the gateway inspects. Each request inside gets its own audit line, so `record` is written only if
@@ -53,7 +50,7 @@ impl Interception {
         Self { record, caller, target }
     }
 
-    pub(super) async fn serve<S: Socket>(mut self, mut socket: Peeked<S>, mut protocol: Protocol) {
+    pub(super) async fn serve<S: Socket>(mut self, mut socket: ReadAhead<S>, mut protocol: Protocol) {
         if protocol == Protocol::Other {
             let (client, caller, target) = (self.record.client.clone(), self.caller.clone(), self.target.clone());
             let Some(late) = Box::pin(self.pass_on(socket)).await else { return };
@@ -64,7 +61,7 @@ impl Interception {
             // Node's fetch sends plain HTTP through CONNECT too.
             return Box::pin(serve_plain(self.into_client(false, None), socket)).await;
         }
-        let Some((tls, server_name)) = Box::pin(self.handshake(ReadAhead::new(socket))).await else { return };
+        let Some((tls, server_name)) = Box::pin(self.handshake(socket.for_tls())).await else { return };
         let is_vendors = catalogue().iter().any(|service| service.has_host(self.target.host()));
         let case = if is_vendors { HeaderCase::Lowered } else { HeaderCase::Kept };
         let client = self.into_client(true, server_name);
@@ -83,7 +80,7 @@ impl Interception {
 
     /// Relays a protocol such as SSH, where there is only the host to decide on.
     /// A client that was only slow to begin its TLS or HTTP is handed back.
-    async fn pass_on<S: Socket>(self, socket: Peeked<S>) -> Option<(Peeked<S>, Protocol)> {
+    async fn pass_on<S: Socket>(self, socket: ReadAhead<S>) -> Option<(ReadAhead<S>, Protocol)> {
         let intent = Intent::of_other_protocol(&self.target.endpoint);
         let tunnel = Passthrough::dial_or_log(self.record, self.caller, self.target, intent).await?;
         tunnel.relay(socket, |protocol| *protocol != Protocol::Other).await

@@ -9,6 +9,7 @@ use tokio::time::timeout;
 use super::intercept::{self, Interception};
 use crate::{
     model::{Endpoint, Host, Target},
+    net::ReadAhead,
     policy::{Intent, Reason, Refusal},
     proxy::{
         client::{ClientConnection, Ingress},
@@ -16,14 +17,14 @@ use crate::{
         request::identify::{self, Identified},
         tunnel::{
             passthrough::{self, Passthrough},
-            sniff::{Peeked, Protocol},
+            sniff::Protocol,
         },
     },
 };
 
 pub(super) async fn serve(client: Arc<ClientConnection>, stream: TcpStream) {
     let Ingress::Transparent { destination, .. } = client.ingress else { return };
-    let mut socket = Peeked::new(stream);
+    let mut socket = ReadAhead::new(stream);
     let opening = async {
         let protocol = socket.protocol(destination.is_none_or(|address| [80, 443].contains(&address.port()))).await?;
         let name = if protocol == Protocol::Tls { socket.server_name().await? } else { None };

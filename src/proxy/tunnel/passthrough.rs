@@ -12,11 +12,12 @@ use tokio::{
 use super::{
     relay::{self, Filter},
     server_names::ServerNames,
-    sniff::{Peeked, Protocol},
+    sniff::Protocol,
 };
 use crate::{
     approvals::HeldRequest,
     model::{Endpoint, Target},
+    net::ReadAhead,
     policy::{Consent, Halt, Intent, Permit, Refusal, ServerName},
     proxy::{
         client::Caller,
@@ -88,9 +89,9 @@ impl Passthrough {
     /// returned, and the server has had none of it.
     pub(crate) async fn relay<S: AsyncRead + AsyncWrite + Unpin>(
         self,
-        mut space_side: Peeked<S>,
+        mut space_side: ReadAhead<S>,
         is_for_inspection: impl Fn(&Protocol) -> bool,
-    ) -> Option<(Peeked<S>, Protocol)> {
+    ) -> Option<(ReadAhead<S>, Protocol)> {
         let server_speaks = async { self.upstream.peek(&mut [0]).await };
         let first_words = async {
             tokio::select! {

@@ -2,18 +2,12 @@
 //!
 //! hyper-util's detection would not serve here: it tells only HTTP/1 from HTTP/2, and waits for the client to speak.
 
-use std::{
-    io::{self, IoSlice},
-    pin::Pin,
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::{io, time::Duration};
 
-use bytes::Bytes;
 use rustls::server::Acceptor;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
+use tokio::io::AsyncRead;
 
-use crate::{model::Host, net::sockets};
+use crate::{model::Host, net::ReadAhead};
 
 const TLS_HANDSHAKE_RECORD: u8 = 0x16;
 /// A client that is silent this long is taken to be waiting for the server, as with SMTP and MySQL.
@@ -47,26 +41,16 @@ pub(crate) fn protocol(start: &[u8]) -> Option<Protocol> {
     Some(if is_http { Protocol::Http } else { Protocol::Other })
 }
 
-/// A stream whose first bytes are read again.
-pub(crate) struct Peeked<S> {
-    start: Bytes,
-    stream: S,
-}
-
-impl<S: AsyncRead + Unpin> Peeked<S> {
-    pub(crate) fn new(stream: S) -> Self {
-        Self { start: Bytes::new(), stream }
-    }
-
+impl<S: AsyncRead + Unpin> ReadAhead<S> {
     /// Where only HTTP(S) is expected, a silent client is waited for, and nothing counts as another protocol.
     pub(crate) async fn protocol(&mut self, expects_http: bool) -> io::Result<Protocol> {
         loop {
-            match protocol(&self.start) {
+            match protocol(self.peeked()) {
                 Some(Protocol::Tls) => return Ok(Protocol::Tls),
-                _ if expects_http && !self.start.is_empty() => return Ok(Protocol::Http),
+                _ if expects_http && !self.peeked().is_empty() => return Ok(Protocol::Http),
                 Some(protocol) => return Ok(protocol),
-                None if expects_http => self.read_more().await?,
-                None => match tokio::time::timeout(SERVER_FIRST_AFTER, self.read_more()).await {
+                None if expects_http => self.peek_more().await?,
+                None => match tokio::time::timeout(SERVER_FIRST_AFTER, self.peek_more()).await {
                     Ok(Ok(())) => {}
                     _ => return Ok(Protocol::Other),
                 },
@@ -76,20 +60,20 @@ impl<S: AsyncRead + Unpin> Peeked<S> {
 
     /// Waits for the client to speak, however long that takes. `None` if what it says could still be anything.
     pub(crate) async fn first_protocol(&mut self) -> Option<Protocol> {
-        if self.start.is_empty() {
-            self.read_more().await.ok()?;
+        if self.peeked().is_empty() {
+            self.peek_more().await.ok()?;
         }
-        protocol(&self.start)
+        protocol(self.peeked())
     }
 
     /// The name in the ClientHello, however many packets and records that is split over. rustls bounds its size.
     pub(crate) async fn server_name(&mut self) -> io::Result<Option<Host>> {
         let (mut acceptor, mut offered) = (Acceptor::default(), 0);
         loop {
-            if offered == self.start.len() {
-                self.read_more().await?;
+            if offered == self.peeked().len() {
+                self.peek_more().await?;
             }
-            offered += match acceptor.read_tls(&mut &self.start[offered..]) {
+            offered += match acceptor.read_tls(&mut &self.peeked()[offered..]) {
                 Ok(length @ 1..) => length,
                 _ => return Ok(None),
             };
@@ -101,58 +85,6 @@ impl<S: AsyncRead + Unpin> Peeked<S> {
                 Err(_) => return Ok(None),
             }
         }
-    }
-
-    async fn read_more(&mut self) -> io::Result<()> {
-        // The buffer has room for a ClientHello with post-quantum keys.
-        let mut more = Vec::with_capacity(2048);
-        if self.stream.read_buf(&mut more).await? == 0 {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
-        let mut start = Vec::from(std::mem::take(&mut self.start));
-        start.append(&mut more);
-        self.start = start.into();
-        Ok(())
-    }
-}
-
-impl<S: AsyncRead + Unpin> AsyncRead for Peeked<S> {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        if self.start.is_empty() {
-            return Pin::new(&mut self.stream).poll_read(context, buffer);
-        }
-        sockets::read_from(&mut self.start, buffer);
-        Poll::Ready(Ok(()))
-    }
-}
-
-impl<S: AsyncWrite + Unpin> AsyncWrite for Peeked<S> {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(context, bytes)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        parts: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        sockets::write_parts(&mut self.stream, context, parts)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        self.stream.is_write_vectored()
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(context)
     }
 }
 

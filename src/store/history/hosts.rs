@@ -129,7 +129,7 @@ impl History {
     }
 }
 
-/// A span has no sums if an older release wrote its last line, or if the team has given up some of its lines there.
+/// A span has no sums once the team has given up some of its lines there.
 async fn summed_spans(readers: &AnyPool, team: &str, spans: Range<i64>) -> Result<Vec<i64>> {
     let spans: Vec<_> = spans.chain([NO_SPAN]).map(|span| format!("({span})")).collect();
     let select = query_scalar(AssertSqlSafe(format!(

@@ -81,7 +81,7 @@ impl Share {
         if self.part == WHOLE_TEAM { part != CHANGES } else { part == self.part }
     }
 
-    /// Moves `first_id` up to its oldest line. False if it has none, as after an older release has dropped them.
+    /// Moves `first_id` up to its oldest line. False if it has none.
     pub(super) async fn find_oldest(&mut self, sql: &mut AnyConnection) -> Result<bool> {
         let (is, part) = if self.part == WHOLE_TEAM { ("<>", CHANGES) } else { ("=", &*self.part) };
         let select = query_as(AssertSqlSafe(format!(

@@ -151,7 +151,7 @@ async fn the_sums_by_host_are_what_a_scan_finds_from_any_start_and_after_pruning
     assert_eq!(number("SELECT MIN(span) FROM history_host_sums").await, 1);
     assert_eq!(number("SELECT SUM(bytes) FROM history").await, number("SELECT bytes FROM history_total").await);
 
-    // An older release leaves a span without sums.
+    // A team that gives up lines leaves their span without sums.
     sqlx::query("DELETE FROM history_host_sums WHERE span = 2").execute(readers).await.unwrap();
     check(0, kept).await;
 }

@@ -1,4 +1,4 @@
-//! A socket for TLS to read from. rustls asks for 4 KiB at a time, which is 256 system calls for each MiB.
+//! A socket that is read ahead of its reader: to see what a connection speaks, and to save TLS its small reads.
 //!
 //! tokio's `BufReader` would not serve here: it keeps its buffer while the connection idles.
 
@@ -9,33 +9,56 @@ use std::{
 };
 
 use bytes::Bytes;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio_util::io::poll_read_buf;
 
-use crate::net::sockets;
+use super::sockets;
 
 pub(crate) const MOST_READ_AHEAD: usize = 64 << 10;
 
 pub(crate) struct ReadAhead<S> {
     stream: S,
     ahead: Bytes,
-    /// Whether the last read from the stream filled its buffer, so that more is likely to be waiting.
+    is_for_tls: bool,
+    /// Whether TLS's last read from the stream filled its buffer, so that more is likely to be waiting.
     has_more: bool,
 }
 
-impl<S> ReadAhead<S> {
+impl<S: AsyncRead + Unpin> ReadAhead<S> {
     pub(crate) fn new(stream: S) -> Self {
-        Self { stream, ahead: Bytes::new(), has_more: false }
+        Self { stream, ahead: Bytes::new(), is_for_tls: false, has_more: false }
+    }
+
+    /// Reads in large pieces while much arrives. rustls asks for 4 KiB at a time, which is 256 system calls for each MiB.
+    pub(crate) fn for_tls(self) -> Self {
+        Self { is_for_tls: true, ..self }
+    }
+
+    /// What has come, and the reader has yet to get.
+    pub(crate) fn peeked(&self) -> &[u8] {
+        &self.ahead
+    }
+
+    pub(crate) async fn peek_more(&mut self) -> io::Result<()> {
+        // The buffer has room for a ClientHello with post-quantum keys.
+        let mut more = Vec::with_capacity(2048);
+        if self.stream.read_buf(&mut more).await? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        let mut ahead = Vec::from(std::mem::take(&mut self.ahead));
+        ahead.append(&mut more);
+        self.ahead = ahead.into();
+        Ok(())
     }
 }
 
 impl<S: AsyncRead + Unpin> AsyncRead for ReadAhead<S> {
     fn poll_read(self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let Self { stream, ahead, has_more } = self.get_mut();
+        let Self { stream, ahead, is_for_tls, has_more } = self.get_mut();
         if ahead.is_empty() {
             if !std::mem::take(has_more) {
                 ready!(Pin::new(stream).poll_read(context, buffer))?;
-                *has_more = buffer.remaining() == 0;
+                *has_more = *is_for_tls && buffer.remaining() == 0;
                 return Poll::Ready(Ok(()));
             }
             let mut more = Vec::with_capacity(MOST_READ_AHEAD);
@@ -57,7 +80,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for ReadAhead<S> {
         context: &mut Context<'_>,
         parts: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write_vectored(context, parts)
+        sockets::write_parts(&mut self.stream, context, parts)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -75,14 +98,14 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for ReadAhead<S> {
 
 #[cfg(test)]
 mod tests {
-    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::io::AsyncWriteExt;
 
     use super::*;
 
     #[tokio::test]
     async fn bytes_come_in_order_and_none_are_held_once_they_are_read() {
         let (mut writer, reader) = tokio::io::duplex(1 << 20);
-        let mut reader = ReadAhead::new(reader);
+        let mut reader = ReadAhead::new(reader).for_tls();
         for length in [1, 4096, 4097, 4096 + MOST_READ_AHEAD, 300_000] {
             let sent: Vec<u8> = (0..length).map(|index| (index % 251) as u8).collect();
             writer.write_all(&sent).await.unwrap();
