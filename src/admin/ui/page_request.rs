@@ -29,7 +29,9 @@ use crate::{
         requests,
     },
     control::Control,
+    directory::Team,
     model::{Secret, from_json},
+    snapshot::Space,
     store::Page,
 };
 
@@ -71,6 +73,16 @@ pub(super) fn escape(text: &str) -> String {
 impl PageRequest {
     pub(super) fn control(&self) -> &Arc<Control> {
         &self.caller.control
+    }
+
+    /// The team's people and keys. `None` if the team has just been removed.
+    pub(super) fn team_entry(&self) -> Option<Arc<Team>> {
+        self.control().directory().teams.get(&*self.team).cloned()
+    }
+
+    /// A space as requests see it. `None` if it is gone, or is another team's.
+    pub(super) fn live_space(&self, name: &str) -> Option<Arc<Space>> {
+        self.control().live.snapshot().spaces.named(name).filter(|space| *space.version.team == *self.team)
     }
 
     /// A path below the team's, which the dashboard and the API spell alike.

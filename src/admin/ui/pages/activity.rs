@@ -104,14 +104,7 @@ pub(in crate::admin::ui) async fn request(request: &mut PageRequest) -> Outcome 
         let summary = request.get::<Summary>(&format!("{url}/summary")).await;
         is_fixed = summary.is_ok_and(|summary| endpoint.is_ok_and(|endpoint| summary.network.allows(&endpoint)));
     }
-    let is_live = request
-        .control()
-        .live
-        .snapshot()
-        .spaces
-        .named(&get("space"))
-        .is_some_and(|space| *space.version.team == *request.team);
-    let space = is_live.then(|| request.space_url(&get("space")));
+    let space = request.live_space(&get("space")).map(|_| request.space_url(&get("space")));
     let (cause, remedy) = cause_and_remedy(&line);
     let why = html! { .body {
         p { (prose(&cause)) }

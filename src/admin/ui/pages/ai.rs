@@ -80,9 +80,7 @@ fn route(request: &PageRequest, profile: &str) -> String {
 
 /// Whether a space gets the keys of this profile.
 fn picks(request: &PageRequest, profile: &Name) -> impl Fn(&Space) -> bool + use<> {
-    let directory = request.control().directory();
-    let is_default =
-        directory.teams.get(&*request.team).is_some_and(|team| team.keys.default_ai_profile.as_ref() == Some(profile));
+    let is_default = request.team_entry().is_some_and(|team| team.keys.default_ai_profile.as_ref() == Some(profile));
     let named = AiProfile::Named(profile.clone());
     move |space| {
         space.version.settings.ai_profile == named
@@ -125,13 +123,7 @@ pub(in crate::admin::ui) async fn make_default(request: &mut PageRequest) -> Out
     request.require(Permission::Write)?;
     let (name, back) = (name_in_path(request, "profile")?, request.at("/ai"));
     // The API would make a profile that has been deleted meanwhile anew, with no keys.
-    if !request
-        .control()
-        .directory()
-        .teams
-        .get(&*request.team)
-        .is_some_and(|team| team.keys.ai_profiles.contains_key(&name))
-    {
+    if !request.team_entry().is_some_and(|team| team.keys.ai_profiles.contains_key(&name)) {
         return Err(Rejection::not_found(format!("there is no profile {name}")).into());
     }
     if request.submit(&route(request, &name), Some(ProfileEdit { default: Some(true) })).await.is_some() {
@@ -245,10 +237,9 @@ pub(in crate::admin::ui) async fn custom_api(request: &mut PageRequest) -> Outco
 
 /// Without its key.
 fn stored_api(request: &PageRequest, api: &KeyForm) -> Option<CustomApi<()>> {
-    let directory = request.control().directory();
-    match directory.teams.get(&*request.team).and_then(|team| team.stored_key(&api.id)).map(|key| &key.details) {
-        Some(KeyDetails::CustomApi(stored)) => Some(stored.with_key(())),
-        _ => None,
+    match &request.team_entry()?.stored_key(&api.id)?.details {
+        KeyDetails::CustomApi(stored) => Some(stored.with_key(())),
+        KeyDetails::Values(_) => None,
     }
 }
 

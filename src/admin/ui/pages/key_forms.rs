@@ -124,12 +124,7 @@ pub(super) fn reach(request: &PageRequest, is_reached: impl Fn(&Space) -> bool) 
 
 impl KeyForm {
     pub(super) fn is_connected(&self, request: &PageRequest) -> bool {
-        request
-            .control()
-            .directory()
-            .teams
-            .get(&*request.team)
-            .is_some_and(|team| team.keys.all().any(|key| key.id == self.id))
+        request.team_entry().is_some_and(|team| team.keys.all().any(|key| key.id == self.id))
     }
 
     fn is_used_by(&self, space: &Space) -> bool {
@@ -172,9 +167,7 @@ impl KeyForm {
         would_get: impl Fn(&Space) -> bool,
     ) -> Outcome {
         request.require(Permission::Write)?;
-        let directory = request.control().directory();
-        request
-            .rests_on(directory.teams.get(&*request.team).and_then(|team| Some(team.stored_key(&self.id)?.updated_at)));
+        request.rests_on(request.team_entry().and_then(|team| Some(team.stored_key(&self.id)?.updated_at)));
         let (usual, other_kind, other) = parts_of(&self.name, is_built_in);
         let entry = entry(&request.form, usual.iter().chain(other));
         if request.is_post && entry.is_empty() {

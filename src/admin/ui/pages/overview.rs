@@ -59,8 +59,7 @@ pub(in crate::admin::ui) async fn page(request: &mut PageRequest) -> Outcome {
 
 /// `None` once a request has got through.
 async fn first_steps(request: &PageRequest) -> Result<Option<Markup>, Problem> {
-    let has_key =
-        request.control().directory().teams.get(&*request.team).is_some_and(|team| team.keys.all().next().is_some());
+    let has_key = request.team_entry().is_some_and(|team| team.keys.all().next().is_some());
     let space =
         request.caller.read().await?.store.spaces_of_team(&request.team, Page { after: "", limit: 1 }).await?.pop();
     for decision in ["injected", "passed", "tunnelled"] {
@@ -147,11 +146,7 @@ async fn needs(request: &PageRequest) -> Result<Vec<Markup>, Problem> {
     // Each space that has reached 80% has a warning in history, and the ledger says whether that still holds.
     let warnings = request.get::<Lines>(&request.at("/history?event=budget.warning&limit=200")).await;
     let warned: BTreeSet<_> = warnings.iter().flat_map(lines::parse).map(|line| field(&line, "space")).collect();
-    let snapshot = request.control().live.snapshot();
-    let spaces = warned
-        .iter()
-        .filter_map(|name| snapshot.spaces.named(name))
-        .filter(|space| *space.version.team == *request.team);
+    let spaces = warned.iter().filter_map(|name| request.live_space(name));
     let budgets =
         spaces.filter_map(|space| Some((space.identity.name.clone(), Spent::by_space(request.control(), &space)?)));
     for (name, budget) in budgets.filter(|(_, budget)| budget.share() >= NEARLY_SPENT).take(MOST_OF_A_KIND as usize) {

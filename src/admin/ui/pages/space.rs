@@ -38,13 +38,7 @@ pub(in crate::admin::ui) async fn page(request: &mut PageRequest) -> Outcome {
     let may_use = request.caller.live_space(&request.control().live.snapshot(), name, Permission::Use).is_ok();
     let (may_write, at) = (request.may(Permission::Write), |rest: &str| format!("{url}/{rest}"));
     let usage: SpaceUsage = request.get(&format!("/spaces/{name}/usage")).await?;
-    let spent = request
-        .control()
-        .live
-        .snapshot()
-        .spaces
-        .named(name)
-        .and_then(|space| Spent::by_space(request.control(), &space));
+    let spent = request.live_space(name).and_then(|space| Spent::by_space(request.control(), &space));
     let recent = request.get::<Lines>(&request.at(&format!("/history?space={name}&limit=10"))).await;
     let setup = if may_use { Some(request.get::<Setup>(&format!("/spaces/{name}/setup")).await?) } else { None };
     let actions = html! {
@@ -96,7 +90,7 @@ async fn about(request: &PageRequest, space: &Space) -> Result<Markup, Problem> 
     let row = store.space(&space.name).await?;
     let environment = if let Some(row) = row { Some(store.environment_by_id(&row.environment).await?) } else { None };
     let environment = environment.filter(|row| row.is_active());
-    let key = request.control().live.snapshot().spaces.named(&space.name).and_then(|live| live.key_id.clone());
+    let key = request.live_space(&space.name).and_then(|live| live.key_id.clone());
     let is_operator = request.may(Permission::Operate) && !space.declared;
     Ok(facts([
         (

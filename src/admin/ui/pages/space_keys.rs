@@ -19,11 +19,7 @@ use crate::{
 
 pub(in crate::admin::ui) async fn list(request: &mut PageRequest) -> Outcome {
     let (spaces, next) = space_rows::find(request, Among::WithKeys(&request.team)).await?;
-    let snapshot = request.control().live.snapshot();
-    let live = spaces
-        .iter()
-        .filter_map(|space| snapshot.spaces.named(&space.name))
-        .filter(|space| *space.version.team == *request.team);
+    let live = spaces.iter().filter_map(|space| request.live_space(&space.name));
     let keys: Vec<_> = live.filter_map(|space| ListedKey::of(&space)).collect();
     let rows = html! { @for ListedKey { id, space, scopes } in &keys { tr {
         td { a href=(request.space_url(space)) { (space) } }

@@ -76,9 +76,9 @@ pub(in crate::admin::ui) async fn create(request: &mut PageRequest) -> Outcome {
         request.form.fields.set("environment", &*default.name);
     }
     let environments: Vec<_> = environments.iter().map(|row| (&*row.name, &*row.name)).collect();
-    let (directory, me) =
-        (request.control().directory(), if request.caller.member_name().is_some() { "You" } else { "Nobody" });
-    let members = directory.teams.get(&*request.team).into_iter().flat_map(|team| team.members.keys());
+    let me = if request.caller.member_name().is_some() { "You" } else { "Nobody" };
+    let team = request.team_entry();
+    let members = team.iter().flat_map(|team| team.members.keys());
     let owners: Vec<_> = [("", me)].into_iter().chain(members.map(|name| (&**name, &**name))).collect();
     let form = &request.form;
     let controls = html! {

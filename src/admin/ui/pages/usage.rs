@@ -71,9 +71,8 @@ fn report(request: &PageRequest, reports: &[UsageReport]) -> Markup {
         let next = html! { "Calls are counted once a space uses a key from " a href=(request.at("/ai")) { "an AI profile" } "." };
         return html! { .panel { (empty("No AI calls in these days", next)) } };
     }
-    let snapshot = request.control().live.snapshot();
     let space = |name: &str| {
-        let live = snapshot.spaces.named(name).filter(|space| *space.version.team == *request.team);
+        let live = request.live_space(name);
         html! {
             a href=(request.url_with(&request.query.with("space", name))) { (name) }
             @if let Some(spent) = live.and_then(|space| Spent::by_space(request.control(), &space)) { (budget_meter(spent)) }

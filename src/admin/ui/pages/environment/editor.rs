@@ -247,15 +247,12 @@ fn add_variables<'a>(fields: &mut Fields, variables: impl Iterator<Item = (&'a s
 }
 
 fn choices(request: &PageRequest) -> Choices {
-    let (config, directory) = (request.control().config(), request.control().directory());
-    let keys = directory.teams.get(&*request.team).map(|team| team.keys.clone()).unwrap_or_default();
+    let config = request.control().config();
+    let keys = request.team_entry().map(|team| team.keys.clone()).unwrap_or_default();
     let is_connected = |name: &str| keys.integrations.iter().any(|key| *key.service.name == *name);
+    let names = config.services.integrations().map(|service| &service.name);
     Choices {
         profiles: keys.ai_profiles.keys().map(ToString::to_string).collect(),
-        integrations: config
-            .services
-            .integrations()
-            .map(|service| (service.name.to_string(), is_connected(&service.name)))
-            .collect(),
+        integrations: names.map(|name| (name.to_string(), is_connected(name))).collect(),
     }
 }

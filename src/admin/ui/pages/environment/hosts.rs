@@ -79,11 +79,8 @@ pub(in crate::admin::ui) async fn allow(request: &mut PageRequest) -> Outcome {
         return Err(Invalid::new("this environment allows every public host already").into());
     }
     // Only a space on the current version is offered, so that its upgrade brings nothing but the host.
-    let asker = request.query.filled("space").and_then(|name| request.control().live.snapshot().spaces.named(name));
-    let asker = asker.filter(|space| {
-        let version = &space.version;
-        (&*version.team, &version.environment(), version.number)
-            == (&*request.team, &current.view.name, current.view.version)
+    let asker = request.query.filled("space").and_then(|name| request.live_space(name)).filter(|space| {
+        space.version.environment() == current.view.name && space.version.number == current.view.version
     });
     let asker = asker.map(|space| space.identity.name.clone()).filter(|_| !current.view.settings.auto_upgrade);
     let allowed = settings.network.allow.get_or_insert_default();
