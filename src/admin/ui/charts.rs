@@ -74,13 +74,10 @@ impl Spent {
     /// From 0 to 1. A budget is spent when either its dollars or its tokens are.
     pub(super) fn share(self) -> f64 {
         let Self(budget, spent) = self;
-        let parts =
-            [budget.usd.map(|limit| (spent.cost.0, limit.0)), budget.tokens.map(|limit| (spent.tokens(), limit))];
-        parts
-            .into_iter()
-            .flatten()
-            .map(|(spent, limit)| if spent >= limit { 1.0 } else { spent as f64 / limit as f64 })
-            .fold(0.0, f64::max)
+        let share = |spent: u64, limit: u64| if spent >= limit { 1.0 } else { spent as f64 / limit as f64 };
+        let of_dollars = budget.usd.map_or(0.0, |limit| share(spent.cost.0, limit.0));
+        let of_tokens = budget.tokens.map_or(0.0, |limit| share(spent.tokens(), limit));
+        f64::max(of_dollars, of_tokens)
     }
 }
 

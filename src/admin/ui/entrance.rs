@@ -64,18 +64,11 @@ impl FromRequest<Dashboard> for CheckedRequest {
         }
         if head.method == Method::POST {
             if !is_from_own_origin(&head.headers) {
-                return Err(error_page(&Problem::new(
-                    StatusCode::FORBIDDEN,
-                    "this form came from another site, so nothing was changed",
-                )));
+                let why = "this form came from another site, so nothing was changed";
+                return Err(error_page(&Problem::new(StatusCode::FORBIDDEN, why)));
             }
-            let body = tokio::time::timeout(
-                BODY_TIMEOUT,
-                to_bytes(body, if person.is_some() { MOST_BODY_BYTES } else { MOST_BYTES_SIGNED_OUT }),
-            )
-            .await
-            .ok()
-            .and_then(Result::ok);
+            let most_bytes = if person.is_some() { MOST_BODY_BYTES } else { MOST_BYTES_SIGNED_OUT };
+            let body = tokio::time::timeout(BODY_TIMEOUT, to_bytes(body, most_bytes)).await.ok().and_then(Result::ok);
             let body = body.filter(|body| memchr::memchr_iter(b'&', body).count() < MOST_FIELDS);
             let why =
                 if person.is_some() { "the form is over 5 MiB, or did not arrive in time" } else { SIGN_IN_ELSEWHERE };
@@ -156,16 +149,13 @@ impl CheckedRequest {
         }
         let hint =
             "Or leave this empty, run moatgate dashboard, open its link in another tab, and then press Continue.";
-        Ok(card(
-            "Your sign-in has ended",
-            self.url(),
-            html! {
-                p { "Nothing that you entered is lost. Sign in again to go on." }
-                input type="hidden" name=(INTERRUPTED) value=(sealed) data-unsaved;
-                (form.field(TOKEN, "Token").hint(hint).secret())
-                footer.actions { button.primary { "Continue" } }
-            },
-        ))
+        let content = html! {
+            p { "Nothing that you entered is lost. Sign in again to go on." }
+            input type="hidden" name=(INTERRUPTED) value=(sealed) data-unsaved;
+            (form.field(TOKEN, "Token").hint(hint).secret())
+            footer.actions { button.primary { "Continue" } }
+        };
+        Ok(card("Your sign-in has ended", self.url(), content))
     }
 
     fn place_of_form(&self) -> String {
@@ -237,30 +227,24 @@ pub(super) async fn sign_in(State(dashboard): State<Dashboard>, mut checked: Che
             Err(problem) => return error_page(&problem),
         }
     } else if !code.is_empty() {
-        return card(
-            "Sign in",
-            "/sign-in",
-            html! {
-                p { "This link signs you in once, with the role of the token that made it." }
-                input type="hidden" name="code" value=(code);
-                footer.actions { button.primary autofocus { "Sign in" } }
-            },
-        );
+        let content = html! {
+            p { "This link signs you in once, with the role of the token that made it." }
+            input type="hidden" name="code" value=(code);
+            footer.actions { button.primary autofocus { "Sign in" } }
+        };
+        return card("Sign in", "/sign-in", content);
     }
     TOKEN.clone_into(&mut form.focus);
     let token =
         form.field(TOKEN, "Token").hint("The MOATGATE_TOKEN that you got when you were added to a team.").secret();
-    card(
-        "Sign in",
-        "/sign-in",
-        html! {
-            (form.other_errors(&token))
-            p { "Run " code { "moatgate dashboard" } " for a link that signs you in, or paste your token." }
-            input type="hidden" name="next" value=(next);
-            (token)
-            footer.actions { button.primary { "Sign in" } }
-        },
-    )
+    let content = html! {
+        (form.other_errors(&token))
+        p { "Run " code { "moatgate dashboard" } " for a link that signs you in, or paste your token." }
+        input type="hidden" name="next" value=(next);
+        (token)
+        footer.actions { button.primary { "Sign in" } }
+    };
+    card("Sign in", "/sign-in", content)
 }
 
 pub(super) async fn sign_out(State(dashboard): State<Dashboard>, mut checked: CheckedRequest) -> Response {

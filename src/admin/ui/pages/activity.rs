@@ -47,15 +47,11 @@ pub(in crate::admin::ui) async fn list(request: &mut PageRequest) -> Outcome {
     let found = request.get::<Lines>(&request.at(&format!("/history?limit={PAGE_SIZE}&{}", query.encode()))).await;
     let is_filtered = !query.encode().is_empty();
     let nothing = if is_filtered {
-        empty(
-            "Nothing matches these filters",
-            html! { "Each must match exactly. " a href=(request.path) { "Clear them" } " to see everything." },
-        )
+        let next = html! { "Each must match exactly. " a href=(request.path) { "Clear them" } " to see everything." };
+        empty("Nothing matches these filters", next)
     } else {
-        empty(
-            "No activity yet",
-            html! { "Requests appear here as they end. " a href=(request.at("/spaces")) { "Connect a space" } " to send the first." },
-        )
+        let next = html! { "Requests appear here as they end. " a href=(request.at("/spaces")) { "Connect a space" } " to send the first." };
+        empty("No activity yet", next)
     };
     let results = match &found {
         Err(problem) if problem.status == StatusCode::UNPROCESSABLE_ENTITY => {

@@ -8,8 +8,7 @@ use crate::{
     admin::{
         Problem,
         caller::Permission,
-        key_views::Profile,
-        key_views::Profiles,
+        key_views::{Profile, Profiles},
         requests::ProfileEdit,
         ui::{
             dialog::Dialog,
@@ -20,10 +19,8 @@ use crate::{
     },
     control::Rejection,
     directory::{KeyDetails, KeyName},
-    model::GivenSecret,
-    model::Name,
-    services::CustomApi,
-    services::{Kind, of_kind},
+    model::{GivenSecret, Name},
+    services::{CustomApi, Kind, of_kind},
     settings::AiProfile,
     snapshot::Space,
 };
@@ -54,20 +51,14 @@ fn profile_panel(request: &PageRequest, profile: &Profile) -> Markup {
         @if !profile.default { (action(&at("make-default"), "Make default")) }
         @if !profile.declared { (risky_action(&at("delete"), "Delete")) }
     } };
-    panel(
-        title,
-        actions,
-        table(
-            &HEADINGS,
-            html! {
-                @for provider in of_kind(Kind::AiProvider) {
-                    @let name = &provider.name;
-                    (key_forms::row(request, name, profile.keys.iter().find(|key| key.name == *name), &at(&format!("keys/{name}"))))
-                }
-                @for api in &profile.custom_apis { (key_forms::row(request, &api.name, Some(api), &at(&format!("custom-apis/{}", api.name)))) }
-            },
-        ),
-    )
+    let rows = html! {
+        @for provider in of_kind(Kind::AiProvider) {
+            @let name = &provider.name;
+            (key_forms::row(request, name, profile.keys.iter().find(|key| key.name == *name), &at(&format!("keys/{name}"))))
+        }
+        @for api in &profile.custom_apis { (key_forms::row(request, &api.name, Some(api), &at(&format!("custom-apis/{}", api.name)))) }
+    };
+    panel(title, actions, table(&HEADINGS, rows))
 }
 
 fn name_in_path(request: &PageRequest, parameter: &str) -> Result<Name, Problem> {
@@ -100,11 +91,8 @@ pub(in crate::admin::ui) async fn create_profile(request: &mut PageRequest) -> O
         _ => {}
     }
     let becomes_default = !profiles.iter().any(|profile| profile.default);
-    if request
-        .submit(&route(request, &name), Some(ProfileEdit { default: becomes_default.then_some(true) }))
-        .await
-        .is_some()
-    {
+    let edit = ProfileEdit { default: becomes_default.then_some(true) };
+    if request.submit(&route(request, &name), Some(edit)).await.is_some() {
         return request.done(&format!("Created the profile {name}. Connect a key to it next."), &back);
     }
     let effect = if becomes_default {
@@ -140,10 +128,8 @@ pub(in crate::admin::ui) async fn delete_profile(request: &mut PageRequest) -> O
     if request.delete(&route(request, &name)).await {
         return request.done(&format!("Deleted the profile {name}."), &back);
     }
-    let effect = format!(
-        "Its keys are deleted too, which takes AI from {} at once. This cannot be undone.",
-        reach(request, picks(request, &name))
-    );
+    let spaces = reach(request, picks(request, &name));
+    let effect = format!("Its keys are deleted too, which takes AI from {spaces} at once. This cannot be undone.");
     request.ask(Dialog::new(format!("Delete {name}"), &back).effect(effect).danger("Delete profile")).await
 }
 
@@ -153,19 +139,13 @@ fn key(request: &PageRequest, name: &KeyName) -> KeyForm {
         KeyName::CustomApi { profile, name } => (&**profile, "custom-apis", name),
         KeyName::Integration(name) => ("", "", name),
     };
-    KeyForm {
-        name: own.to_string(),
-        id: name.id(),
-        route: format!("{}/{list}/{own}", route(request, profile)),
-        back: request.at("/ai"),
-    }
+    let route = format!("{}/{list}/{own}", route(request, profile));
+    KeyForm { name: own.to_string(), id: name.id(), route, back: request.at("/ai") }
 }
 
 fn provider(request: &PageRequest) -> Result<KeyForm, Problem> {
-    Ok(key(
-        request,
-        &KeyName::Provider { profile: name_in_path(request, "profile")?, name: name_in_path(request, "name")? },
-    ))
+    let name = KeyName::Provider { profile: name_in_path(request, "profile")?, name: name_in_path(request, "name")? };
+    Ok(key(request, &name))
 }
 
 pub(in crate::admin::ui) async fn connect(request: &mut PageRequest) -> Outcome {
@@ -178,12 +158,8 @@ pub(in crate::admin::ui) async fn remove_key(request: &mut PageRequest) -> Outco
 }
 
 pub(in crate::admin::ui) async fn remove_custom_api(request: &mut PageRequest) -> Outcome {
-    key(
-        request,
-        &KeyName::CustomApi { profile: name_in_path(request, "profile")?, name: name_in_path(request, "name")? },
-    )
-    .remove(request)
-    .await
+    let name = KeyName::CustomApi { profile: name_in_path(request, "profile")?, name: name_in_path(request, "name")? };
+    key(request, &name).remove(request).await
 }
 
 pub(in crate::admin::ui) async fn custom_api(request: &mut PageRequest) -> Outcome {
@@ -225,14 +201,8 @@ pub(in crate::admin::ui) async fn custom_api(request: &mut PageRequest) -> Outco
     let effect =
         format!("Any HTTPS API that takes a key. This reaches {} at once.", reach(request, picks(request, &profile)));
     let title = api.filter(|_| !is_new).map_or("Add a custom API".to_owned(), |api| format!("Change {}", api.name));
-    request
-        .ask(
-            Dialog::new(title, &request.at("/ai"))
-                .effect(effect)
-                .controls(custom_api_controls(request, is_new))
-                .button("Save"),
-        )
-        .await
+    let controls = custom_api_controls(request, is_new);
+    request.ask(Dialog::new(title, &request.at("/ai")).effect(effect).controls(controls).button("Save")).await
 }
 
 /// Without its key.

@@ -56,16 +56,14 @@ fn url_of(request: &PageRequest, id: &str) -> String {
 }
 
 fn decided(request: &PageRequest, approvals: &[Approval]) -> Markup {
-    table(
-        &["Operation", "Space", "State", "Asked", ""],
-        html! { @for approval in approvals { tr {
-            td.main { a href=(url_of(request, &approval.id)) { (code(&approval.operation)) } }
-            td { (approval.space) }
-            td { (state(approval)) }
-            td.quiet { (when(approval.asked_at)) }
-            td.actions { (withdraw_link(request, approval)) }
-        } } },
-    )
+    let rows = html! { @for approval in approvals { tr {
+        td.main { a href=(url_of(request, &approval.id)) { (code(&approval.operation)) } }
+        td { (approval.space) }
+        td { (state(approval)) }
+        td.quiet { (when(approval.asked_at)) }
+        td.actions { (withdraw_link(request, approval)) }
+    } } };
+    table(&["Operation", "Space", "State", "Asked", ""], rows)
 }
 
 fn withdraw_link(request: &PageRequest, approval: &Approval) -> Markup {
@@ -98,14 +96,10 @@ fn card(request: &PageRequest, approval: &Approval) -> Markup {
             @if is_long && !is_abridged { p.hint { (text.chars().count()) " characters. Scroll to read them all." } }
         } }
     };
+    let asked = preview.as_ref().map(|preview| format!("{} {}", preview.method, preview.url));
     let shown = facts([
         ("Operation", code(&approval.operation)),
-        (
-            "Request",
-            preview
-                .as_ref()
-                .map_or(code(&approval.host), |preview| code(&format!("{} {}", preview.method, preview.url))),
-        ),
+        ("Request", code(asked.as_ref().unwrap_or(&approval.host))),
         ("Body", part("Body", |preview| preview.body.clone())),
         ("Headers", part("Headers", |preview| preview.headers.join("\n"))),
         ("Trailers", part("Trailers", |preview| preview.trailers.join("\n"))),

@@ -28,24 +28,16 @@ pub(in crate::admin::ui) async fn list(request: &mut PageRequest) -> Outcome {
         (key_forms::row(request, &key.name, Some(key), &request.at(&format!("/integrations/{}", key.name))))
     } };
     let about = html! { "The team's keys for other services. " a href=(request.at("/environments")) { "Environments" } " choose which spaces may use them." };
-    request
-        .show("Integrations", html! { (heading("Integrations", about, "")) .panel { (table(&HEADINGS, rows)) } })
-        .await
+    let content = html! { (heading("Integrations", about, "")) .panel { (table(&HEADINGS, rows)) } };
+    request.show("Integrations", content).await
 }
 
 fn named(request: &PageRequest) -> Result<(KeyForm, Arc<Service>), Problem> {
-    let service = request
-        .control()
-        .config()
-        .services
-        .find_integration(&request.parameter("name"))
-        .map_err(Rejection::not_found)?
-        .clone();
+    let config = request.control().config();
+    let service = config.services.find_integration(&request.parameter("name")).map_err(Rejection::not_found)?;
     let (name, back) = (service.name.to_string(), request.at("/integrations"));
-    Ok((
-        KeyForm { id: KeyName::Integration(service.name.clone()).id(), route: format!("{back}/{name}"), name, back },
-        service,
-    ))
+    let id = KeyName::Integration(service.name.clone()).id();
+    Ok((KeyForm { id, route: format!("{back}/{name}"), name, back }, service.clone()))
 }
 
 pub(in crate::admin::ui) async fn connect(request: &mut PageRequest) -> Outcome {

@@ -6,8 +6,7 @@ use serde_json::{Map, Value, json};
 use crate::{
     admin::{
         caller::Permission,
-        key_views::Connected,
-        key_views::Connection,
+        key_views::{Connected, Connection},
         requests::{NewKey, Request},
         ui::{
             controls::Form,
@@ -107,12 +106,8 @@ pub(super) fn row(request: &PageRequest, name: &str, key: Option<&Connection>, u
 
 /// The team's spaces that a change reaches, in words.
 pub(super) fn reach(request: &PageRequest, is_reached: impl Fn(&Space) -> bool) -> String {
-    let mut names = request
-        .control()
-        .live
-        .snapshot()
-        .spaces
-        .names_where(|space| *space.version.team == *request.team && is_reached(space));
+    let snapshot = request.control().live.snapshot();
+    let mut names = snapshot.spaces.names_where(|space| *space.version.team == *request.team && is_reached(space));
     if names.len() > 5 {
         names.select_nth_unstable(5);
     }
@@ -134,13 +129,8 @@ impl KeyForm {
     /// `would_get` says whether a space gets the key once it is connected.
     pub(super) fn dialog(&self, request: &PageRequest, would_get: impl Fn(&Space) -> bool) -> Dialog {
         let (verb, effect) = if self.is_connected(request) {
-            (
-                "Replace",
-                format!(
-                    "The old key is dropped. This reaches {} at once.",
-                    reach(request, |space| self.is_used_by(space))
-                ),
-            )
+            let users = reach(request, |space| self.is_used_by(space));
+            ("Replace", format!("The old key is dropped. This reaches {users} at once."))
         } else {
             ("Connect", format!("This reaches {} at once.", reach(request, would_get)))
         };
@@ -154,10 +144,8 @@ impl KeyForm {
         body: impl Request<Reply = Connected>,
     ) -> Option<Outcome> {
         let Connected { spaces, space_count, .. } = request.submit(&self.route, Some(body)).await?;
-        Some(request.done(
-            &format!("Saved the key for {}. It reaches {}.", self.name, some_spaces(space_count as u64, &spaces)),
-            &self.back,
-        ))
+        let reached = some_spaces(space_count as u64, &spaces);
+        Some(request.done(&format!("Saved the key for {}. It reaches {reached}.", self.name), &self.back))
     }
 
     pub(super) async fn connect(

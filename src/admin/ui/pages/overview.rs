@@ -10,8 +10,7 @@ use crate::{
         Problem,
         caller::Permission,
         history::Lines,
-        key_views::Connection,
-        key_views::{Integrations, Profiles},
+        key_views::{Connection, Integrations, Profiles},
         ui::{
             charts::{self, Bar, Spent, budget_meter},
             layout::{heading, live, pause_button},
@@ -70,29 +69,21 @@ async fn first_steps(request: &PageRequest) -> Result<Option<Markup>, Problem> {
     }
     let link = |url: &str, label: &str, is_shown: bool| html! { @if is_shown { a.button href=(url) { (label) } } };
     let may_write = request.may(Permission::Write);
+    let to_keys = html! {
+        .actions { (link(&request.at("/ai"), "AI", may_write)) (link(&request.at("/integrations"), "Integrations", may_write)) }
+    };
+    let to_new_space = link(&request.at("/spaces/+"), "New space", may_create(request));
+    let to_space =
+        html! { @if let Some(space) = &space { (link(&request.space_url(&space.name), "Open the space", true)) } };
     let steps = [
-        (
-            has_key,
-            "Connect a key",
-            "The gateway keeps it, and spaces get a placeholder.",
-            html! {
-                .actions { (link(&request.at("/ai"), "AI", may_write)) (link(&request.at("/integrations"), "Integrations", may_write)) }
-            },
-        ),
+        (has_key, "Connect a key", "The gateway keeps it, and spaces get a placeholder.", to_keys),
         (
             space.is_some(),
             "Create a space",
             "One for each sandbox. It starts on the default environment.",
-            link(&request.at("/spaces/+"), "New space", may_create(request)),
+            to_new_space,
         ),
-        (
-            false,
-            "Send a request from it",
-            "Its page has the command that connects it.",
-            html! {
-                @if let Some(space) = &space { (link(&request.space_url(&space.name), "Open the space", true)) }
-            },
-        ),
+        (false, "Send a request from it", "Its page has the command that connects it.", to_space),
     ];
     Ok(Some(html! { ol.items { @for (index, (is_done, title, about, way)) in steps.into_iter().enumerate() { li {
         span.step.good[is_done] { @if is_done { "✓" span.unseen { " Done:" } } @else { (index + 1) } }
@@ -116,13 +107,8 @@ async fn needs(request: &PageRequest) -> Result<Vec<Markup>, Problem> {
     }
     let failed = request.caller.read().await?.store.failed_setups(&request.team, MOST_OF_A_KIND).await?;
     for space in failed {
-        needs.push(need(
-            Tone::Bad,
-            "set-up",
-            html! { "The set-up of " (space) " failed" },
-            &format!("{}#setup", request.space_url(&space)),
-            "Open",
-        ));
+        let words = html! { "The set-up of " (space) " failed" };
+        needs.push(need(Tone::Bad, "set-up", words, &format!("{}#setup", request.space_url(&space)), "Open"));
     }
     let Integrations { integrations } = request.get(&request.at("/integrations")).await?;
     let Profiles { profiles } = request.get(&request.at("/ai-profiles")).await?;
@@ -135,13 +121,8 @@ async fn needs(request: &PageRequest) -> Result<Vec<Markup>, Problem> {
     }
     if let Some(budget) = Spent::by_team(request.control(), &request.team).filter(|spent| spent.share() >= NEARLY_SPENT)
     {
-        needs.push(need(
-            Tone::Warn,
-            "budget",
-            html! { "The team's AI budget is running out" (budget_meter(budget)) },
-            &request.at("/usage"),
-            "Open",
-        ));
+        let words = html! { "The team's AI budget is running out" (budget_meter(budget)) };
+        needs.push(need(Tone::Warn, "budget", words, &request.at("/usage"), "Open"));
     }
     // Each space that has reached 80% has a warning in history, and the ledger says whether that still holds.
     let warnings = request.get::<Lines>(&request.at("/history?event=budget.warning&limit=200")).await;

@@ -106,18 +106,11 @@ pub(in crate::admin::ui) async fn budget(request: &mut PageRequest) -> Outcome {
     }
     let budget =
         read_budget(&request.form.fields).map_err(|(name, why)| request.form.fail(name, why)).unwrap_or_default();
-    if let Some(outcome) =
-        save(request, TeamEdit { budget: Some(budget), ..TeamEdit::default() }, "Saved the team's budget.").await
-    {
+    let edit = TeamEdit { budget: Some(budget), ..TeamEdit::default() };
+    if let Some(outcome) = save(request, edit, "Saved the team's budget.").await {
         return outcome;
     }
     let effect = "It applies to every space of the team at once. Leave both amounts empty for no budget.";
-    request
-        .ask(
-            Dialog::new("Team budget", &request.at("/settings"))
-                .effect(effect)
-                .controls(budget_controls(&request.form))
-                .button("Save"),
-        )
-        .await
+    let dialog = Dialog::new("Team budget", &request.at("/settings")).effect(effect);
+    request.ask(dialog.controls(budget_controls(&request.form)).button("Save")).await
 }

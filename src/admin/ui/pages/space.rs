@@ -92,37 +92,31 @@ async fn about(request: &PageRequest, space: &Space) -> Result<Markup, Problem> 
     let environment = environment.filter(|row| row.is_active());
     let key = request.live_space(&space.name).and_then(|live| live.key_id.clone());
     let is_operator = request.may(Permission::Operate) && !space.declared;
+    let version = html! {
+        @if let Some(row) = &environment {
+            a href=(request.environment_url(&row.name)) { (row.name) } " v" (space.version)
+            @if space.version < row.version {
+                " " (badge(Tone::Warn, format!("v{} is newer", row.version)))
+                @if may_write { " " a href={ (request.environment_url(&row.name)) "/upgrade?space=" (space.name) } data-dialog { "Upgrade" } }
+            }
+        } @else { (space.environment) " v" (space.version) " " (quiet("(deleted)")) }
+    };
+    let addresses = html! {
+        @if is_operator || !space.addresses.is_empty() { (codes(&space.addresses)) }
+        @if is_operator { " " a href={ (url) "/addresses" } data-dialog { "Change" } }
+    };
+    let space_key = html! { @if let Some(key) = key {
+        "Active"
+        @if may_write { " · " a href=(request.at(&format!("/keys/{}.{key}/revoke", space.name))) data-dialog { "Revoke" } }
+    } };
     Ok(facts([
-        (
-            "Environment",
-            html! {
-                @if let Some(row) = &environment {
-                    a href=(request.environment_url(&row.name)) { (row.name) } " v" (space.version)
-                    @if space.version < row.version {
-                        " " (badge(Tone::Warn, format!("v{} is newer", row.version)))
-                        @if may_write { " " a href={ (request.environment_url(&row.name)) "/upgrade?space=" (space.name) } data-dialog { "Upgrade" } }
-                    }
-                } @else { (space.environment) " v" (space.version) " " (quiet("(deleted)")) }
-            },
-        ),
+        ("Environment", version),
         ("State", state(space)),
         ("Owner", html! { @if let Some(owner) = &space.owner { (owner) } }),
         ("Created", space.created_at.map(when).unwrap_or_default()),
         ("Will be deleted", space.expires_at.map(when).unwrap_or_default()),
-        (
-            "Addresses",
-            html! {
-                @if is_operator || !space.addresses.is_empty() { (codes(&space.addresses)) }
-                @if is_operator { " " a href={ (url) "/addresses" } data-dialog { "Change" } }
-            },
-        ),
-        (
-            "Space key",
-            html! { @if let Some(key) = key {
-                "Active"
-                @if may_write { " · " a href=(request.at(&format!("/keys/{}.{key}/revoke", space.name))) data-dialog { "Revoke" } }
-            } },
-        ),
+        ("Addresses", addresses),
+        ("Space key", space_key),
     ]))
 }
 
@@ -179,11 +173,8 @@ async fn explain(request: &mut PageRequest, name: &str) -> Result<Markup, Proble
 fn setup_panel(setup: &Setup, reset: Option<String>) -> Markup {
     let (tone, word) = match setup.state {
         None => {
-            return panel(
-                "Set-up",
-                "",
-                html! { p.body.quiet { "Its environment has no repositories or setup script, so there is nothing to set up." } },
-            );
+            let why = "Its environment has no repositories or setup script, so there is nothing to set up.";
+            return panel("Set-up", "", html! { p.body.quiet { (why) } });
         }
         Some(SetupState::Queued) => (Tone::Plain, "queued".to_owned()),
         Some(SetupState::Running) => (Tone::Info, "running".to_owned()),
@@ -195,22 +186,16 @@ fn setup_panel(setup: &Setup, reset: Option<String>) -> Markup {
     };
     let is_queued = setup.state == Some(SetupState::Queued);
     let again = html! { @if let Some(url) = reset.filter(|_| !is_queued) { (action(&url, "Run again")) } };
-    panel(
-        html! { "Set-up" (badge(tone, word)) },
-        again,
-        html! { .body {
-            @if is_queued { p.quiet { "It starts when " code { "moatgate apply" } " runs in the space." } }
-            @else if setup.output.is_empty() { p.quiet { "It has printed nothing." } }
-            @else { (output("The set-up's output", &as_a_terminal_ends_up(&setup.output))) }
-        } },
-    )
+    let body = html! { .body {
+        @if is_queued { p.quiet { "It starts when " code { "moatgate apply" } " runs in the space." } }
+        @else if setup.output.is_empty() { p.quiet { "It has printed nothing." } }
+        @else { (output("The set-up's output", &as_a_terminal_ends_up(&setup.output))) }
+    } };
+    panel(html! { "Set-up" (badge(tone, word)) }, again, body)
 }
 
 /// A progress meter writes each state of its line over the one before.
 fn as_a_terminal_ends_up(output: &str) -> String {
-    output
-        .lines()
-        .map(|line| line.trim_end_matches('\r').rsplit('\r').next().unwrap_or_default())
-        .collect::<Vec<_>>()
-        .join("\n")
+    let lines = output.lines().map(|line| line.trim_end_matches('\r').rsplit('\r').next().unwrap_or_default());
+    lines.collect::<Vec<_>>().join("\n")
 }

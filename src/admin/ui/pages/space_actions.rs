@@ -61,13 +61,8 @@ pub(in crate::admin::ui) async fn pause(request: &mut PageRequest) -> Outcome {
     if request.confirm::<Space>(Method::POST, &target.route("/pause")).await.is_some() {
         return request.done(&format!("Paused {}.", target.space.name), &target.url);
     }
-    request
-        .ask(
-            target
-                .dialog("Pause", "Its open streams end, and its requests are refused until it is resumed.")
-                .button("Pause"),
-        )
-        .await
+    let effect = "Its open streams end, and its requests are refused until it is resumed.";
+    request.ask(target.dialog("Pause", effect).button("Pause")).await
 }
 
 pub(in crate::admin::ui) async fn resume(request: &mut PageRequest) -> Outcome {
@@ -116,25 +111,15 @@ pub(in crate::admin::ui) async fn fork(request: &mut PageRequest) -> Outcome {
     let effect = format!(
         "The fork runs {environment} v{version} and shares this space's budget. It has credentials of its own."
     );
-    request
-        .ask(
-            target
-                .dialog("Fork", &effect)
-                .controls(request.form.field("name", "Name of the fork").text())
-                .button("Fork"),
-        )
-        .await
+    let controls = request.form.field("name", "Name of the fork").text();
+    request.ask(target.dialog("Fork", &effect).controls(controls).button("Fork")).await
 }
 
 pub(in crate::admin::ui) async fn move_space(request: &mut PageRequest) -> Outcome {
     let target = Target::read(request, Permission::Write).await?;
     request.rests_on((&target.space.environment, target.space.version));
-    let version = request
-        .form
-        .fields
-        .filled("version")
-        .map(|text| text.trim_start_matches(['v', 'V']).parse::<u32>())
-        .transpose();
+    let typed = request.form.fields.filled("version");
+    let version = typed.map(|text| text.trim_start_matches(['v', 'V']).parse::<u32>()).transpose();
     if version.is_err() {
         request.form.fail("version", "expected a version's number, such as 3");
     }
@@ -166,17 +151,11 @@ pub(in crate::admin::ui) async fn addresses(request: &mut PageRequest) -> Outcom
         return request.done("Saved the space's addresses.", &target.url);
     }
     if !request.is_post {
-        request
-            .form
-            .fields
-            .set("addresses", target.space.addresses.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"));
+        let lines: Vec<_> = target.space.addresses.iter().map(ToString::to_string).collect();
+        request.form.fields.set("addresses", lines.join("\n"));
     }
-    let controls = request
-        .form
-        .field("addresses", "Addresses")
-        .hint("One address or range on each line.")
-        .example("10.1.0.7")
-        .lines(3);
+    let hint = "One address or range on each line.";
+    let controls = request.form.field("addresses", "Addresses").hint(hint).example("10.1.0.7").lines(3);
     let effect = "Whatever calls from these is this space, and its credentials work from nowhere else.";
     request.ask(target.dialog("Addresses of", effect).controls(controls).button("Save")).await
 }

@@ -53,11 +53,8 @@ pub(in crate::admin::ui) async fn create(request: &mut PageRequest) -> Outcome {
     if let Some(Team { name, .. }) = request.submit("/teams", team).await {
         return request.done(&format!("Created the team {name}."), &format!("/teams/{name}"));
     }
-    let controls = request
-        .form
-        .field("name", "Name")
-        .hint("Lower-case letters, digits, - and _. A team cannot be renamed or deleted.")
-        .text();
+    let hint = "Lower-case letters, digits, - and _. A team cannot be renamed or deleted.";
+    let controls = request.form.field("name", "Name").hint(hint).text();
     request.ask(Dialog::new("New team", "/teams").controls(controls).button("Create team")).await
 }
 

@@ -135,12 +135,8 @@ pub(super) fn chart(days: &UsageReport) -> Markup {
         let (dollars, calls) = row.map(|row| (row.cost_usd.unwrap_or_default(), row.requests)).unwrap_or_default();
         Bar { label, parts: [dollars.as_number(), 0.0], words: format!("{dollars} for {}", count(calls, "call")) }
     };
-    let limit = days
-        .budget
-        .as_ref()
-        .filter(|budget| budget.per == Per::Day)
-        .and_then(|budget| budget.usd)
-        .map(Dollars::as_number);
+    let daily_budget = days.budget.as_ref().filter(|budget| budget.per == Per::Day);
+    let limit = daily_budget.and_then(|budget| budget.usd).map(Dollars::as_number);
     let unit = |dollars| Dollars::from_number(dollars).unwrap_or_default().to_string();
     charts::bars("Spending by day", &dates.iter().map(bar).collect::<Vec<_>>(), limit, unit)
 }

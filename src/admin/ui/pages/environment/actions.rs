@@ -35,9 +35,8 @@ pub(in crate::admin::ui) async fn make_default(request: &mut PageRequest) -> Out
         return request.done(&format!("{} is now the default environment.", view.name), &url);
     }
     let effect = "New spaces start on it unless another is chosen. No running space changes.";
-    request
-        .ask(Dialog::new(format!("Make {} the default", view.name), &url).effect(effect).button("Make default"))
-        .await
+    let dialog = Dialog::new(format!("Make {} the default", view.name), &url);
+    request.ask(dialog.effect(effect).button("Make default")).await
 }
 
 pub(in crate::admin::ui) async fn delete(request: &mut PageRequest) -> Outcome {

@@ -96,9 +96,8 @@ impl Editor<'_> {
         match self.request.exchange(Method::PUT, &self.current.url, edits, Some(&self.current.tag)).await {
             Ok((saved, _)) => return Ok(Some(saved)),
             Err(problem) if problem.status == StatusCode::PRECONDITION_FAILED => {
-                self.request
-                    .form
-                    .fail("", "Someone else saved first, so nothing was overwritten. Save again to see their changes");
+                let why = "Someone else saved first, so nothing was overwritten. Save again to see their changes";
+                self.request.form.fail("", why);
             }
             Err(problem) => self.request.form.fail("", problem.detail),
         }

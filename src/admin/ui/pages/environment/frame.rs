@@ -48,11 +48,8 @@ impl Current {
     }
 
     pub(super) fn oldest_in_use(&self) -> u32 {
-        self.by_version
-            .iter()
-            .filter_map(|(version, _)| u32::try_from(*version).ok())
-            .min()
-            .unwrap_or(self.view.version)
+        let versions = self.by_version.iter().filter_map(|(version, _)| u32::try_from(*version).ok());
+        versions.min().unwrap_or(self.view.version)
     }
 
     pub(super) fn is_editable_by(&self, request: &PageRequest) -> bool {
@@ -68,16 +65,12 @@ impl Current {
         if !request.is_post {
             return None;
         }
-        match request
-            .exchange(R::METHOD, &self.at(rest), body, request.form.fields.filled("seen").or(Some(&self.tag)))
-            .await
-        {
+        let seen = request.form.fields.filled("seen").unwrap_or(&self.tag);
+        match request.exchange(R::METHOD, &self.at(rest), body, Some(seen)).await {
             Ok((reply, _)) => return Some(reply),
             Err(problem) if problem.status == StatusCode::PRECONDITION_FAILED => {
-                request.form.fail(
-                    "",
-                    "Someone else changed this environment first, so nothing was done. Look again, and confirm",
-                );
+                let why = "Someone else changed this environment first, so nothing was done. Look again, and confirm";
+                request.form.fail("", why);
             }
             Err(problem) => request.form.fail_with(&problem),
         }

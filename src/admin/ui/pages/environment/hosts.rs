@@ -71,9 +71,8 @@ pub(in crate::admin::ui) async fn allow(request: &mut PageRequest) -> Outcome {
     };
     // A space chose these names, so none may stand for more than one host.
     if hosts.len() > 1000 || !hosts.iter().all(|host| is_one_host(host)) {
-        return Err(
-            Invalid::new("this is not the name of one host; a pattern goes in the environment's settings").into()
-        );
+        let why = "this is not the name of one host; a pattern goes in the environment's settings";
+        return Err(Invalid::new(why).into());
     }
     if one.is_some() && settings.network.allow.is_none() {
         return Err(Invalid::new("this environment allows every public host already").into());

@@ -74,9 +74,8 @@ pub(in crate::admin::ui) async fn upgrade(request: &mut PageRequest) -> Outcome 
         "What is marked live applies at once, and streams that lose their access end. Open shells keep their old variables. Since v{from}:"
     );
     let dialog = Dialog::new(format!("Upgrade {which} to v{newest}"), &back).effect(effect);
-    request
-        .ask(dialog.controls(html! { .panel { (changes::list(&diff.changes)) } (current.seen()) }).button(button))
-        .await
+    let controls = html! { .panel { (changes::list(&diff.changes)) } (current.seen()) };
+    request.ask(dialog.controls(controls).button(button)).await
 }
 
 pub(in crate::admin::ui) async fn move_here(request: &mut PageRequest) -> Outcome {
@@ -99,11 +98,8 @@ pub(in crate::admin::ui) async fn move_here(request: &mut PageRequest) -> Outcom
         view.name, view.version
     );
     let (others, _) = space_rows::find(request, Among::Team(&request.team)).await?;
-    let others: Vec<_> = others
-        .iter()
-        .filter(|space| space.environment != view.name && !space.declared)
-        .map(|space| &*space.name)
-        .collect();
-    let controls = request.form.field("space", "Space").suggesting(&others);
+    let movable = others.iter().filter(|space| space.environment != view.name && !space.declared);
+    let names: Vec<_> = movable.map(|space| &*space.name).collect();
+    let controls = request.form.field("space", "Space").suggesting(&names);
     request.ask(Dialog::new("Move a space here", &back).effect(effect).controls(controls).button("Move")).await
 }
