@@ -328,17 +328,17 @@ impl Caller {
 }
 
 fn check(held: Permission, needed: Permission) -> Result<(), Problem> {
-    match needed {
-        _ if held >= needed => Ok(()),
-        _ if held == Permission::Know => Err(only_own_space()),
-        Permission::Operate => Err(Problem::new(StatusCode::FORBIDDEN, "only the gateway's operator can do this")),
-        Permission::Manage => Err(Problem::new(StatusCode::FORBIDDEN, "only the team's owners can do this")),
-        Permission::Use => Err(Problem::new(
-            StatusCode::FORBIDDEN,
-            "only the team's owners and admins can do this, or with self_service the space's owner unless another has paused it",
-        )),
-        _ => Err(Problem::new(StatusCode::FORBIDDEN, "only the team's owners and admins can do this")),
-    }
+    let why = match needed {
+        _ if held >= needed => return Ok(()),
+        _ if held == Permission::Know => return Err(only_own_space()),
+        Permission::Operate => "only the gateway's operator can do this",
+        Permission::Manage => "only the team's owners can do this",
+        Permission::Use => {
+            "only the team's owners and admins can do this, or with self_service the space's owner unless another has paused it"
+        }
+        _ => "only the team's owners and admins can do this",
+    };
+    Err(Problem::new(StatusCode::FORBIDDEN, why))
 }
 
 pub(super) fn only_own_space() -> Problem {

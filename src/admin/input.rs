@@ -25,6 +25,9 @@ const LARGEST_PAGE: u32 = 10_000;
 
 pub(super) struct Path<T>(pub(super) T);
 
+/// A team, and the name or ID of something in it.
+pub(super) type Named = Path<(String, String)>;
+
 impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T> {
     type Rejection = Problem;
 

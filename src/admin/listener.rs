@@ -67,39 +67,33 @@ async fn accept(port: AdminPort, listener: TcpListener, router: Router, control:
             (control.live.current().limits, control.config().admin_tls.as_ref().map(|tls| tls.config.clone().into()));
         let (closer, closed) = AbortHandle::new_pair();
         if let Some(connection) = connections.admit(peer.ip(), closer, limits.admin_connections.get() as usize) {
-            port.tasks.spawn(Abortable::new(
-                shake_hands(stream, tls, connection, router.clone(), limits, port.closing.clone()),
-                closed,
-            ));
+            let accepted = Accepted { connection, router: router.clone(), limits, closing: port.closing.clone() };
+            port.tasks.spawn(Abortable::new(shake_hands(stream, tls, accepted), closed));
         }
         // A burst of arrivals must not push out a connection before its token has been read.
         tokio::task::yield_now().await;
     }
 }
 
-async fn shake_hands(
-    stream: TcpStream,
-    tls: Option<TlsAcceptor>,
+/// What it takes to serve one connection, besides its stream.
+struct Accepted {
     connection: Arc<Connection>,
     router: Router,
     limits: Limits,
     closing: CancellationToken,
-) {
+}
+
+async fn shake_hands(stream: TcpStream, tls: Option<TlsAcceptor>, accepted: Accepted) {
     sockets::tune(&stream);
     let _ = SockRef::from(&stream).set_tcp_user_timeout(Some(WRITE_TIMEOUT));
-    let Some(tls) = tls else { return serve(stream, connection, router, limits, closing).await };
-    if let Ok(Ok(stream)) = timeout(limits.handshake_timeout.0, tls.accept(stream)).await {
-        serve(stream, connection, router, limits, closing).await;
+    let Some(tls) = tls else { return serve(stream, accepted).await };
+    if let Ok(Ok(stream)) = timeout(accepted.limits.handshake_timeout.0, tls.accept(stream)).await {
+        serve(stream, accepted).await;
     }
 }
 
-async fn serve(
-    stream: impl AsyncRead + AsyncWrite + Unpin,
-    connection: Arc<Connection>,
-    router: Router,
-    limits: Limits,
-    closing: CancellationToken,
-) {
+async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, accepted: Accepted) {
+    let Accepted { connection, router, limits, closing } = accepted;
     let first_request = Notify::new();
     let service = service_fn(|mut request: Request<Incoming>| {
         first_request.notify_one();

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::{control::Rejection, model::Invalid};
 
 pub(super) type Reply<T> = Result<Json<T>, Problem>;
+pub(super) type Created<T> = Result<(StatusCode, T), Problem>;
 
 #[derive(Debug, Serialize, Deserialize, utoipa::ToSchema)]
 pub(crate) struct Problem {

@@ -298,10 +298,8 @@ fn page_of_versions(mut rows: Vec<VersionRow>, limit: u32) -> Versions {
 pub(super) async fn spaces_on(draft: &mut Draft, row: &EnvironmentRow, page: Page<'_>) -> Result<SpaceVersions> {
     let mut rows = draft.store.spaces_on(&row.id, one_more(page)).await?;
     let next = cut(&mut rows, page.limit, |row| row.name.to_string());
-    Ok(SpaceVersions {
-        spaces: rows.into_iter().map(|row| SpaceVersion { name: row.name, version: row.version }).collect(),
-        next,
-    })
+    let spaces = rows.into_iter().map(|row| SpaceVersion { name: row.name, version: row.version }).collect();
+    Ok(SpaceVersions { spaces, next })
 }
 
 pub(super) async fn spaces(draft: &mut Draft, rows: Vec<SpaceRow>) -> Result<Vec<Space>> {

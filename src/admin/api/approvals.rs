@@ -10,7 +10,7 @@ use super::openapi::Api;
 use crate::{
     admin::{
         caller::{Caller, Permission},
-        input::{Body, Paging, Path, Query},
+        input::{Body, Named, Paging, Path, Query},
         problem::{Problem, Reply},
         requests::{ApprovalDecision, Choice},
         views::{self, Approval, Approvals},
@@ -21,8 +21,6 @@ use crate::{
 };
 
 const LONGEST: Lifetime = Lifetime::days(30);
-
-type Named = Path<(String, String)>;
 
 pub(super) fn routes() -> Api {
     Api::new().routes(routes!(list_approvals)).routes(routes!(get_approval, decide_approval, withdraw_approval))

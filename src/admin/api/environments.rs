@@ -7,8 +7,8 @@ use utoipa_axum::routes;
 use super::openapi::Api;
 use crate::admin::{
     caller::{Caller, Permission},
-    input::{Body, Paging, Path, Query},
-    problem::{Problem, Reply},
+    input::{Body, Named, Paging, Path, Query},
+    problem::{Created, Problem, Reply},
     requests::{EnvironmentEdit, NewEnvironment},
     views::{self, Diff, Environment, Environments, Preview},
 };
@@ -59,11 +59,7 @@ pub(in crate::admin) async fn ensure_base(caller: &Caller, team: &Name) -> Resul
 
 /// Make an environment, at version 1.
 #[utoipa::path(post, path = "/teams/{team}/environments", request_body = NewEnvironment, responses((status = CREATED, body = Environment)))]
-async fn create_environment(
-    caller: Caller,
-    Path(team): Path<String>,
-    body: Body,
-) -> Result<(StatusCode, Tagged), Problem> {
+async fn create_environment(caller: Caller, Path(team): Path<String>, body: Body) -> Created<Tagged> {
     let team = caller.team(&team, Permission::Write)?;
     let NewEnvironment { name, copy_from } = body.parse()?;
     let name = environment_name(&name)?;
@@ -74,18 +70,14 @@ async fn create_environment(
 
 /// Read an environment by its name or ID. The reply's `ETag` serves as `If-Match` on any edit.
 #[utoipa::path(get, path = "/teams/{team}/environments/{environment}", responses((status = OK, body = Environment)))]
-async fn get_environment(caller: Caller, Path((team, key)): Path<(String, String)>) -> Result<Tagged, Problem> {
+async fn get_environment(caller: Caller, Path((team, key)): Named) -> Result<Tagged, Problem> {
     let (mut draft, row) = caller.read_environment(&team, &key).await?;
     Ok(([(ETAG, views::entity_tag(&row))], Json(views::environment(&mut draft, &row).await?)))
 }
 
 /// Save the next version. A key that is present is replaced whole, an absent one is kept, and null resets it.
 #[utoipa::path(put, path = "/teams/{team}/environments/{environment}", request_body = Form, responses((status = OK, body = Environment)))]
-async fn save_environment(
-    caller: Caller,
-    Path((team, key)): Path<(String, String)>,
-    body: Body,
-) -> Result<Tagged, Problem> {
+async fn save_environment(caller: Caller, Path((team, key)): Named, body: Body) -> Result<Tagged, Problem> {
     let (mut change, mut row, edits) = caller.change_environment(&team, &key, &body).await?;
     change.draft.save(&mut row, |stored| overlay(stored, edits)).await?;
     let settings = change.draft.settings(&row, row.version).await?;
@@ -96,7 +88,7 @@ async fn save_environment(
 
 /// Check a save and say what it would change. Nothing is saved.
 #[utoipa::path(post, path = "/teams/{team}/environments/{environment}/preview", request_body = Form, responses((status = OK, body = Preview)))]
-async fn preview(caller: Caller, Path((team, key)): Path<(String, String)>, body: Body) -> Reply<Preview> {
+async fn preview(caller: Caller, Path((team, key)): Named, body: Body) -> Reply<Preview> {
     caller.team(&team, Permission::Write)?;
     let ((mut draft, row), edits) = (caller.read_environment(&team, &key).await?, body.parse()?);
     let (old, new) = draft.edited(&row, |stored| overlay(stored, edits)).await?;
@@ -117,11 +109,7 @@ fn overlay(stored: &Settings, edits: Edits) -> Result<Settings, Invalid> {
 
 /// Rename an environment, or make it the team's default.
 #[utoipa::path(patch, path = "/teams/{team}/environments/{environment}", request_body = EnvironmentEdit, responses((status = OK, body = Environment)))]
-async fn edit_environment(
-    caller: Caller,
-    Path((team, key)): Path<(String, String)>,
-    body: Body,
-) -> Result<Tagged, Problem> {
+async fn edit_environment(caller: Caller, Path((team, key)): Named, body: Body) -> Result<Tagged, Problem> {
     let (mut change, mut row, EnvironmentEdit { name, default }) =
         caller.change_environment(&team, &key, &body).await?;
     if let Some(name) = name {
@@ -135,11 +123,7 @@ async fn edit_environment(
 
 /// Delete an environment other than the default. Its spaces keep their versions.
 #[utoipa::path(delete, path = "/teams/{team}/environments/{environment}", responses((status = NO_CONTENT)))]
-async fn delete_environment(
-    caller: Caller,
-    Path((team, key)): Path<(String, String)>,
-    body: Body,
-) -> Result<StatusCode, Problem> {
+async fn delete_environment(caller: Caller, Path((team, key)): Named, body: Body) -> Result<StatusCode, Problem> {
     caller.team(&team, Permission::Write)?;
     body.check_if_match(&deletable(&mut caller.read().await?, &team, &key).await?)?;
     let mut change = caller.change().await?;

@@ -10,7 +10,7 @@ use super::openapi::Api;
 use crate::{
     admin::{
         caller::{Caller, Permission},
-        input::{Path, Query},
+        input::{Named, Path, Query},
         problem::Reply,
         views,
     },
@@ -105,11 +105,8 @@ async fn search(caller: &Caller, team: &str, asked: Filters) -> Reply<Lines> {
         (caller.control.history.search(&search).await?, caller.control.history.missing(&search).await?);
     caller.check_rights_still_hold()?;
     let next = views::cut(&mut rows, limit, |(id, _)| id.to_string());
-    Ok(Json(Lines {
-        lines: rows.into_iter().filter_map(|(_, line)| RawValue::from_string(line).ok()).collect(),
-        next,
-        missing,
-    }))
+    let lines = rows.into_iter().filter_map(|(_, line)| RawValue::from_string(line).ok()).collect();
+    Ok(Json(Lines { lines, next, missing }))
 }
 
 fn kept_lines<'a>(caller: &Caller, team: &'a str, since: Option<Moment>) -> Search<'a> {
@@ -159,11 +156,7 @@ pub(crate) struct VisitedHost {
 
 /// List the hosts that an environment's spaces went to, or tried to.
 #[utoipa::path(get, path = "/teams/{team}/environments/{environment}/hosts", params(Since), responses((status = OK, body = Hosts)))]
-async fn list_hosts(
-    caller: Caller,
-    Path((team, key)): Path<(String, String)>,
-    Query(asked): Query<Since>,
-) -> Reply<Hosts> {
+async fn list_hosts(caller: Caller, Path((team, key)): Named, Query(asked): Query<Since>) -> Reply<Hosts> {
     let (mut draft, row) = caller.read_environment(&team, &key).await?;
     let settings = draft.settings(&row, row.version).await?;
     let version = draft.compile(&row, row.version, settings)?;

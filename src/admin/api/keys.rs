@@ -9,7 +9,7 @@ use utoipa_axum::routes;
 use super::openapi::Api;
 use crate::admin::{
     caller::{Caller, Permission},
-    input::{Body, Paging, Path, Query},
+    input::{Body, Named, Paging, Path, Query},
     problem::{Problem, Reply},
     views::{self, Keys, ListedKey},
 };
@@ -46,7 +46,7 @@ async fn list_keys(caller: Caller, Path(team): Path<String>, Query(paging): Quer
 
 /// Revoke a space key. The space gets a new one when it is rotated, or the setting is turned off and on.
 #[utoipa::path(delete, path = "/teams/{team}/keys/{id}", responses((status = NO_CONTENT)))]
-async fn revoke_key(caller: Caller, Path((team, id)): Path<(String, String)>) -> Result<StatusCode, Problem> {
+async fn revoke_key(caller: Caller, Path((team, id)): Named) -> Result<StatusCode, Problem> {
     let team = caller.team(&team, Permission::Write)?;
     let unknown = || Rejection::not_found(format!("{team} has no active key with this ID"));
     let (name, rest) =

@@ -9,7 +9,7 @@ use crate::{
     admin::{
         caller::{Caller, Permission},
         input::{Body, Paging, Path, Query},
-        problem::{Problem, Reply},
+        problem::{Created, Problem, Reply},
         requests::{MemberEdit, NewMember},
         views::{self, Member, Members, Removal},
     },
@@ -35,33 +35,23 @@ impl Member {
 async fn list_members(caller: Caller, Path(team): Path<String>, Query(paging): Query<Paging>) -> Reply<Members> {
     let name = caller.team(&team, Permission::Read)?;
     let (team, page) = (caller.read().await?.team(&name)?, paging.page()?);
-    let mut members = team
-        .members
-        .values()
-        .filter(|member| *member.name > *page.after)
-        .map(|member| Member::of(&team, member))
-        .collect();
+    let rest = team.members.values().filter(|member| *member.name > *page.after);
+    let mut members = rest.map(|member| Member::of(&team, member)).collect();
     let next = views::cut(&mut members, page.limit, |member| member.name.to_string());
     Ok(Json(Members { members, next }))
 }
 
 /// Add a member. The reply has their token, which is never shown again.
 #[utoipa::path(post, path = "/teams/{team}/members", request_body = NewMember, responses((status = CREATED, body = Member)))]
-async fn add_member(
-    caller: Caller,
-    Path(team): Path<String>,
-    body: Body,
-) -> Result<(StatusCode, Json<Member>), Problem> {
+async fn add_member(caller: Caller, Path(team): Path<String>, body: Body) -> Created<Json<Member>> {
     let team = caller.team(&team, Permission::Manage)?;
     let NewMember { name, role, expires_in } = body.parse()?;
     let (mut change, expires_at) = (caller.change().await?, expires_in.map(Lifetime::ahead));
     check_within_own_time(&caller, &team, expires_at)?;
     let token = change.draft.add_member(&team, &name, role, expires_at).await?;
     change.commit().await?;
-    Ok((
-        StatusCode::CREATED,
-        Json(Member { name, role, expires_at, declared: false, token: Some(token.expose().to_owned()) }),
-    ))
+    let member = Member { name, role, expires_at, declared: false, token: Some(token.expose().to_owned()) };
+    Ok((StatusCode::CREATED, Json(member)))
 }
 
 /// Change a member's role or expiry.

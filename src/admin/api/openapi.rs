@@ -35,13 +35,8 @@ pub(super) fn completed(routes: OpenApi) -> OpenApi {
         let names = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
         let parameter = |name| {
             let schema = if name == "version" { u32::schema() } else { String::schema() };
-            ParameterBuilder::new()
-                .name(name)
-                .parameter_in(ParameterIn::Path)
-                .required(Required::True)
-                .schema(Some(schema))
-                .build()
-                .into()
+            let in_path = ParameterBuilder::new().name(name).parameter_in(ParameterIn::Path);
+            in_path.required(Required::True).schema(Some(schema)).build().into()
         };
         item.parameters = Some(names.map(parameter).collect());
         for operation in

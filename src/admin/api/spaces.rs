@@ -8,7 +8,7 @@ use super::openapi::Api;
 use crate::admin::{
     caller::{Caller, Permission},
     input::{Body, Paging, Path, Query},
-    problem::{Problem, Reply},
+    problem::{Created, Problem, Reply},
     requests::{Move, NewSpace, SpaceEdit},
     views::{self, Placement, Space, Spaces},
 };
@@ -48,11 +48,7 @@ async fn list_spaces(caller: Caller, Path(team): Path<String>, Query(paging): Qu
 
 /// Make a space.
 #[utoipa::path(post, path = "/teams/{team}/spaces", request_body = NewSpace, responses((status = CREATED, body = Space)))]
-async fn create_space(
-    caller: Caller,
-    Path(team): Path<String>,
-    body: Body,
-) -> Result<(StatusCode, Json<Space>), Problem> {
+async fn create_space(caller: Caller, Path(team): Path<String>, body: Body) -> Created<Json<Space>> {
     let least = if caller.has_self_service(&team) { Permission::Read } else { Permission::Write };
     let team = caller.team(&team, least)?;
     let NewSpace { name, environment, addresses, fork_of, owner, expires_in } = body.parse()?;
@@ -178,11 +174,8 @@ async fn get_manifest(caller: Caller, Path(name): Path<String>) -> Reply<Manifes
     let manifest =
         snapshot.manifest(&space, &snapshot.advertise).map_err(|why| Problem::new(StatusCode::CONFLICT, why))?;
     let version = &space.version;
-    let mut event = Event::new("space.credentials_read", caller.name()).in_environment(
-        &version.team,
-        &version.environment(),
-        version.number,
-    );
+    let event = Event::new("space.credentials_read", caller.name());
+    let mut event = event.in_environment(&version.team, &version.environment(), version.number);
     caller.control.audit.record(event.of_space(&space.identity.name));
     Ok(Json(manifest))
 }

@@ -8,7 +8,7 @@ use super::openapi::Api;
 use crate::{
     admin::{
         caller::{Caller, Permission},
-        input::{Body, Path},
+        input::{Body, Named, Path},
         key_views::{Connected, Integrations, KeyViews, Profile, Profiles},
         problem::{Problem, Reply},
         requests::{NewKey, ProfileEdit},
@@ -40,15 +40,14 @@ async fn list_integrations(caller: Caller, Path(team): Path<String>) -> Reply<In
     let (team, mut draft) = (caller.team(&team, Permission::Read)?, caller.read().await?);
     let views = KeyViews::read(&mut draft, &team).await?;
     let names = draft.config.services.integrations().map(|service| &service.name);
-    Ok(Json(Integrations {
-        integrations: names.map(|name| views.connection(name, &KeyName::Integration(name.clone()).id())).collect(),
-    }))
+    let integrations = names.map(|name| views.connection(name, &KeyName::Integration(name.clone()).id()));
+    Ok(Json(Integrations { integrations: integrations.collect() }))
 }
 
 /// A key that was connected, and who gets it.
 /// Connect an integration, or rotate its key.
 #[utoipa::path(put, path = "/teams/{team}/integrations/{name}", request_body = KeyValues, responses((status = OK, body = Connected)))]
-async fn put_integration(caller: Caller, Path((team, name)): Path<(String, String)>, body: Body) -> Reply<Connected> {
+async fn put_integration(caller: Caller, Path((team, name)): Named, body: Body) -> Reply<Connected> {
     let team = caller.team(&team, Permission::Write)?;
     let name = caller.control.config().services.find_integration(&name).map_err(Rejection::not_found)?.name.clone();
     put_key(&caller, &team, KeyName::Integration(name.clone()), &name, &body).await
@@ -56,7 +55,7 @@ async fn put_integration(caller: Caller, Path((team, name)): Path<(String, Strin
 
 /// Disconnect an integration. The streams that use it end.
 #[utoipa::path(delete, path = "/teams/{team}/integrations/{name}", responses((status = NO_CONTENT)))]
-async fn remove_integration(caller: Caller, Path((team, name)): Path<(String, String)>) -> Result<StatusCode, Problem> {
+async fn remove_integration(caller: Caller, Path((team, name)): Named) -> Result<StatusCode, Problem> {
     remove_key(&caller, &team, KeyName::Integration(service_name(&name)?)).await
 }
 
@@ -72,7 +71,7 @@ async fn list_profiles(caller: Caller, Path(team): Path<String>) -> Reply<Profil
 
 /// Make an AI profile, or change whether it is the default.
 #[utoipa::path(put, path = "/teams/{team}/ai-profiles/{profile}", request_body = ProfileEdit, responses((status = OK, body = Profile)))]
-async fn put_profile(caller: Caller, Path((team, name)): Path<(String, String)>, body: Body) -> Reply<Profile> {
+async fn put_profile(caller: Caller, Path((team, name)): Named, body: Body) -> Reply<Profile> {
     let team = caller.team(&team, Permission::Write)?;
     let (name, ProfileEdit { default }) = (name.parse::<Name>().map_err(Invalid::new)?, body.parse()?);
     let mut change = caller.change().await?;

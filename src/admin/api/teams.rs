@@ -9,7 +9,7 @@ use crate::{
     admin::{
         caller::{Caller, Permission},
         input::{Body, Paging, Path, Query},
-        problem::{Problem, Reply},
+        problem::{Created, Reply},
         requests::{NewTeam, TeamEdit},
         views::{self, Team, Teams},
     },
@@ -46,7 +46,7 @@ pub(in crate::admin) async fn list_teams(caller: Caller, Query(paging): Query<Pa
 
 /// Make a team. For the operator only.
 #[utoipa::path(post, path = "/teams", request_body = NewTeam, responses((status = CREATED, body = Team)))]
-async fn create_team(caller: Caller, body: Body) -> Result<(StatusCode, Json<Team>), Problem> {
+async fn create_team(caller: Caller, body: Body) -> Created<Json<Team>> {
     caller.check_is_operator()?;
     let NewTeam { name } = body.parse()?;
     let mut change = caller.change().await?;

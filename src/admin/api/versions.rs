@@ -12,14 +12,12 @@ use super::{
 };
 use crate::admin::{
     caller::{Caller, Permission},
-    input::{Body, Paging, Path, Query},
+    input::{Body, Named, Paging, Path, Query},
     problem::{Problem, Reply},
     requests::{Restore, Revocation, Upgrade},
     views::{self, Diff, Environment, SpaceVersions, Upgraded, VersionSettings, Versions},
 };
 use crate::{describe::Summary, model::Invalid, settings::Form, store::UpgradeScope};
-
-type Named = Path<(String, String)>;
 
 pub(super) fn routes() -> Api {
     Api::new()

@@ -30,29 +30,18 @@ use crate::{
 /// A wait for the next manifest ends before common load balancers would call it idle.
 const LONGEST_WAIT: Duration = Duration::from_secs(25);
 
+type Shared = State<Arc<Control>>;
 type Calling = Extension<Arc<Space>>;
 
 /// The routes that read only memory, and never the store.
 pub(in crate::admin) fn snapshot_routes() -> Router<Arc<Control>> {
+    let access = async |State(control): Shared, Extension(space): Calling| space.describe_access(&control.ledger);
+    let usage = async |State(control): Shared, Extension(space): Calling| Json(space.usage(&control.ledger));
+    let ca = async |State(control): Shared| Roots::pem(&control.live.snapshot().leaves.authority().trusted());
     Router::new()
-        .route(
-            "/",
-            get(async |State(control): State<Arc<Control>>, Extension(space): Calling| {
-                space.describe_access(&control.ledger)
-            }),
-        )
-        .route(
-            "/usage",
-            get(async |State(control): State<Arc<Control>>, Extension(space): Calling| {
-                Json(space.usage(&control.ledger))
-            }),
-        )
-        .route(
-            "/ca.pem",
-            get(async |State(control): State<Arc<Control>>| {
-                Roots::pem(&control.live.snapshot().leaves.authority().trusted())
-            }),
-        )
+        .route("/", get(access))
+        .route("/usage", get(usage))
+        .route("/ca.pem", get(ca))
         .route("/manifest", get(manifest))
 }
 
@@ -79,7 +68,7 @@ impl Watcher for Waiter {
 /// Serves the manifest. With `If-None-Match`, it first waits a while for the manifest to change, or with
 /// [`UNLESS_QUEUED`] for the set-up to be reset.
 async fn manifest(
-    State(control): State<Arc<Control>>,
+    State(control): Shared,
     Extension(space): Calling,
     Query(asked): Query<ManifestQuery>,
     headers: HeaderMap,
@@ -110,7 +99,7 @@ async fn manifest(
     }
 }
 
-async fn report(State(control): State<Arc<Control>>, Extension(space): Calling, body: Body) -> Reply<Receipt> {
+async fn report(State(control): Shared, Extension(space): Calling, body: Body) -> Reply<Receipt> {
     control.report_setup(&space.identity, body.parse()?).await?.map(Json).ok_or_else(gone)
 }
 
