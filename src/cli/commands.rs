@@ -11,7 +11,9 @@ use super::{
     audit::{self, why},
     ca, check,
     client::Client,
-    dashboard, environment, examples, explain, init,
+    dashboard, environment, examples, explain,
+    in_team::TeamCommand,
+    init,
     keys::{ai, integration},
     member,
     output::{print, tell},
@@ -60,19 +62,25 @@ enum Command {
     ///
     /// A reload is all or nothing: if it is rejected, the old config goes on serving.
     Reload,
+    /// Make and edit environments, compare their versions, and upgrade their spaces
     #[command(alias = "environments")]
-    Environment(environment::Args),
+    Environment(TeamCommand<environment::Command>),
     #[command(alias = "spaces")]
     Space(space::Args),
+    /// Make teams, and set their budget, self-service and webhook
     #[command(alias = "teams")]
-    Team(team::Args),
+    Team(TeamCommand<team::Command>),
+    /// Add and remove a team's people
     #[command(alias = "members")]
-    Member(member::Args),
+    Member(TeamCommand<member::Command>),
+    /// Connect, rotate and disconnect the keys of GitHub, Stripe and other services
     #[command(alias = "integrations")]
-    Integration(integration::Args),
-    Ai(ai::Args),
+    Integration(TeamCommand<integration::Command>),
+    /// Connect the keys of AI providers and custom APIs, in profiles that environments choose from
+    Ai(TeamCommand<ai::Command>),
+    /// Decide the requests that wait for a person
     #[command(alias = "approvals")]
-    Approval(approval::Args),
+    Approval(TeamCommand<approval::Command>),
     /// Back up or restore the store, or move it to PostgreSQL
     #[command(subcommand)]
     Store(store::Command),
@@ -131,14 +139,16 @@ async fn execute(cli: Cli) -> Result<ExitCode> {
         Command::Init => init::execute(given)?,
         Command::Check => check::execute(&origin).await?,
         Command::Reload => print(Client::find(&origin)?.call::<Report>(Method::POST, "/reload").await?)?,
-        Command::Environment(args) => environment::execute(args, &Client::find(&origin)?).await?,
+        Command::Environment(args) => environment::execute(args.command, args.common, &Client::find(&origin)?).await?,
         Command::Store(command) => store::execute(command, &origin).await?,
         Command::Space(command) => space::execute(command, &Client::find(&origin)?).await?,
-        Command::Team(args) => team::execute(args, &Client::find(&origin)?).await?,
-        Command::Member(args) => member::execute(args, &Client::find(&origin)?).await?,
-        Command::Integration(args) => integration::execute(args, &Client::find(&origin)?).await?,
-        Command::Ai(args) => ai::execute(args, &Client::find(&origin)?).await?,
-        Command::Approval(args) => Record::read(&origin, async |client| approval::execute(args, client).await).await?,
+        Command::Team(args) => team::execute(args.command, args.common, &Client::find(&origin)?).await?,
+        Command::Member(args) => member::execute(args.command, args.common, &Client::find(&origin)?).await?,
+        Command::Integration(args) => integration::execute(args.command, args.common, &Client::find(&origin)?).await?,
+        Command::Ai(args) => ai::execute(args.command, args.common, &Client::find(&origin)?).await?,
+        Command::Approval(args) => {
+            Record::read(&origin, async |client| approval::execute(args.command, args.common, client).await).await?
+        }
         Command::Dashboard(args) => dashboard::execute(args, &origin).await?,
         Command::Why(args) => why::execute(args, &origin).await?,
         Command::Usage(args) => Record::read(&origin, async |client| usage::execute(args, client).await).await?,

@@ -10,3 +10,12 @@ pub(super) struct InTeam {
     #[command(flatten)]
     pub(super) output: Output,
 }
+
+// The arguments of a command whose subcommands act in one team. Its help is on its variant in `commands.rs`.
+#[derive(clap::Args)]
+pub(super) struct TeamCommand<Command: clap::Subcommand> {
+    #[command(flatten)]
+    pub(super) common: InTeam,
+    #[command(subcommand)]
+    pub(super) command: Command,
+}

@@ -17,17 +17,8 @@ use crate::{
     model::{Lifetime, given_for},
 };
 
-/// Add and remove a team's people
-#[derive(clap::Args)]
-pub(super) struct Args {
-    #[command(flatten)]
-    common: InTeam,
-    #[command(subcommand)]
-    command: Command,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub(super) enum Command {
     /// List the members
     List,
     /// Add a member, and print their token, which is never shown again
@@ -56,7 +47,7 @@ enum Command {
     },
 }
 
-pub(super) async fn execute(Args { common: InTeam { team, output }, command }: Args, client: &Client) -> Result<()> {
+pub(super) async fn execute(command: Command, InTeam { team, output }: InTeam, client: &Client) -> Result<()> {
     let all = format!("{}/members", client.team_path(team).await?);
     match command {
         Command::List => output.show(&client.list(&all).await?, |all: &Members| describe(&all.members)),

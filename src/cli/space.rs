@@ -69,10 +69,7 @@ enum Command {
         expires_in: Option<Lifetime>,
     },
     /// Show one space
-    Show {
-        /// The space
-        name: String,
-    },
+    Show(Named),
     /// Print a space's variables: its environment's, proxy settings, CA bundle, placeholders and base URLs
     #[command(after_help = "Example:\n  eval \"$(moatgate space env dev)\"")]
     Env {
@@ -86,15 +83,9 @@ enum Command {
         ca_bundle: Option<String>,
     },
     /// Print everything that goes into a space as JSON, secret files included
-    Manifest {
-        /// The space
-        name: String,
-    },
+    Manifest(Named),
     /// Move a space to its environment's newest version
-    Upgrade {
-        /// The space
-        name: String,
-    },
+    Upgrade(Named),
     /// Put a space back a version
     Rollback {
         /// The space
@@ -104,15 +95,9 @@ enum Command {
         version: Option<u32>,
     },
     /// End a space's streams, and refuse its requests until it is resumed
-    Pause {
-        /// The space
-        name: String,
-    },
+    Pause(Named),
     /// Let a paused space go on
-    Resume {
-        /// The space
-        name: String,
-    },
+    Resume(Named),
     /// Put a space on another environment's newest version
     Move {
         /// The space
@@ -128,10 +113,7 @@ enum Command {
         addresses: Vec<String>,
     },
     /// Give a space new proxy credentials, base URLs and placeholders; the old ones stop
-    Rotate {
-        /// The space
-        name: String,
-    },
+    Rotate(Named),
     /// Show how a space's set-up went, and the end of its output
     Setup {
         /// The space
@@ -150,15 +132,15 @@ enum Command {
         team: Option<String>,
     },
     /// Revoke a space's key; `rotate` issues a new one
-    RevokeKey {
-        /// The space
-        name: String,
-    },
+    RevokeKey(Named),
     /// Delete a space for good
-    Delete {
-        /// The space
-        name: String,
-    },
+    Delete(Named),
+}
+
+#[derive(clap::Args)]
+struct Named {
+    /// The space
+    name: String,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -195,7 +177,7 @@ pub(super) async fn execute(Args { output, command }: Args, client: &Client) -> 
             };
             show(client.send(&format!("{}/spaces", client.team_path(team).await?), space).await?)
         }
-        Command::Show { name } => show(client.get(&at(&name, "")).await?),
+        Command::Show(Named { name }) => show(client.get(&at(&name, "")).await?),
         Command::Env { name, format, ca_bundle } => {
             let Manifest { mut variables, ca_bundle: text, .. } = client.get(&at(&name, "/manifest")).await?;
             let is_elsewhere = Location::is_remote()
@@ -209,8 +191,8 @@ pub(super) async fn execute(Args { output, command }: Args, client: &Client) -> 
             }
             print_variables(&variables, if output.json { Format::Json } else { format })
         }
-        Command::Manifest { name } => print_json(&client.get::<Value>(&at(&name, "/manifest")).await?),
-        Command::Upgrade { name } => {
+        Command::Manifest(Named { name }) => print_json(&client.get::<Value>(&at(&name, "/manifest")).await?),
+        Command::Upgrade(Named { name }) => {
             let space: Space = client.get(&at(&name, "")).await?;
             let path = format!("/teams/{}/environments/{}/upgrade", space.team, space.environment);
             client.send(&path, Upgrade { spaces: Some(vec![space.name]) }).await?;
@@ -223,8 +205,8 @@ pub(super) async fn execute(Args { output, command }: Args, client: &Client) -> 
             client.send(&at(&name, "/environment"), Move { environment, version }).await?;
             show(client.get(&at(&name, "")).await?)
         }
-        Command::Pause { name } => show(client.call(Method::POST, &at(&name, "/pause")).await?),
-        Command::Resume { name } => show(client.call(Method::POST, &at(&name, "/resume")).await?),
+        Command::Pause(Named { name }) => show(client.call(Method::POST, &at(&name, "/pause")).await?),
+        Command::Resume(Named { name }) => show(client.call(Method::POST, &at(&name, "/resume")).await?),
         Command::Move { name, environment } => {
             client.send(&at(&name, "/environment"), Move { environment, version: None }).await?;
             show(client.get(&at(&name, "")).await?)
@@ -232,7 +214,7 @@ pub(super) async fn execute(Args { output, command }: Args, client: &Client) -> 
         Command::Addresses { name, addresses } => {
             show(client.send(&at(&name, ""), SpaceEdit { addresses: given_for("addresses", addresses)? }).await?)
         }
-        Command::Rotate { name } => {
+        Command::Rotate(Named { name }) => {
             let space: Space = client.call(Method::POST, &at(&name, "/rotate")).await?;
             output.show(&space, |_| format!("{name} has new credentials; `moatgate space env {name}` prints them"))
         }
@@ -248,7 +230,7 @@ pub(super) async fn execute(Args { output, command }: Args, client: &Client) -> 
             let rows = all.keys.iter().map(|key| [key.id.clone(), key.space.to_string(), listed(&key.scopes)]);
             output.show(&all, |_| table(Some(["ID", "SPACE", "SCOPES"]), rows))
         }
-        Command::RevokeKey { name } => {
+        Command::RevokeKey(Named { name }) => {
             let space: Space = client.get(&at(&name, "")).await?;
             let path = format!("/teams/{}/keys", space.team);
             let key = client.list::<Keys>(&path).await?.keys.into_iter().find(|key| key.space == space.name);
@@ -256,7 +238,7 @@ pub(super) async fn execute(Args { output, command }: Args, client: &Client) -> 
             client.delete(&format!("{path}/{id}")).await?;
             output.done(format!("revoked the key {id}"))
         }
-        Command::Delete { name } => {
+        Command::Delete(Named { name }) => {
             client.delete(&at(&name, "")).await?;
             output.done(format!("deleted the space {name}"))
         }

@@ -17,17 +17,8 @@ use crate::{
     model::given_for,
 };
 
-/// Make teams, and set their budget, self-service and webhook
-#[derive(clap::Args)]
-pub(super) struct Args {
-    #[command(flatten)]
-    common: InTeam,
-    #[command(subcommand)]
-    command: Command,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub(super) enum Command {
     /// List your teams
     List,
     /// Make a team; for the operator
@@ -55,7 +46,7 @@ enum Command {
     },
 }
 
-pub(super) async fn execute(Args { common: InTeam { team, output }, command }: Args, client: &Client) -> Result<()> {
+pub(super) async fn execute(command: Command, InTeam { team, output }: InTeam, client: &Client) -> Result<()> {
     let edit = async |edit: TeamEdit| {
         let team = client.send(&client.team_path(team).await?, edit).await?;
         output.show(&team, |team| describe(std::slice::from_ref(team)))

@@ -17,17 +17,8 @@ use crate::{
     store::ApprovalState,
 };
 
-/// Decide the requests that wait for a person
-#[derive(clap::Args)]
-pub(in crate::cli) struct Args {
-    #[command(flatten)]
-    common: InTeam,
-    #[command(subcommand)]
-    command: Command,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub(in crate::cli) enum Command {
     /// List approvals, newest first
     List {
         /// Which to list
@@ -57,15 +48,12 @@ enum Command {
 }
 
 #[derive(clap::Args)]
-struct Id {
+pub(in crate::cli) struct Id {
     /// From `moatgate approval list`
     id: String,
 }
 
-pub(in crate::cli) async fn execute(
-    Args { common: InTeam { team, output }, command }: Args,
-    client: &Client,
-) -> Result<()> {
+pub(in crate::cli) async fn execute(command: Command, InTeam { team, output }: InTeam, client: &Client) -> Result<()> {
     let all = format!("{}/approvals", client.team_path(team).await?);
     let one = |Id { id }: &Id| format!("{all}/{}", escape(id));
     let decide = async |id, decision, lifetime| {

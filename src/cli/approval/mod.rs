@@ -4,4 +4,4 @@ mod command;
 mod describe;
 mod watch;
 
-pub(super) use command::{Args, execute};
+pub(super) use command::{Command, execute};

@@ -9,7 +9,7 @@ use crate::{
 
 #[derive(clap::Args)]
 #[group(skip)]
-pub(super) struct AccessEdit {
+pub(in crate::cli) struct AccessEdit {
     /// A service's name, or a host such as *.example.com
     #[arg(value_name = "SERVICE|HOST")]
     governed: Governed,

@@ -22,7 +22,7 @@ use crate::{
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = true)]
-pub(super) struct EditFlags {
+pub(in crate::cli) struct EditFlags {
     /// Replace sections from a JSON or .toml file
     #[arg(long, value_name = "FILE")]
     file: Option<PathBuf>,
@@ -164,7 +164,7 @@ fn names_or(list: &str, word: &str, meaning: Value) -> Value {
 
 #[derive(clap::Args)]
 #[group(skip)]
-pub(super) struct Import {
+pub(in crate::cli) struct Import {
     /// The .env file, or - for standard input
     file: PathBuf,
     /// Let the team's members read the values

@@ -29,17 +29,8 @@ use {
     save::{Opened, SaveFlags, report_saved},
 };
 
-/// Make and edit environments, compare their versions, and upgrade their spaces
-#[derive(clap::Args)]
-pub(super) struct Args {
-    #[command(flatten)]
-    common: InTeam,
-    #[command(subcommand)]
-    command: Command,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub(super) enum Command {
     /// List the team's environments
     List,
     /// Make an environment
@@ -191,7 +182,7 @@ Examples:
     },
 }
 
-pub(super) async fn execute(Args { common: InTeam { team, output }, command }: Args, client: &Client) -> Result<()> {
+pub(super) async fn execute(command: Command, InTeam { team, output }: InTeam, client: &Client) -> Result<()> {
     let all = format!("{}/environments", client.team_path(team).await?);
     let at = |name: &str, rest: &str| format!("{all}/{}{rest}", escape(name));
     let number = |given: Option<u32>| given.map(|number| number.to_string()).unwrap_or_default();

@@ -11,7 +11,7 @@ use crate::{
 
 #[derive(Default, clap::Args)]
 #[group(required = true, multiple = true)]
-pub(super) struct NetworkEdit {
+pub(in crate::cli) struct NetworkEdit {
     /// Add hosts, such as docs.example.com or *.example.org, to the allowlist; the first one turns it on
     #[arg(long, value_name = "HOSTS", value_delimiter = ',')]
     allow: Vec<HostRule>,

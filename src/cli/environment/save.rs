@@ -14,7 +14,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy, Default, clap::Args)]
-pub(super) struct SaveFlags {
+pub(in crate::cli) struct SaveFlags {
     /// Then move the environment's spaces to the new version
     #[arg(long)]
     upgrade: bool,

@@ -14,17 +14,8 @@ use crate::{
     services::{self, UsageFormat},
 };
 
-/// Connect the keys of AI providers and custom APIs, in profiles that environments choose from
-#[derive(clap::Args)]
-pub(in crate::cli) struct Args {
-    #[command(flatten)]
-    common: InTeam,
-    #[command(subcommand)]
-    command: Command,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub(in crate::cli) enum Command {
     /// List the profiles, and the state of their keys
     List,
     /// Connect a provider, or replace its key; the key comes from a hidden prompt or standard input
@@ -73,7 +64,7 @@ enum Command {
 }
 
 #[derive(clap::Args)]
-struct InProfile {
+pub(in crate::cli) struct InProfile {
     /// The profile [default: the team's default; a team with no profile gets `main`]
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
@@ -81,7 +72,7 @@ struct InProfile {
 
 #[derive(clap::Args)]
 #[group(skip)]
-struct CustomApi {
+pub(in crate::cli) struct CustomApi {
     /// An https:// URL; the key goes only to this host, under this path
     #[arg(long, value_name = "URL")]
     base_url: String,
@@ -105,10 +96,7 @@ struct CustomApi {
     usage: Option<UsageFormat>,
 }
 
-pub(in crate::cli) async fn execute(
-    Args { common: InTeam { team, output }, command }: Args,
-    client: &Client,
-) -> Result<()> {
+pub(in crate::cli) async fn execute(command: Command, InTeam { team, output }: InTeam, client: &Client) -> Result<()> {
     let all = format!("{}/ai-profiles", client.team_path(team).await?);
     let (profiles, at) = (client.get::<Profiles>(&all).await?, |profile: &str| format!("{all}/{}", escape(profile)));
     // A team's first profile is made on the way.

@@ -11,17 +11,8 @@ use crate::{
     },
 };
 
-/// Connect, rotate and disconnect the keys of GitHub, Stripe and other services
-#[derive(clap::Args)]
-pub(in crate::cli) struct Args {
-    #[command(flatten)]
-    common: InTeam,
-    #[command(subcommand)]
-    command: Command,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub(in crate::cli) enum Command {
     /// List the services, and the state of their keys
     List,
     /// Connect a service, or replace its key; the key comes from a hidden prompt or standard input
@@ -41,10 +32,7 @@ enum Command {
     },
 }
 
-pub(in crate::cli) async fn execute(
-    Args { common: InTeam { team, output }, command }: Args,
-    client: &Client,
-) -> Result<()> {
+pub(in crate::cli) async fn execute(command: Command, InTeam { team, output }: InTeam, client: &Client) -> Result<()> {
     let all = format!("{}/integrations", client.team_path(team).await?);
     match command {
         Command::List => output.show(&client.get(&all).await?, |all: &Integrations| {
