@@ -64,11 +64,9 @@ async fn claim_and_run(agent: &Agent, manifest: &Manifest) -> Result<(SetupResul
     let workspace = &agent.workspace;
     let mut record = workspace.read_record::<Record>(RECORD);
     if let Some(Record { attempt, outcome: Some(outcome) }) = &record {
-        let interrupted = SetupResult { state: Some(SetupState::Interrupted), exit_code: None };
+        let outcome = if *outcome == SetupResult::RUNNING { SetupResult::INTERRUPTED } else { *outcome };
         let log = workspace.open_own(LOG, OFlags::RDONLY | OFlags::CREATE)?;
-        Reporter { agent, attempt, log: &log, sent: 0 }
-            .send_all(if *outcome == SetupResult::RUNNING { interrupted } else { *outcome })
-            .await?;
+        Reporter { agent, attempt, log: &log, sent: 0 }.send_all(outcome).await?;
         record = None;
     }
     // The attempt's ID is saved before the claim, so that a claim whose answer is lost can be made again.
@@ -105,12 +103,9 @@ async fn claim_and_run(agent: &Agent, manifest: &Manifest) -> Result<(SetupResul
         };
         ended.cancel();
         let saved = save(Some(outcome)).and(log.unlock().map_err(Into::into));
-        let reported = reporter
-            .send_with_retries(outcome)
-            .await
-            .context("the set-up has ended, and the next apply will report it");
+        let reported = reporter.send_with_retries(outcome).await;
         agent.stop.run_until_cancelled(showing).await;
-        reported.and(saved)?;
+        reported.context("the set-up has ended, and the next apply will report it").and(saved)?;
     } else if outcome == SetupResult::RUNNING {
         say("the set-up is running in another workspace of this space");
     }
@@ -143,11 +138,8 @@ impl Reporter<'_> {
     }
 
     async fn send(&mut self, outcome: SetupResult) -> Result<Receipt> {
-        let report = SetupProgress {
-            start: self.sent,
-            output: STANDARD.encode(self.unsent()),
-            ..progress(self.attempt, outcome)
-        };
+        let output = STANDARD.encode(self.unsent());
+        let report = SetupProgress { start: self.sent, output, ..progress(self.attempt, outcome) };
         self.agent.gateway.report(&report).await.inspect(|receipt| self.sent = receipt.output_length)
     }
 

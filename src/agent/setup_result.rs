@@ -14,17 +14,14 @@ pub(super) struct SetupResult {
 impl SetupResult {
     pub(super) const OK: Self = Self { state: Some(SetupState::Ok), exit_code: Some(0) };
     pub(super) const RUNNING: Self = Self { state: Some(SetupState::Running), exit_code: None };
+    pub(super) const INTERRUPTED: Self = Self { state: Some(SetupState::Interrupted), exit_code: None };
 
     pub(super) fn failed(code: i32) -> Self {
         Self { state: Some(SetupState::Failed), exit_code: Some(code) }
     }
 
-    pub(super) fn is_bad(self) -> bool {
-        matches!(self.state, Some(SetupState::Failed | SetupState::Interrupted))
-    }
-
     pub(super) fn into_result(self) -> Result<()> {
-        if !self.is_bad() {
+        if !matches!(self.state, Some(SetupState::Failed | SetupState::Interrupted)) {
             return Ok(());
         }
         let what = self.exit_code.map_or("was interrupted".to_owned(), |code| format!("failed with exit code {code}"));

@@ -10,7 +10,6 @@ use super::{Agent, say::say, secret_files, setup_result::SetupResult};
 use crate::{
     services::{PROXY_CA_VARIABLE, is_system_variable},
     snapshot::Manifest,
-    store::SetupState,
     system::files,
 };
 
@@ -86,7 +85,7 @@ impl Steps<'_> {
                 self.note(&format!("the set-up took over {}", humantime::format_duration(self.agent.timeout)));
                 SetupResult::failed(TIMED_OUT)
             }
-            () = self.agent.stop.cancelled() => SetupResult { state: Some(SetupState::Interrupted), exit_code: None },
+            () = self.agent.stop.cancelled() => SetupResult::INTERRUPTED,
         };
         let _ = kill_process_group(group, Signal::TERM);
         let _ = tokio::time::timeout(GRACE, child.wait()).await;

@@ -57,10 +57,8 @@ impl Workspace {
 
     pub(super) fn open_own(&self, name: &str, flags: OFlags) -> Result<File> {
         let open = || {
-            io::Result::Ok(
-                openat(self.folder_of(&own(name), true)?.0, name, flags | SAFE_OPEN_FLAGS, Mode::from(files::PRIVATE))?
-                    .into(),
-            )
+            let (folder, _) = self.folder_of(&own(name), true)?;
+            io::Result::Ok(openat(folder, name, flags | SAFE_OPEN_FLAGS, Mode::from(files::PRIVATE))?.into())
         };
         open().with_context(|| format!("cannot open {}", self.own_path(name)))
     }
@@ -69,7 +67,7 @@ impl Workspace {
         self.write(&own(name), contents, mode)
     }
 
-    /// Reads a record that `remember` saved. `None` if the record is missing or damaged.
+    /// Reads a record that `write_record` saved. `None` if the record is missing or damaged.
     pub(super) fn read_record<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         serde_json::from_slice(&self.read(&own(name))?).ok()
     }

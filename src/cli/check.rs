@@ -36,24 +36,16 @@ pub(super) async fn execute(origin: &Origin) -> Result<()> {
     }
     for (version, is_declared) in outcome.environments {
         let origin = if is_declared { "" } else { " (in the store)" };
-        print(format!(
-            "  environment {}/{}: {}{origin}",
-            version.team,
-            version.environment(),
-            services(&version.grant)
-        ))?;
+        let keys = services(&version.grant);
+        print(format!("  environment {}/{}: {keys}{origin}", version.team, version.environment()))?;
     }
     if !outcome.unpriced_models.is_empty() {
-        print(format!(
-            "  models in use that have no price: {}; add them under [prices]",
-            listed(outcome.unpriced_models)
-        ))?;
+        let models = listed(outcome.unpriced_models);
+        print(format!("  models in use that have no price: {models}; add them under [prices]"))?;
     }
     if let Some(report) = outcome.report.filter(|report| !report.changes.is_empty()) {
-        print(format!(
-            "A reload would write to the store:\n  {}",
-            [report.changes, report.notes].concat().join("\n  ")
-        ))?;
+        let lines = [report.changes, report.notes].concat();
+        print(format!("A reload would write to the store:\n  {}", lines.join("\n  ")))?;
     }
     Ok(())
 }

@@ -71,11 +71,8 @@ impl Location {
         let (mut pinned, certificate) = (Roots::default(), StateDir::admin_certificate(state_dir));
         certificate.iter().try_for_each(|file| pinned.add_file(file))?;
         let scheme = if certificate.is_some() { "https" } else { "http" };
-        Ok(Self {
-            url: format!("{scheme}://{address}"),
-            token: token.unwrap_or(operators),
-            tls: pinned.pinning_config(),
-        })
+        let token = token.unwrap_or(operators);
+        Ok(Self { url: format!("{scheme}://{address}"), token, tls: pinned.pinning_config() })
     }
 }
 

@@ -63,9 +63,8 @@ pub(super) async fn execute(command: Command, InTeam { team, output }: InTeam, c
             })
         }
         Command::Role { name, role } => {
-            let member = client
-                .send(&format!("{all}/{}", escape(&name)), MemberEdit { role: Some(role), expires_in: None })
-                .await?;
+            let edit = MemberEdit { role: Some(role), expires_in: None };
+            let member = client.send(&format!("{all}/{}", escape(&name)), edit).await?;
             output.show(&member, |member| describe(std::slice::from_ref(member)))
         }
         Command::Remove { name } => {

@@ -125,12 +125,8 @@ fn welcome(gateway: &Gateway, config: Option<&Path>) -> String {
     let (spaces, count) = (snapshot.spaces.first_by_name(MOST_LISTED), snapshot.spaces.count());
     for space in &spaces {
         let (name, version) = (&space.identity.name, &space.version);
-        lines.push(format!(
-            "  space {name} ({}/{}): {}",
-            version.team,
-            version.environment(),
-            check::services(&version.grant)
-        ));
+        let keys = check::services(&version.grant);
+        lines.push(format!("  space {name} ({}/{}): {keys}", version.team, version.environment()));
     }
     if count > MOST_LISTED {
         lines.push(format!("  and {} more spaces", count - MOST_LISTED));

@@ -10,8 +10,7 @@ use serde_json::{Value, json};
 use super::{
     client::{Client, escape},
     location::Location,
-    output::{Output, listed, table, when},
-    output::{print_for_program, print_json, tell},
+    output::{Output, listed, print_for_program, print_json, table, tell, when},
 };
 use crate::text::dotenv;
 use crate::text::shell::Assignments;
@@ -180,13 +179,10 @@ pub(super) async fn execute(Args { output, command }: Args, client: &Client) -> 
         Command::Show(Named { name }) => show(client.get(&at(&name, "")).await?),
         Command::Env { name, format, ca_bundle } => {
             let Manifest { mut variables, ca_bundle: text, .. } = client.get(&at(&name, "/manifest")).await?;
-            let is_elsewhere = Location::is_remote()
-                && !variables
-                    .get("SSL_CERT_FILE")
-                    .is_some_and(|path| files::read(Path::new(path)).is_ok_and(|own| own == text));
-            if let Some(path) =
-                if ca_bundle.is_none() && is_elsewhere { Some(keep_ca_bundle(&text)?) } else { ca_bundle }
-            {
+            let holds_bundle = |path: &String| files::read(Path::new(path)).is_ok_and(|own| own == text);
+            let is_elsewhere = Location::is_remote() && !variables.get("SSL_CERT_FILE").is_some_and(holds_bundle);
+            let path = if ca_bundle.is_none() && is_elsewhere { Some(keep_ca_bundle(&text)?) } else { ca_bundle };
+            if let Some(path) = path {
                 repoint_ca_variables(&mut variables, &path);
             }
             print_variables(&variables, if output.json { Format::Json } else { format })
@@ -258,6 +254,8 @@ fn describe(spaces: &[Space]) -> String {
     let row = |space: &Space| {
         let Space { name, team, environment, version, addresses, declared, .. } = space;
         let writer = if *declared { "config file" } else { "API" };
+        let paused = space.paused_by.as_ref().map(|by| format!("paused by {by}"));
+        let expires = space.expires_at.map(|at| format!("expires {}", when(Some(at))));
         [
             name.to_string(),
             team.to_string(),
@@ -267,18 +265,11 @@ fn describe(spaces: &[Space]) -> String {
             writer.into(),
             space.owner.as_deref().unwrap_or_default().to_owned(),
             when(space.last_used_at),
-            space
-                .paused_by
-                .as_ref()
-                .map(|by| format!("paused by {by}"))
-                .or(space.expires_at.map(|at| format!("expires {}", when(Some(at)))))
-                .unwrap_or_default(),
+            paused.or(expires).unwrap_or_default(),
         ]
     };
-    table(
-        Some(["NAME", "TEAM", "ENVIRONMENT", "VERSION", "ADDRESSES", "EDITED BY", "OWNER", "LAST USED (UTC)", ""]),
-        spaces.iter().map(row),
-    )
+    let header = ["NAME", "TEAM", "ENVIRONMENT", "VERSION", "ADDRESSES", "EDITED BY", "OWNER", "LAST USED (UTC)", ""];
+    table(Some(header), spaces.iter().map(row))
 }
 
 fn describe_setup(Setup { state, exit_code, output }: &Setup) -> String {

@@ -88,11 +88,8 @@ fn for_people(by: GroupBy, report: &UsageReport, of_space: Option<SpaceUsage>) -
     let lines =
         rows.iter().map(|row| cells(&row.key, [row.requests, row.input_tokens, row.output_tokens], row.cost_usd));
     let total_cost = rows.iter().filter_map(|row| row.cost_usd).reduce(|sum, cost| sum + cost);
-    let total = cells(
-        "TOTAL",
-        [sum(|row| row.requests), sum(|row| row.input_tokens), sum(|row| row.output_tokens)],
-        total_cost,
-    );
+    let total_counts = [sum(|row| row.requests), sum(|row| row.input_tokens), sum(|row| row.output_tokens)];
+    let total = cells("TOTAL", total_counts, total_cost);
     let header = [&by.word().to_uppercase(), "REQUESTS", "INPUT TOKENS", "OUTPUT TOKENS", "COST"];
     let mut text = if rows.is_empty() {
         format!("No AI calls from {from} to {to}.")

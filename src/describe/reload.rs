@@ -139,18 +139,13 @@ fn team_changes(old: &Team, new: &Team) -> Vec<String> {
     let mut changes: Vec<_> = old.keyring.changes(&new.keyring).map(|(id, what)| format!("{id} {what}")).collect();
     let redefined = new.keys.all().filter(|key| old.keys.all().any(|was| was.id == key.id && was != *key));
     changes.extend(redefined.map(|key| format!("{} changed", key.id)));
-    if old.keys.budget != new.keys.budget {
-        changes.push("budget changed".to_owned());
-    }
-    if old.notify != new.notify {
-        changes.push("notify changed".to_owned());
-    }
-    if old.self_service != new.self_service {
-        changes.push("self_service changed".to_owned());
-    }
-    if old.keys.default_ai_profile != new.keys.default_ai_profile {
-        changes.push("default_ai_profile changed".to_owned());
-    }
+    let settings = [
+        ("budget", old.keys.budget != new.keys.budget),
+        ("notify", old.notify != new.notify),
+        ("self_service", old.self_service != new.self_service),
+        ("default_ai_profile", old.keys.default_ai_profile != new.keys.default_ai_profile),
+    ];
+    changes.extend(settings.iter().filter(|(_, differs)| *differs).map(|(key, _)| format!("{key} changed")));
     changes
 }
 

@@ -122,12 +122,8 @@ impl Version {
                 }
                 continue;
             };
-            for rule in entry
-                .deny
-                .iter()
-                .chain(&entry.ask)
-                .filter(|rule| why_it_cannot_match(rule, Some(&key.service)).is_some())
-            {
+            let restrictions = entry.deny.iter().chain(&entry.ask);
+            for rule in restrictions.filter(|rule| why_it_cannot_match(rule, Some(&key.service)).is_some()) {
                 notes.push(format!("the rule `{rule}` can no longer match, so every call to {name} is refused"));
             }
             if entry.repositories != Some(Repositories::Listed) || key.options.narrows_tokens {

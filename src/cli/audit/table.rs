@@ -23,11 +23,8 @@ impl Table {
     }
 
     pub(super) fn add(self, entry: &Value) -> io::Result<()> {
-        writeln!(
-            io::stdout(),
-            "{}",
-            if self.is_json { printable_json(&entry.to_string()).into_owned() } else { row(entry) }
-        )
+        let line = if self.is_json { printable_json(&entry.to_string()).into_owned() } else { row(entry) };
+        writeln!(io::stdout(), "{line}")
     }
 }
 
@@ -41,10 +38,8 @@ fn row(entry: &Value) -> String {
     };
     let what = words.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
     let time = field("time").replace('T', " ");
-    printable(
-        &columns([time.get(..19).unwrap_or(&time), &field("space"), &field("decision"), &field("status"), &what])
-            .replace('\n', " "),
-    )
+    let line = columns([time.get(..19).unwrap_or(&time), &field("space"), &field("decision"), &field("status"), &what]);
+    printable(&line.replace('\n', " "))
 }
 
 fn columns([time, space, decision, status, what]: [&str; 5]) -> String {

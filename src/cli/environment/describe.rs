@@ -3,13 +3,12 @@
 use serde_json::Value;
 use similar::TextDiff;
 
-use crate::settings::Unlisted;
 use crate::{
     admin::views::{Diff, Environment, Preview, Version},
     cli::output::{listed, table},
     describe::Summary,
     model::Checkout,
-    settings::{AccessEntry, Applies, Budget, Difference, Edit, Section},
+    settings::{AccessEntry, Applies, Budget, Difference, Edit, Section, Unlisted},
 };
 
 pub(super) fn environments(environments: &[Environment]) -> String {
@@ -89,16 +88,15 @@ fn checkout(Checkout { name, branch }: &Checkout) -> String {
 pub(super) fn summary(summary: &Summary) -> String {
     let network = &summary.network;
     let hosts = network.allow.as_ref().map_or("the whole public internet".to_owned(), |allow| {
-        format!(
-            "granted services and {}{}",
-            listed(allow),
-            match (network.enforce, network.unlisted) {
-                (false, _) => " (others are only logged)",
-                (true, Unlisted::Ask) => " (others need approval)",
-                (true, Unlisted::Refuse) => "",
-            }
-        )
+        let others = match (network.enforce, network.unlisted) {
+            (false, _) => " (others are only logged)",
+            (true, Unlisted::Ask) => " (others need approval)",
+            (true, Unlisted::Refuse) => "",
+        };
+        format!("granted services and {}{others}", listed(allow))
     });
+    let space_key = summary.space_key.as_ref().map(|scopes| format!("with the scopes {}", listed(scopes)));
+    let team_budget = summary.team_budget.map(|budget| format!("{budget} for the whole team"));
     let rows = [
         ("Repositories", listed(summary.repositories.iter().map(checkout))),
         ("Variables", listed(&summary.variables)),
@@ -106,25 +104,10 @@ pub(super) fn summary(summary: &Summary) -> String {
         ("Setup script", if summary.setup_script { "runs once" } else { "none" }.to_owned()),
         ("AI", listed(&summary.ai)),
         ("Integrations", listed(&summary.integrations)),
-        (
-            "Space key",
-            summary
-                .space_key
-                .as_ref()
-                .map_or("none".to_owned(), |scopes| format!("with the scopes {}", listed(scopes))),
-        ),
+        ("Space key", space_key.unwrap_or("none".to_owned())),
         ("Network", hosts),
         ("Own keys", summary.own_keys.clone()),
-        (
-            "Budget",
-            listed(
-                summary
-                    .budget
-                    .iter()
-                    .map(Budget::to_string)
-                    .chain(summary.team_budget.map(|budget| format!("{budget} for the whole team"))),
-            ),
-        ),
+        ("Budget", listed(summary.budget.iter().map(Budget::to_string).chain(team_budget))),
     ];
     let access = summary.access.iter().map(|(governed, entry)| ("Access", format!("{governed}: {entry}")));
     let notes = summary.notes.iter().map(|note| ("Note", note.clone()));
@@ -178,11 +161,8 @@ fn lines(Difference { section, name, change, from, to, .. }: &Difference) -> Str
         let [old, new] = [from, to].map(|script| script.as_str().unwrap_or_default());
         return TextDiff::from_lines(old, new).unified_diff().missing_newline_hint(false).to_string();
     }
-    let label = name
-        .as_ref()
-        .filter(|_| *section != Section::Repositories)
-        .map(|name| format!("{name} = "))
-        .unwrap_or_default();
+    let name = name.as_ref().filter(|_| *section != Section::Repositories);
+    let label = name.map(|name| format!("{name} = ")).unwrap_or_default();
     let [from, to] = [from, to].map(|value| entry_text(*section, value));
     match change {
         Edit::Added => format!("+ {label}{to}"),

@@ -29,16 +29,12 @@ impl Edited {
         let text = HEADER.to_owned() + &toml::to_string_pretty(&without_nulls(&serde_json::to_value(current)?))?;
         let file = tempfile::Builder::new().prefix("moatgate-").suffix(".toml").tempfile()?;
         std::fs::write(&file, &text)?;
-        let editor = ["VISUAL", "EDITOR"]
-            .into_iter()
-            .find_map(|name| env::var(name).ok().filter(|value| !value.trim().is_empty()));
-        let editor = editor.unwrap_or("vi".to_owned());
+        let setting = |name| env::var(name).ok().filter(|value| !value.trim().is_empty());
+        let editor = setting("VISUAL").or(setting("EDITOR")).unwrap_or("vi".to_owned());
         // The variable may hold flags, as in `code --wait`, so a shell reads it.
         let status = Command::new("sh").args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(file.path()).status();
-        ensure!(
-            status.context("cannot start a shell")?.success(),
-            "the editor `{editor}` failed, so nothing was saved"
-        );
+        let status = status.context("cannot start a shell")?;
+        ensure!(status.success(), "the editor `{editor}` failed, so nothing was saved");
         if files::read(file.path())? == text {
             return Ok(None);
         }

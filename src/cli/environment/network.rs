@@ -65,10 +65,8 @@ impl NetworkEdit {
         let Network { allow, passthrough, own_keys, enforce, unlisted } = &mut form.network;
         for host in &self.remove {
             let lists = allow.iter_mut().chain([&mut *passthrough]);
-            ensure!(
-                lists.map(|list| list.extract_if(.., |own| own == host).count()).sum::<usize>() > 0,
-                "neither list has {host}"
-            );
+            let removed: usize = lists.map(|list| list.extract_if(.., |own| own == host).count()).sum();
+            ensure!(removed > 0, "neither list has {host}");
         }
         if self.allow_all || self.allow_none {
             *allow = self.allow_none.then(Vec::new);

@@ -1,7 +1,7 @@
 //! Keys as text for people to read.
 
 use crate::{
-    admin::{key_views::Connected, key_views::Connection},
+    admin::key_views::{Connected, Connection},
     cli::output::{listed, table, when},
 };
 
@@ -21,11 +21,8 @@ pub(super) fn keys<'a>(keys: impl IntoIterator<Item = (String, &'a Connection)>)
 
 pub(super) fn connected(Connected { connection, environments, spaces, space_count }: &Connected) -> String {
     const MOST_NAMED: usize = 20;
-    let more = space_count
-        .checked_sub(MOST_NAMED)
-        .filter(|more| *more > 0)
-        .map(|more| format!(" and {more} more"))
-        .unwrap_or_default();
+    let unnamed = space_count.saturating_sub(MOST_NAMED);
+    let more = if unnamed > 0 { format!(" and {unnamed} more") } else { String::new() };
     format!(
         "connected {}\n  environments that get it: {}\n  spaces that get it: {}{more}",
         connection.name,
