@@ -4,18 +4,13 @@ use std::collections::HashSet;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use sqlx::{
-    Any, Row,
-    any::{AnyArguments, AnyRow},
-    query,
-    query::Query,
-    query_as, query_scalar,
-};
+use sqlx::{Row, any::AnyRow, query, query_as, query_scalar};
 use utoipa::ToSchema;
 
 use super::{
     Page, Transaction,
     columns::{from_word, parse, to_word},
+    transaction::Query,
 };
 use crate::{
     approvals::RequestPreview,
@@ -88,7 +83,7 @@ impl Transaction {
     pub(crate) async fn lock_approvals_of(&mut self, space: &str) -> Result<()> {
         if self.is_shared {
             let lock = query("SELECT 1 FROM pg_advisory_xact_lock(hashtext('moatgate approvals'), hashtext($1))");
-            lock.bind(space).execute(&mut *self.sql).await?;
+            self.execute(lock.bind(space)).await?;
         }
         Ok(())
     }
@@ -99,13 +94,12 @@ impl Transaction {
         let insert = query("INSERT INTO approvals VALUES ($1, $2, $3, $4, $5, $6, $7, '', 0, $8, $9)");
         let insert = insert.bind(&row.id).bind(&*row.team).bind(&*row.space).bind(&row.holder).bind(&row.fingerprint);
         let insert = insert.bind(to_word(row.state)).bind(row.asked_at.0).bind(Moment::or_zero(row.closes_at));
-        insert.bind(details).execute(&mut *self.sql).await?;
+        self.execute(insert.bind(details)).await?;
         let trim = query(
             "DELETE FROM approvals WHERE space = $1 AND closes_at = 0 AND id <= \
              (SELECT id FROM approvals WHERE space = $1 AND closes_at = 0 ORDER BY id DESC LIMIT 1 OFFSET $2)",
         );
-        trim.bind(&*row.space).bind(MOST_KEPT).execute(&mut *self.sql).await?;
-        Ok(())
+        self.execute(trim.bind(&*row.space).bind(MOST_KEPT)).await
     }
 
     /// Keeps a request of which the approval's row has only the start. False if the space or its team has no room.
@@ -122,7 +116,7 @@ impl Transaction {
             return Ok(false);
         }
         let insert = query("INSERT INTO approval_requests VALUES ($1, $2, $3)").bind(&row.id).bind(bytes).bind(sealed);
-        insert.execute(&mut *self.sql).await?;
+        self.execute(insert).await?;
         Ok(true)
     }
 
@@ -135,8 +129,7 @@ impl Transaction {
     }
 
     pub(crate) async fn delete_whole_request(&mut self, id: &str) -> Result<()> {
-        query("DELETE FROM approval_requests WHERE approval = $1").bind(id).execute(&mut *self.sql).await?;
-        Ok(())
+        self.execute(query("DELETE FROM approval_requests WHERE approval = $1").bind(id)).await
     }
 
     /// Changes an approval unless it has been closed, even by a transaction that runs beside this one.
@@ -209,10 +202,10 @@ impl Transaction {
 
     pub(crate) async fn delete_approvals_before(&mut self, moment: Moment) -> Result<()> {
         let delete = query("DELETE FROM approvals WHERE id < $1 AND closes_at = 0").bind(first_id_at(moment));
-        Ok(delete.execute(&mut *self.sql).await.map(drop)?)
+        self.execute(delete).await
     }
 
-    async fn approval_rows(&mut self, select: Query<'_, Any, AnyArguments>) -> Result<Vec<ApprovalRow>> {
+    async fn approval_rows(&mut self, select: Query<'_>) -> Result<Vec<ApprovalRow>> {
         select.fetch_all(&mut *self.sql).await?.iter().map(|columns| self.read_approval(columns)).collect()
     }
 

@@ -60,13 +60,10 @@ impl Transaction {
         let few = touched.filter(|touched| touched.spaces.len() <= MOST_NAMED);
         let spaces = few.map_or("*".to_owned(), |touched| touched.text());
         let insert = query("INSERT INTO changes VALUES ($1, $2, $3)").bind(cursor.generation).bind(&cursor.mark);
-        insert.bind(spaces).execute(&mut *self.sql).await?;
-        query("DELETE FROM changes WHERE generation < $1")
-            .bind(cursor.generation - KEPT)
-            .execute(&mut *self.sql)
-            .await?;
+        self.execute(insert.bind(spaces)).await?;
+        self.execute(query("DELETE FROM changes WHERE generation < $1").bind(cursor.generation - KEPT)).await?;
         if self.is_shared {
-            query("SELECT 1 FROM pg_notify($1, '')").bind(postgres::CHANNEL).execute(&mut *self.sql).await?;
+            self.execute(query("SELECT 1 FROM pg_notify($1, '')").bind(postgres::CHANNEL)).await?;
         }
         Ok(cursor)
     }
@@ -101,7 +98,6 @@ impl Transaction {
         let put = query(
             "INSERT INTO declarations VALUES ($1, $3), ($2, $3) ON CONFLICT (fingerprint) DO UPDATE SET turn = $3",
         );
-        put.bind(first).bind(second).bind(turn).execute(&mut *self.sql).await?;
-        Ok(())
+        self.execute(put.bind(first).bind(second).bind(turn)).await
     }
 }

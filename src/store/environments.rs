@@ -91,7 +91,7 @@ impl Transaction {
         self.preloaded.forget(&row.team);
         if row.is_default {
             let unmark = query("UPDATE environments SET is_default = 0 WHERE team = $1 AND is_default = 1");
-            unmark.bind(&*row.team).execute(&mut *self.sql).await?;
+            self.execute(unmark.bind(&*row.team)).await?;
         }
         let put = query(
             "INSERT INTO environments (id, team, name, owner, is_default, is_deleted, version) \
@@ -100,7 +100,6 @@ impl Transaction {
         );
         let put = put.bind(&row.id).bind(&*row.team).bind(&*row.name).bind(to_word(row.owner));
         let put = put.bind(i64::from(row.is_default)).bind(i64::from(row.is_deleted)).bind(i64::from(row.version));
-        put.execute(&mut *self.sql).await?;
-        Ok(())
+        self.execute(put).await
     }
 }

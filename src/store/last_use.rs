@@ -24,7 +24,7 @@ impl Transaction {
                 "INSERT INTO space_use VALUES {} ON CONFLICT (space) DO UPDATE SET last_used_at = excluded.last_used_at",
                 tuples(spaces.len(), 2)
             )));
-            spaces.iter().fold(put, |put, space| put.bind(&**space).bind(at.0)).execute(&mut *self.sql).await?;
+            self.execute(spaces.iter().fold(put, |put, space| put.bind(&**space).bind(at.0))).await?;
         }
         Ok(())
     }
@@ -54,7 +54,6 @@ impl Transaction {
              ON CONFLICT (team, id) DO UPDATE SET fingerprint = $3, last_used_at = $4, rejected_since = $5",
         );
         let put = put.bind(team).bind(id).bind(&row.fingerprint).bind(row.last_used_at.0);
-        put.bind(Moment::or_zero(row.rejected_since)).execute(&mut *self.sql).await?;
-        Ok(())
+        self.execute(put.bind(Moment::or_zero(row.rejected_since))).await
     }
 }

@@ -24,7 +24,7 @@ impl Transaction {
                 stored_at += 1;
                 insert = insert.bind(&event.id).bind(gateway).bind(stored_at).bind(&event.line);
             }
-            insert.execute(&mut *self.sql).await?;
+            self.execute(insert).await?;
         }
         Ok(())
     }
@@ -48,7 +48,7 @@ impl Transaction {
         for ids in ids.chunks(ROWS_PER_STATEMENT) {
             let delete =
                 query(AssertSqlSafe(format!("DELETE FROM pending_events WHERE id IN {}", tuples(1, ids.len()))));
-            ids.iter().fold(delete, |delete, id| delete.bind(id)).execute(&mut *self.sql).await?;
+            self.execute(ids.iter().fold(delete, |delete, id| delete.bind(id))).await?;
         }
         Ok(())
     }

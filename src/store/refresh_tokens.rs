@@ -39,10 +39,9 @@ impl Transaction {
 
     pub(crate) async fn release_refresh_token(&mut self, id: &str, holder: &str) -> Result<()> {
         let delete = query("DELETE FROM refresh_tokens WHERE id = $1 AND holder = $2 AND tokens = ''");
-        delete.bind(id).bind(holder).execute(&mut *self.sql).await?;
+        self.execute(delete.bind(id).bind(holder)).await?;
         let release = query("UPDATE refresh_tokens SET holder = '', held_until = $3 WHERE id = $1 AND holder = $2");
-        release.bind(id).bind(holder).bind(Moment::now().0).execute(&mut *self.sql).await?;
-        Ok(())
+        self.execute(release.bind(id).bind(holder).bind(Moment::now().0)).await
     }
 
     pub(super) async fn refresh_tokens(&mut self) -> Result<Vec<TokenRow>> {
@@ -60,14 +59,13 @@ impl Transaction {
             "INSERT INTO refresh_tokens VALUES ($1, $2, $3, $4, '', $5) \
              ON CONFLICT (id) DO UPDATE SET tokens = $3, generation = $4 WHERE refresh_tokens.generation < $4",
         );
-        put.bind(id).bind(team).bind(sealed).bind(generation).bind(Moment::now().0).execute(&mut *self.sql).await?;
+        self.execute(put.bind(id).bind(team).bind(sealed).bind(generation).bind(Moment::now().0)).await?;
         self.release_refresh_token(id, holder).await?;
         let trim = query(
             "DELETE FROM refresh_tokens WHERE team = $1 AND held_until < \
              (SELECT held_until FROM refresh_tokens WHERE team = $1 ORDER BY held_until DESC LIMIT 1 OFFSET $2)",
         );
-        trim.bind(team).bind(MOST_PER_TEAM - 1).execute(&mut *self.sql).await?;
-        Ok(())
+        self.execute(trim.bind(team).bind(MOST_PER_TEAM - 1)).await
     }
 }
 

@@ -28,10 +28,9 @@ impl Transaction {
              (SELECT expires_at FROM sessions WHERE token_hash = $2 AND is_link = $3 ORDER BY expires_at DESC LIMIT 1 OFFSET $4)",
         );
         let trim = trim.bind(Moment::now().0).bind(&row.token_hash).bind(i64::from(is_link)).bind(MOST_PER_TOKEN - 1);
-        trim.execute(&mut *self.sql).await?;
+        self.execute(trim).await?;
         let insert = query("INSERT INTO sessions VALUES ($1, $2, $3, $4, $5)").bind(id).bind(i64::from(is_link));
-        insert.bind(&row.token_hash).bind(&row.operator_of).bind(expires_at.0).execute(&mut *self.sql).await?;
-        Ok(())
+        self.execute(insert.bind(&row.token_hash).bind(&row.operator_of).bind(expires_at.0)).await
     }
 
     pub(crate) async fn session(&mut self, id: &str, is_link: bool) -> Result<Option<SessionRow>> {

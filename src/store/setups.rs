@@ -34,7 +34,7 @@ impl Transaction {
     /// Keeps other writes to the space and its set-up out until the transaction ends. SQLite has one writer anyway.
     pub(crate) async fn lock_setup(&mut self, space: &str) -> Result<()> {
         if self.is_shared {
-            query("SELECT 1 FROM spaces WHERE name = $1 FOR NO KEY UPDATE").bind(space).execute(&mut *self.sql).await?;
+            self.execute(query("SELECT 1 FROM spaces WHERE name = $1 FOR NO KEY UPDATE").bind(space)).await?;
         }
         Ok(())
     }
@@ -64,14 +64,12 @@ impl Transaction {
              ON CONFLICT (space) DO UPDATE SET state = $3, exit_code = $4, heard_at = $5, output_length = $6",
         );
         let put = put.bind(space).bind(&row.attempt).bind(to_word(row.state)).bind(row.exit_code.map(i64::from));
-        put.bind(row.heard_at).bind(i64::try_from(row.output_length)?).execute(&mut *self.sql).await?;
-        Ok(())
+        self.execute(put.bind(row.heard_at).bind(i64::try_from(row.output_length)?)).await
     }
 
     pub(crate) async fn delete_setup(&mut self, space: &str) -> Result<()> {
         self.lock_setup(space).await?;
-        query("DELETE FROM setups WHERE space = $1").bind(space).execute(&mut *self.sql).await?;
-        Ok(())
+        self.execute(query("DELETE FROM setups WHERE space = $1").bind(space)).await
     }
 
     pub(crate) async fn count_output_pieces(&mut self, space: &str) -> Result<i64> {
@@ -84,8 +82,7 @@ impl Transaction {
     pub(crate) async fn add_output(&mut self, space: &str, start: usize, bytes: &[u8]) -> Result<()> {
         let sealed = self.master.seal(&associated_data(space), &Secret::new(STANDARD.encode(bytes)))?;
         let insert = query("INSERT INTO setup_output (space, start, bytes) VALUES ($1, $2, $3)");
-        insert.bind(space).bind(i64::try_from(start)?).bind(sealed).execute(&mut *self.sql).await?;
-        Ok(())
+        self.execute(insert.bind(space).bind(i64::try_from(start)?).bind(sealed)).await
     }
 
     pub(crate) async fn output(&mut self, space: &str) -> Result<Vec<u8>> {

@@ -8,6 +8,7 @@ use sqlx::{AssertSqlSafe, Row, any::AnyRow, query, query_as};
 use super::{
     EnvironmentRow, Owner, Page, Transaction,
     columns::{self, from_word, parse, to_word},
+    transaction::Query,
 };
 use crate::{
     credentials::random_hex,
@@ -200,8 +201,6 @@ impl AllSpaces {
     }
 }
 
-type Query<'a> = sqlx::query::Query<'a, sqlx::Any, sqlx::any::AnyArguments>;
-
 impl Transaction {
     pub(crate) async fn space(&mut self, name: &str) -> Result<Option<SpaceRow>> {
         Ok(self.spaces(query(with_columns!("SELECT", "FROM spaces WHERE name = $1")).bind(name)).await?.pop())
@@ -316,15 +315,14 @@ impl Transaction {
                     .bind(row.paused_by.as_deref().unwrap_or_default());
                 put = put.bind(Moment::or_zero(row.created_at)).bind(Moment::or_zero(row.expires_at));
             }
-            put.execute(&mut *self.sql).await?;
+            self.execute(put).await?;
         }
         Ok(())
     }
 
     pub(crate) async fn delete_space(&mut self, name: &str) -> Result<()> {
-        query("DELETE FROM space_use WHERE space = $1").bind(name).execute(&mut *self.sql).await?;
-        query("DELETE FROM spaces WHERE name = $1").bind(name).execute(&mut *self.sql).await?;
-        Ok(())
+        self.execute(query("DELETE FROM space_use WHERE space = $1").bind(name)).await?;
+        self.execute(query("DELETE FROM spaces WHERE name = $1").bind(name)).await
     }
 
     async fn spaces(&mut self, query: Query<'_>) -> Result<Vec<SpaceRow>> {

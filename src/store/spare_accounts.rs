@@ -13,19 +13,13 @@ impl Transaction {
     pub(crate) async fn keep_spare_account(&mut self, member: &str, deleted: &SpaceRow) -> Result<()> {
         let insert = query("INSERT INTO spare_accounts VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING");
         let insert = insert.bind(&*deleted.team).bind(member).bind(&*deleted.environment);
-        insert.bind(&*deleted.account.0).bind(&*deleted.name).bind(Moment::now().0).execute(&mut *self.sql).await?;
+        self.execute(insert.bind(&*deleted.account.0).bind(&*deleted.name).bind(Moment::now().0)).await?;
         let trim = query(
             "DELETE FROM spare_accounts WHERE team = $1 AND member = $2 AND environment = $3 AND account NOT IN (
                 SELECT account FROM spare_accounts WHERE team = $1 AND member = $2 AND environment = $3
                 ORDER BY deleted_at DESC LIMIT $4)",
         );
-        trim.bind(&*deleted.team)
-            .bind(member)
-            .bind(&*deleted.environment)
-            .bind(MOST_KEPT)
-            .execute(&mut *self.sql)
-            .await?;
-        Ok(())
+        self.execute(trim.bind(&*deleted.team).bind(member).bind(&*deleted.environment).bind(MOST_KEPT)).await
     }
 
     /// That of a space with the same name, or else the one that was deleted last.

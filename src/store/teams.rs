@@ -31,7 +31,7 @@ impl Transaction {
         let (revision, sealed) = (random_hex::<8>(), self.master.seal(&associated_data(team), record)?);
         let put =
             query("INSERT INTO teams VALUES ($1, $2, $3) ON CONFLICT (name) DO UPDATE SET revision = $2, record = $3");
-        put.bind(team).bind(&revision).bind(sealed).execute(&mut *self.sql).await?;
+        self.execute(put.bind(team).bind(&revision).bind(sealed)).await?;
         Ok(revision)
     }
 

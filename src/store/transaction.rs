@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use sqlx::{Any, AnyPool};
+use sqlx::{Any, AnyPool, any::AnyArguments};
 
 use super::{postgres::Relay, preloaded::Preloaded};
 use crate::credentials::MasterKey;
@@ -15,6 +15,8 @@ const BEGIN_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_
     SET LOCAL idle_in_transaction_session_timeout = '30s'; SELECT pg_advisory_xact_lock(hashtext('moatgate'))";
 const BEGIN_ROW_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '5s'; \
     SET LOCAL idle_in_transaction_session_timeout = '10s'";
+
+pub(super) type Query<'a> = sqlx::query::Query<'a, Any, AnyArguments>;
 
 pub(crate) struct Store {
     pub(super) writers: AnyPool,
@@ -84,6 +86,11 @@ impl Transaction {
     /// Returns once the writes are on disk.
     pub(crate) async fn commit(self) -> Result<()> {
         Ok(self.sql.commit().await?)
+    }
+
+    pub(super) async fn execute(&mut self, statement: Query<'_>) -> Result<()> {
+        statement.execute(&mut *self.sql).await?;
+        Ok(())
     }
 
     pub(crate) fn is_shared(&self) -> bool {

@@ -80,7 +80,7 @@ impl Transaction {
                     tick.into_iter().chain(<[u64; 6]>::from(*tally).map(|sum| sum.min(HIGHEST_SUM).cast_signed()));
                 insert = numbers.fold(insert, |insert, number| insert.bind(number));
             }
-            insert.execute(&mut *self.sql).await?;
+            self.execute(insert).await?;
         }
         Ok(())
     }
@@ -121,15 +121,14 @@ impl Transaction {
             [Per::Day, Per::Month].map(|per| Period::of(per, today.previous_day().unwrap_or(today)).to_string());
         for table in ["spending", "budget_marks"] {
             let delete = query(AssertSqlSafe(format!("DELETE FROM {table} WHERE period < $1 AND period <> $2")));
-            delete.bind(&day).bind(&month).execute(&mut *self.sql).await?;
+            self.execute(delete.bind(&day).bind(&month)).await?;
             // PostgreSQL can take hours over `NOT IN`.
             let gone = format!("SELECT account FROM {table} EXCEPT SELECT * FROM ({LIVE_ACCOUNTS}) AS live");
             let delete = format!("DELETE FROM {table} WHERE account NOT LIKE 'team:%' AND account IN ({gone})");
-            query(AssertSqlSafe(delete)).execute(&mut *self.sql).await?;
+            self.execute(query(AssertSqlSafe(delete))).await?;
         }
         let long_ago = today.saturating_sub(time::Duration::days(90)).to_string();
-        query("DELETE FROM usage_writers WHERE day < $1").bind(long_ago).execute(&mut *self.sql).await?;
-        Ok(())
+        self.execute(query("DELETE FROM usage_writers WHERE day < $1").bind(long_ago)).await
     }
 }
 

@@ -50,7 +50,7 @@ impl Transaction {
         let insert = insert.bind(&row.id).bind(i64::from(row.version));
         let sealed = self.master.seal(&associated_data(row, row.version), &text)?;
         let insert = insert.bind(&sealed).bind(saved_by);
-        insert.bind(humantime::format_rfc3339_seconds(SystemTime::now()).to_string()).execute(&mut *self.sql).await?;
+        self.execute(insert.bind(humantime::format_rfc3339_seconds(SystemTime::now()).to_string())).await?;
         let count = query_scalar(
             "INSERT INTO version_room VALUES ($1, $2) ON CONFLICT (team) DO UPDATE SET bytes = version_room.bytes + $2 RETURNING bytes",
         );
@@ -126,8 +126,7 @@ impl Transaction {
 
     pub(crate) async fn revoke_legacy_key(&mut self, key: &Secret) -> Result<()> {
         let insert = query("INSERT INTO revoked_legacy_keys VALUES ($1) ON CONFLICT DO NOTHING");
-        insert.bind(self.master.legacy_fingerprint(key)).execute(&mut *self.sql).await?;
-        Ok(())
+        self.execute(insert.bind(self.master.legacy_fingerprint(key))).await
     }
 
     pub(crate) async fn is_version_in_use(&mut self, environment: &str, number: u32) -> Result<bool> {
