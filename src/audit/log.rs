@@ -9,21 +9,21 @@ use std::{
     io::{self, Write},
     os::{
         fd::{AsFd, BorrowedFd},
-        unix::fs::{FileExt, OpenOptionsExt},
+        unix::fs::FileExt,
     },
     path::Path,
     sync::{
         Arc, OnceLock,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
-    time::{Duration, SystemTime},
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
 use parking_lot::{Condvar, Mutex};
 use serde::Serialize;
 
-use super::{Decision, Line, intake::Intake};
+use super::{Decision, Event, Line, intake::Intake};
 use crate::{model::printable_json, policy::Permit, system::files};
 
 /// Lines are collected for this long before a write, so that a busy gateway makes few writes.
@@ -66,8 +66,7 @@ pub(crate) fn open(path: Option<&Path>) -> Result<Destination> {
     let Some(path) = path else {
         return Ok(Destination { on_disk: on_disk(io::stdout().as_fd()), writer: Box::new(io::stdout()) });
     };
-    let file = File::options().create(true).append(true).mode(files::PRIVATE).open(path);
-    let mut file = file.with_context(|| format!("cannot open {}", path.display()))?;
+    let mut file = files::open_or_create_private(path).with_context(|| format!("cannot open {}", path.display()))?;
     if ends_in_mid_line(path, &file) {
         let _ = file.write_all(b"\n");
     }
@@ -254,11 +253,8 @@ fn write_batches(shared: &Shared) {
         drop(queue);
 
         if unreported > 0 {
-            let time = humantime::format_rfc3339_millis(SystemTime::now());
-            let _ = writeln!(
-                batch,
-                r#"{{"time":"{time}","event":"audit.lines_lost","actor":"gateway","count":{unreported}}}"#
-            );
+            let event = Event::new("audit.lines_lost", "gateway").with_count(unreported as usize);
+            batch.extend(text_of(|text| serde_json::to_writer(text, &event)));
         }
         // A failed write may have left half a line, so the next batch starts on a new one.
         let start: &[u8] = if is_failing { b"\n" } else { b"" };

@@ -54,26 +54,17 @@ impl Members {
             let why = format!("a token has at least {SHORTEST_TOKEN} characters; `openssl rand -hex 32` makes one");
             return Err(Invalid::at(&["token"], why));
         }
-        if let Some(other) = self.with_token(token.expose()).iter().find(|other| other.name != *name) {
+        let token_hash = hash_token(token.expose());
+        if let Some(other) = self.with_hash(&token_hash).iter().find(|other| other.name != *name) {
             return Err(Invalid::at(&["token"], format!("{} of team {} has the same token", other.name, other.team)));
         }
-        let member = Member {
-            team: team.clone(),
-            name: name.clone(),
-            role,
-            token_hash: hash_token(token.expose()),
-            expires_at: None,
-        };
+        let member = Member { team: team.clone(), name: name.clone(), role, token_hash, expires_at: None };
         self.add(member.clone());
         Ok(member)
     }
 
     pub(crate) fn add(&mut self, member: Member) {
         self.0.entry(member.token_hash.clone()).or_default().push(member);
-    }
-
-    pub(crate) fn with_token(&self, token: &str) -> Vec<Member> {
-        self.with_hash(&hash_token(token))
     }
 
     pub(crate) fn with_hash(&self, token_hash: &str) -> Vec<Member> {

@@ -61,12 +61,13 @@ impl From<anyhow::Error> for Rejection {
 /// The API edits nothing that the file declares.
 pub(super) fn check_not_declared(owner: Owner, kind: &str, name: &Name) -> Result<(), Rejection> {
     match owner {
-        Owner::Config => Err(Rejection::conflict(
-            &[],
-            format!("the config file declares the {kind} {name}; edit it there and reload"),
-        )),
+        Owner::Config => Err(declared_in_file(format!("the {kind} {name}"))),
         _ => Ok(()),
     }
+}
+
+pub(super) fn declared_in_file(what: impl Display) -> Rejection {
+    Rejection::conflict(&[], format!("the config file declares {what}; edit it there and reload"))
 }
 
 pub(super) fn name_is_taken(owner: Owner, kind: &str, name: &Name) -> Rejection {

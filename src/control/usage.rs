@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use super::{Control, StateDir, notify, usage_sync::UsageSync};
 use crate::{
     audit::Event,
-    usage::{Period, today},
+    usage::{Budgeted, Period, today},
 };
 
 const INTERVAL: Duration = Duration::from_millis(400);
@@ -90,15 +90,11 @@ impl Control {
             let (mut store, mut events, mut notices) = (self.store.write_rows().await?, Vec::new(), Vec::new());
             for ((budgeted, period, percent), kind, spent) in &reached {
                 if store.mark_budget(budgeted, *period, *percent).await? {
-                    let event = events.push_mut(Event::new(kind, "gateway"));
-                    event.team = Some(budgeted.team.clone());
-                    event.detail =
-                        Some(format!("{} spent, of {}", spent.in_units_of(&budgeted.budget), budgeted.budget));
-                    notices.push((
-                        &budgeted.team,
-                        notify::about_budget(event, *percent, budgeted.space.as_ref(), &budgeted.team),
-                    ));
-                    if let Some(space) = &budgeted.space {
+                    let Budgeted { team, space, budget, .. } = budgeted;
+                    let detail = format!("{} spent, of {budget}", spent.in_units_of(budget));
+                    let event = events.push_mut(Event::new(kind, "gateway").in_team(team).with_detail(detail));
+                    notices.push((team, notify::about_budget(event, *percent, space.as_ref(), team)));
+                    if let Some(space) = space {
                         event.of_space(space);
                     }
                 }

@@ -40,34 +40,25 @@ pub(crate) struct Space {
 pub(super) const SPACE_KEY_PREFIX: &str = "mgk_";
 
 impl Space {
+    /// A space with no key, no standing approval and no end.
     pub(crate) fn new(
         identity: Identity,
         version: Arc<Version>,
         addresses: &[AddressRange],
-        key_id: Option<Box<str>>,
         owner: Option<Name>,
         account: Account,
     ) -> Self {
-        let (standing, placeholders) = Default::default();
         Self {
             identity,
             version,
             addresses: addresses.into(),
-            key_id,
+            key_id: None,
             owner,
-            standing,
+            standing: Box::default(),
             expires_at: None,
             account,
-            placeholders,
+            placeholders: RwLock::default(),
         }
-    }
-
-    pub(crate) fn expiring_at(self, expires_at: Option<Moment>) -> Self {
-        Self { expires_at, ..self }
-    }
-
-    pub(crate) fn with_standing(self, standing: Box<[StandingApproval]>) -> Self {
-        Self { standing, ..self }
     }
 
     pub(crate) fn key(&self) -> Option<Secret> {
@@ -198,7 +189,7 @@ mod tests {
             keyring: Arc::default(),
         };
         let credentials = MasterKey::parse(&Secret::new("0".repeat(64))).unwrap().credentials_for("dev");
-        let space = Space::new(Identity { name, credentials }, version.into(), &[], None, None, Account("a".into()));
+        let space = Space::new(Identity { name, credentials }, version.into(), &[], None, Account("a".into()));
 
         for (key, url) in [(custom, "https://own.test/a"), (built_in, "https://api.github.com/user")] {
             let bearer = format!("Bearer {}", space.identity.credentials.placeholder(&key.service));

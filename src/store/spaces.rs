@@ -207,28 +207,15 @@ impl Transaction {
     }
 
     pub(crate) async fn spaces_of_team(&mut self, team: &str, page: Page<'_>) -> Result<Vec<SpaceRow>> {
-        let sql = with_columns!(
-            "SELECT",
-            "FROM spaces WHERE team = $1 AND name > $2 AND owner <> 'undeclared' ORDER BY name LIMIT $3"
-        );
-        self.spaces(query(sql).bind(team).bind(page.after).bind(i64::from(page.limit))).await
+        self.find_spaces(SpaceFilter { among: Among::Team(team), text: "" }, page).await
     }
 
     pub(crate) async fn spaces_with_keys(&mut self, team: &str, page: Page<'_>) -> Result<Vec<SpaceRow>> {
-        let sql = with_columns!(
-            "SELECT",
-            "FROM spaces WHERE team = $1 AND name > $2 AND owner <> 'undeclared' AND space_key NOT IN ('', 'revoked') \
-             ORDER BY name LIMIT $3"
-        );
-        self.spaces(query(sql).bind(team).bind(page.after).bind(i64::from(page.limit))).await
+        self.find_spaces(SpaceFilter { among: Among::WithKeys(team), text: "" }, page).await
     }
 
     pub(crate) async fn spaces_on(&mut self, environment: &str, page: Page<'_>) -> Result<Vec<SpaceRow>> {
-        let sql = with_columns!(
-            "SELECT",
-            "FROM spaces WHERE environment = $1 AND name > $2 AND owner <> 'undeclared' ORDER BY name LIMIT $3"
-        );
-        self.spaces(query(sql).bind(environment).bind(page.after).bind(i64::from(page.limit))).await
+        self.find_spaces(SpaceFilter { among: Among::Environment(environment), text: "" }, page).await
     }
 
     /// A page of a team's spaces whose names contain the filter's text.
@@ -238,14 +225,15 @@ impl Transaction {
             Among::WithKeys(team) => ("team = $1 AND space_key NOT IN ('', 'revoked')", team),
             Among::Environment(id) => ("environment = $1", id),
         };
+        let name_filter = if filter.text.is_empty() { "" } else { "AND name LIKE $4 ESCAPE '!'" };
         let sql = format!(
-            "{} {condition} AND name > $2 AND name LIKE $3 ESCAPE '!' AND owner <> 'undeclared' ORDER BY name LIMIT $4",
+            "{} {condition} AND name > $2 {name_filter} AND owner <> 'undeclared' ORDER BY name LIMIT $3",
             with_columns!("SELECT", "FROM spaces WHERE")
         );
         let text =
             filter.text.to_lowercase().replace('!', "!!").replace('_', "!_").replace('%', "!%").replace('\0', " ");
-        let select = query(AssertSqlSafe(sql)).bind(value).bind(page.after).bind(format!("%{text}%"));
-        self.spaces(select.bind(i64::from(page.limit))).await
+        let select = query(AssertSqlSafe(sql)).bind(value).bind(page.after).bind(i64::from(page.limit));
+        self.spaces(if text.is_empty() { select } else { select.bind(format!("%{text}%")) }).await
     }
 
     /// How many run each version of an environment.

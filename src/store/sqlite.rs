@@ -1,11 +1,6 @@
 //! The store as a file.
 
-use std::{
-    fs::File,
-    os::unix::{ffi::OsStrExt, fs::OpenOptionsExt},
-    path::Path,
-    sync::Arc,
-};
+use std::{os::unix::ffi::OsStrExt, path::Path, sync::Arc};
 
 use anyhow::{Context, Result};
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
@@ -21,7 +16,7 @@ impl Store {
         let label = path.display().to_string();
         let opening = async {
             // The file is created here because SQLite would make it world-readable. Its journals get the same mode.
-            File::options().create(true).append(true).mode(files::PRIVATE).open(path)?;
+            files::open_or_create_private(path)?;
             anyhow::Ok((connect(&url(path)).await?, connect(&url(path)).await?, connect(&url(path)).await?))
         };
         let (writers, readers, follower) = opening.await.with_context(|| format!("cannot open the store {label}"))?;

@@ -5,7 +5,7 @@ use std::{
     io::Write,
     os::{
         fd::AsRawFd,
-        unix::fs::{DirBuilderExt, PermissionsExt},
+        unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt},
     },
     path::{Path, PathBuf},
 };
@@ -54,6 +54,11 @@ fn folder_of(path: &Path) -> &Path {
 
 fn cannot_write(path: &Path) -> String {
     format!("cannot write {}", path.display())
+}
+
+/// Opens a file for appending. If it is new, only its owner can read it.
+pub(crate) fn open_or_create_private(path: &Path) -> std::io::Result<File> {
+    File::options().create(true).append(true).mode(PRIVATE).open(path)
 }
 
 pub(crate) fn create_private_folder(path: &Path) -> Result<()> {

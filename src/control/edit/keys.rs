@@ -1,8 +1,7 @@
 //! What can be done to a team's keys and AI profiles.
 
-use super::teams::declared_in_file;
 use crate::{
-    control::{Draft, Rejection},
+    control::{Draft, Rejection, rejection::declared_in_file},
     directory::{KeyDetails, KeyName, StoredKey},
     model::{GivenSecret, Invalid, Moment, Name},
     services::CustomApi,
@@ -33,7 +32,8 @@ impl Draft {
         is_operator: bool,
     ) -> Result<(), Rejection> {
         self.check_key_is_not_declared(team, &name)?;
-        let old = self.team_record(team)?.key(&name.id()).map(|stored| stored.details.clone());
+        let record = self.team_record(team)?;
+        let old = record.key(&name.id()).map(|stored| &stored.details);
         let was_metered = matches!(old, Some(KeyDetails::CustomApi(old)) if old.usage.is_some());
         if was_metered && api.usage.is_none() && self.team(team)?.keys.budget.is_some() && !is_operator {
             let why = "the team has a budget, so only the gateway's operator can stop metering this API. Keep `usage`";
@@ -41,7 +41,7 @@ impl Draft {
         }
         let sent_as =
             |api: &CustomApi<()>| (api.base_url.clone(), api.header.clone(), api.query.clone(), api.prefix.clone());
-        let key = match (&api.key, self.team_record(team)?.key(&name.id()).map(|stored| &stored.details)) {
+        let key = match (&api.key, old) {
             (Some(key), _) => key.clone(),
             (None, Some(KeyDetails::CustomApi(old))) if sent_as(&old.with_key(())) == sent_as(&api.with_key(())) => {
                 old.key.clone()

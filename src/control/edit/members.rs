@@ -1,9 +1,8 @@
 //! What can be done to a team's members.
 
-use super::teams::declared_in_file;
 use crate::{
     config::{Role, hash_token},
-    control::{Draft, Rejection},
+    control::{Draft, Rejection, rejection::declared_in_file},
     credentials::random_hex,
     directory::{StoredMember, TeamRecord},
     model::{Invalid, Moment, Name, Secret, did_you_mean},

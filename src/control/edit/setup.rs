@@ -1,7 +1,5 @@
 //! The one run of a space's clones and script, as the space reports it.
 
-use std::time::SystemTime;
-
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -9,7 +7,7 @@ use utoipa::ToSchema;
 use crate::{
     audit::Event,
     control::{Control, Draft, Rejection},
-    model::{Invalid, Name},
+    model::{Invalid, Moment, Name},
     snapshot::{Identity, Space},
     store::{SetupRow, SetupState},
 };
@@ -183,8 +181,7 @@ impl Draft {
     }
 
     fn record_setup(&mut self, kind: &'static str, space: &Space) {
-        self.events.push_mut(Event::new(kind, &self.actor)).of_space(&space.identity.name).team =
-            Some(space.version.team.clone());
+        self.events.push_mut(Event::new(kind, &self.actor).in_team(&space.version.team)).of_space(&space.identity.name);
     }
 }
 
@@ -200,5 +197,5 @@ fn state(space: &Space, row: Option<&SetupRow>) -> Option<SetupState> {
 }
 
 fn now() -> i64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().cast_signed()
+    Moment::now().0 / 1000
 }

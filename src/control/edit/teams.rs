@@ -3,7 +3,7 @@
 use crate::{
     audit::Event,
     config::Webhook,
-    control::{Draft, Rejection},
+    control::{Draft, Rejection, rejection::declared_in_file},
     directory::{Directory, Stored, Team, TeamRecord},
     model::{GivenSecret, Invalid, Name, Secret},
     settings::Budget,
@@ -85,8 +85,4 @@ impl Draft {
     pub(super) fn record_for_team(&mut self, kind: &'static str, team: &Name, detail: impl ToString) {
         self.events.push(Event::new(kind, &self.actor).in_team(team).with_detail(detail));
     }
-}
-
-pub(super) fn declared_in_file(what: impl std::fmt::Display) -> Rejection {
-    Rejection::conflict(&[], format!("the config file declares {what}; edit it there and reload"))
 }

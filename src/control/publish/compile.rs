@@ -157,21 +157,18 @@ impl Draft {
                 versions.add(key, version)
             }
         };
-        if version.grant.unreadable.is_some() {
+        // A run's command calls from loopback, wherever the space usually is.
+        let addresses = if run.is_some() { &[][..] } else { &row.addresses };
+        let identity = self.identity_of(row);
+        let mut space = Space::new(identity, version, addresses, row.member_in_charge(), row.account.clone());
+        if space.version.grant.unreadable.is_some() {
             // The stored key is left alone, for the gateways that can read the version.
-            return Ok(Some(Space::new(
-                self.identity_of(row),
-                version,
-                &row.addresses,
-                None,
-                row.member_in_charge(),
-                row.account.clone(),
-            )));
+            return Ok(Some(space));
         }
         // Every move of a space ends here, so this is where its key is issued and withdrawn.
         // A run's settings may differ from the store's, except while it writes them there.
         let issues_keys = !self.is_following && (run.is_none() || self.actor == CONFIG);
-        let key = match (&row.key, version.settings.space_key_scopes()) {
+        let key = match (&row.key, space.version.settings.space_key_scopes()) {
             (_, None) => KeyState::Off,
             (KeyState::Off, Some(_)) if issues_keys => KeyState::Issued(random_hex::<6>().into()),
             (kept, Some(_)) => kept.clone(),
@@ -181,20 +178,13 @@ impl Draft {
             tally.add(&row.name);
             self.rekeyed.push(SpaceRow { key: key.clone(), ..row.clone() });
         }
-        let key_id = if let KeyState::Issued(id) = key { Some(id) } else { None };
-        let space = Space::new(
-            self.identity_of(row),
-            version,
-            // A run's command calls from loopback, wherever the space usually is.
-            if run.is_some() { &[] } else { &row.addresses },
-            key_id,
-            row.member_in_charge(),
-            row.account.clone(),
-        );
+        space.key_id = if let KeyState::Issued(id) = key { Some(id) } else { None };
+        space.expires_at = row.expires_at;
         let standing = self.standing_of(&space.identity).await?;
         let holds_here =
             |standing: &StandingApproval| standing.environment_id.as_ref().is_none_or(|id| *id == row.environment);
-        Ok(Some(space.with_standing(standing.into_iter().filter(holds_here).collect()).expiring_at(row.expires_at)))
+        space.standing = standing.into_iter().filter(holds_here).collect();
+        Ok(Some(space))
     }
 
     pub(crate) fn identity_of(&self, row: &SpaceRow) -> Identity {

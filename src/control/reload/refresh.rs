@@ -18,10 +18,7 @@ pub(crate) fn start(config: &Config, audit: &Audit) -> JoinSet<()> {
         tasks.spawn(async move {
             let report = |why| {
                 tracing::error!("team {team}: cannot refresh {}, so its last value stays in use: {why}", refresher.id);
-                let mut event = Event::new("key.refresh_failed", CONFIG);
-                event.team = Some(team.clone());
-                event.detail = Some(refresher.id.to_string());
-                audit.record(&event);
+                audit.record(&Event::new("key.refresh_failed", CONFIG).in_team(&team).with_detail(&refresher.id));
             };
             refresher.run(report).await;
         });

@@ -2,8 +2,6 @@
 //! never holds up a change.
 
 use std::{
-    fs::File,
-    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::Duration,
@@ -89,12 +87,7 @@ impl History {
         sqlx::any::install_default_drivers();
         let (setup, schema) = match &self.file {
             Some(file) => {
-                File::options()
-                    .create(true)
-                    .append(true)
-                    .mode(files::PRIVATE)
-                    .open(file)
-                    .context("cannot make the file")?;
+                files::open_or_create_private(file).context("cannot make the file")?;
                 // SQLite ends each index with the row's ID by itself.
                 ("PRAGMA cache_size = -4096", format!("{PRAGMAS}; {}", SCHEMA.replace(", id)", ")")))
             }

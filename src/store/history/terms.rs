@@ -18,25 +18,17 @@ const BYTES_PER_ROW: usize = 50;
 pub(super) struct Additions<'a>(HashMap<IndexKey<'a>, Positions, foldhash::fast::RandomState>);
 
 #[derive(PartialEq, Eq, Hash)]
-struct IndexKey<'a> {
-    block: i64,
-    team: &'a str,
-    field: (&'a str, &'a str),
+pub(super) struct IndexKey<'a> {
+    pub(super) block: i64,
+    pub(super) team: &'a str,
+    pub(super) field: (&'a str, &'a str),
 }
 
 /// Each position is one character, so that both databases can append with `||`.
 #[derive(Default)]
-struct Positions {
-    text: String,
-    last_id: i64,
-}
-
-pub(super) struct TermRow<'a> {
-    pub(super) block: i64,
+pub(super) struct Positions {
+    pub(super) text: String,
     pub(super) last_id: i64,
-    pub(super) team: &'a str,
-    pub(super) term: String,
-    pub(super) positions: String,
 }
 
 pub(super) fn term((field, value): (&str, &str)) -> String {
@@ -61,15 +53,8 @@ impl<'a> Additions<'a> {
         bytes
     }
 
-    pub(super) fn into_rows(self) -> Vec<TermRow<'a>> {
-        let row = |(IndexKey { block, team, field }, Positions { text, last_id })| TermRow {
-            block,
-            last_id,
-            team,
-            term: term(field),
-            positions: text,
-        };
-        self.0.into_iter().map(row).collect()
+    pub(super) fn into_rows(self) -> Vec<(IndexKey<'a>, Positions)> {
+        self.0.into_iter().collect()
     }
 }
 

@@ -6,7 +6,12 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use sqlx::{Any, AnyConnection, AssertSqlSafe, any::AnyArguments, query, query::Query, query_as, query_scalar};
 
-use super::{History, line::Line, shares::ShareChanges, terms::Additions};
+use super::{
+    History,
+    line::Line,
+    shares::ShareChanges,
+    terms::{Additions, term},
+};
 use crate::{
     model::Moment,
     store::columns::{tuples, unnumbered_tuples},
@@ -107,8 +112,9 @@ impl History {
     pub(super) async fn add_terms(&self, sql: &mut AnyConnection, terms: Additions<'_>) -> Result<()> {
         for rows in terms.into_rows().chunks(ROWS_PER_INSERT) {
             let mut insert = self.insert("history_terms", rows.len(), 5, OR_APPEND);
-            for row in rows {
-                insert = insert.bind(row.block).bind(row.last_id).bind(row.team).bind(&row.term).bind(&row.positions);
+            for (key, positions) in rows {
+                insert = insert.bind(key.block).bind(positions.last_id).bind(key.team);
+                insert = insert.bind(term(key.field)).bind(&positions.text);
             }
             insert.execute(&mut *sql).await?;
         }
