@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{Rejection, Turn};
+use super::{Rejection, Turn, rejection::Result};
 use crate::{
     audit::{Event, SpaceTally},
     config::Config,
@@ -66,7 +66,7 @@ impl Draft {
         }
     }
 
-    pub(crate) fn team(&self, name: &str) -> Result<Arc<Team>, Rejection> {
+    pub(crate) fn team(&self, name: &str) -> Result<Arc<Team>> {
         self.directory
             .teams
             .get(name)
@@ -83,17 +83,13 @@ impl Draft {
         &mut self,
         team: &str,
         key: &str,
-    ) -> Result<Option<EnvironmentRow>, Rejection> {
+    ) -> Result<Option<EnvironmentRow>> {
         // NUL is replaced because not every database accepts it. No name contains one, so no match is lost.
         Ok(self.store.environment(team, &key.trim().replace('\0', " ")).await?)
     }
 
     /// Finds an environment even if it is undeclared or, by ID, deleted, because spaces may still run it.
-    pub(crate) async fn environment_even_if_gone(
-        &mut self,
-        team: &str,
-        key: &str,
-    ) -> Result<EnvironmentRow, Rejection> {
+    pub(crate) async fn environment_even_if_gone(&mut self, team: &str, key: &str) -> Result<EnvironmentRow> {
         let deleted = self.store.deleted_environment(team, &key.trim().replace('\0', " ")).await?;
         match deleted.or(self.environment_even_if_undeclared(team, key).await?) {
             Some(row) => Ok(row),
@@ -102,7 +98,7 @@ impl Draft {
     }
 
     /// Finds an active environment by name or ID.
-    pub(crate) async fn environment(&mut self, team: &str, key: &str) -> Result<EnvironmentRow, Rejection> {
+    pub(crate) async fn environment(&mut self, team: &str, key: &str) -> Result<EnvironmentRow> {
         if let Some(row) = self.environment_even_if_undeclared(team, key).await?.filter(EnvironmentRow::is_active) {
             return Ok(row);
         }
@@ -111,23 +107,23 @@ impl Draft {
         Err(Rejection::not_found(format!("unknown environment `{key}`{hint}")))
     }
 
-    pub(super) fn check_version(row: &EnvironmentRow, number: u32) -> Result<u32, Rejection> {
+    pub(super) fn check_version(row: &EnvironmentRow, number: u32) -> Result<u32> {
         let why = || format!("{} has no version {number}; its newest is {}", row.name, row.version);
         (1..=row.version).contains(&number).then_some(number).ok_or_else(|| Rejection::not_found(why()))
     }
 
     /// A space may be put only on a version that this release can read, or its space key would be left wrong.
-    pub(super) async fn check_readable(&mut self, row: &EnvironmentRow) -> Result<(), Rejection> {
+    pub(super) async fn check_readable(&mut self, row: &EnvironmentRow) -> Result<()> {
         self.settings(row, row.version).await.map(drop)
     }
 
     /// The settings of a version, which may not exist or be readable.
-    pub(crate) async fn settings(&mut self, row: &EnvironmentRow, number: u32) -> Result<Settings, Rejection> {
+    pub(crate) async fn settings(&mut self, row: &EnvironmentRow, number: u32) -> Result<Settings> {
         Ok(self.store.settings(row, Self::check_version(row, number)?).await??)
     }
 
     /// A version's settings as people may see them: a variable that has since been made hidden is hidden here too.
-    pub(crate) async fn settings_as_shown(&mut self, row: &EnvironmentRow, number: u32) -> Result<Settings, Rejection> {
+    pub(crate) async fn settings_as_shown(&mut self, row: &EnvironmentRow, number: u32) -> Result<Settings> {
         let settings = self.settings(row, number).await?;
         Ok(settings.hiding(&self.store.hidden_later(row, number, &settings).await?))
     }

@@ -7,6 +7,8 @@ use crate::{
     store::{Owner, Unreadable},
 };
 
+pub(crate) type Result<T, E = Rejection> = std::result::Result<T, E>;
+
 pub(crate) enum Rejection {
     Invalid(Invalid),
     NotFound(Invalid),
@@ -59,7 +61,7 @@ impl From<anyhow::Error> for Rejection {
 }
 
 /// The API edits nothing that the file declares.
-pub(super) fn check_not_declared(owner: Owner, kind: &str, name: &Name) -> Result<(), Rejection> {
+pub(super) fn check_not_declared(owner: Owner, kind: &str, name: &Name) -> Result<()> {
     match owner {
         Owner::Config => Err(declared_in_file(format!("the {kind} {name}"))),
         _ => Ok(()),

@@ -1,10 +1,8 @@
 //! Deciding and ending approvals. Each is a change to its space, which wakes the held requests on every gateway.
 
-use anyhow::Result;
-
 use crate::{
     audit::Event,
-    control::{Draft, Rejection},
+    control::{Draft, Rejection, rejection::Result},
     model::{Lifetime, Moment, Name},
     policy::StandingApproval,
     snapshot::Identity,
@@ -33,7 +31,7 @@ impl ApprovalRow {
 }
 
 impl Draft {
-    pub(crate) async fn approval(&mut self, team: &Name, id: &str) -> Result<ApprovalRow, Rejection> {
+    pub(crate) async fn approval(&mut self, team: &Name, id: &str) -> Result<ApprovalRow> {
         let id = id.trim().to_ascii_lowercase().replace('\0', " ");
         self.store
             .approval(team, &id)
@@ -41,11 +39,7 @@ impl Draft {
             .ok_or_else(|| Rejection::not_found(format!("{team} has no such approval")))
     }
 
-    pub(crate) async fn decide_approval(
-        &mut self,
-        row: &mut ApprovalRow,
-        verdict: ApprovalChoice,
-    ) -> Result<(), Rejection> {
+    pub(crate) async fn decide_approval(&mut self, row: &mut ApprovalRow, verdict: ApprovalChoice) -> Result<()> {
         if row.state != ApprovalState::Pending || !row.is_open() {
             return Err(Rejection::conflict(&[], what_became_of(row)));
         }
@@ -74,7 +68,7 @@ impl Draft {
     }
 
     /// Ends a standing approval, or a one-time approval that has not been used.
-    pub(crate) async fn withdraw_approval(&mut self, mut row: ApprovalRow) -> Result<(), Rejection> {
+    pub(crate) async fn withdraw_approval(&mut self, mut row: ApprovalRow) -> Result<()> {
         let is_in_force = row.state == ApprovalState::Allowed && row.is_open();
         let why = what_became_of(&row);
         row.state = ApprovalState::Withdrawn;
@@ -84,7 +78,7 @@ impl Draft {
         self.recompile_holder(&row).await
     }
 
-    pub(in crate::control) async fn expire_approvals(&mut self) -> Result<(), Rejection> {
+    pub(in crate::control) async fn expire_approvals(&mut self) -> Result<()> {
         for mut row in self.store.overdue_approvals().await? {
             if self.close_approval("approval.expired", &mut row).await? && row.until.is_some() {
                 self.recompile_holder(&row).await?;
@@ -94,7 +88,7 @@ impl Draft {
     }
 
     /// For a space that is deleted, moves to another environment or gets new credentials.
-    pub(in crate::control) async fn close_approvals_of(&mut self, space: &Name) -> Result<(), Rejection> {
+    pub(in crate::control) async fn close_approvals_of(&mut self, space: &Name) -> Result<()> {
         for mut row in self.store.unclosed_approvals_of(space).await? {
             self.close_approval("approval.expired", &mut row).await?;
         }
@@ -106,7 +100,7 @@ impl Draft {
         row.closes_at = None;
         row.until = row.until.map(|until| until.min(Moment::now()));
         match row.state {
-            ApprovalState::Denied => return self.store.update_open_approval(row).await,
+            ApprovalState::Denied => return Ok(self.store.update_open_approval(row).await?),
             ApprovalState::Pending => {
                 row.state = ApprovalState::Expired;
                 self.store.delete_whole_request(&row.id).await?;
@@ -123,7 +117,7 @@ impl Draft {
         Ok(was_open)
     }
 
-    async fn recompile_holder(&mut self, row: &ApprovalRow) -> Result<(), Rejection> {
+    async fn recompile_holder(&mut self, row: &ApprovalRow) -> Result<()> {
         self.changed.extend(self.store.space(&row.space).await?);
         Ok(())
     }

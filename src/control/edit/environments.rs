@@ -4,7 +4,7 @@ use crate::{
     config::check_services,
     control::{
         Draft, Rejection,
-        rejection::{check_not_declared, name_is_taken},
+        rejection::{Result, check_not_declared, name_is_taken},
     },
     model::{Invalid, Name, Within},
     settings::{AiProfile, Settings},
@@ -13,7 +13,7 @@ use crate::{
 
 impl Draft {
     /// The team's default. A team with no environment gets `base`.
-    pub(crate) async fn default_environment(&mut self, team: &Name) -> Result<Option<EnvironmentRow>, Rejection> {
+    pub(crate) async fn default_environment(&mut self, team: &Name) -> Result<Option<EnvironmentRow>> {
         if let Some(row) = self.store.default_environment(team).await? {
             return Ok(Some(row));
         }
@@ -26,7 +26,7 @@ impl Draft {
         Ok(Some(row))
     }
 
-    pub(crate) async fn should_get_base(&mut self, team: &Name) -> Result<bool, Rejection> {
+    pub(crate) async fn should_get_base(&mut self, team: &Name) -> Result<bool> {
         let has_any = !self.store.active_environments(team, Page { after: "", limit: 1 }).await?.is_empty();
         Ok(!has_any && self.store.environment(team, "base").await?.is_none())
     }
@@ -36,7 +36,7 @@ impl Draft {
         team: &Name,
         name: &Name,
         copy_from: Option<&str>,
-    ) -> Result<EnvironmentRow, Rejection> {
+    ) -> Result<EnvironmentRow> {
         let mut settings = Settings::default();
         if let Some(key) = copy_from {
             let original = self.environment(team, key).await.map_err(|error| error.in_field(&["copy_from"]))?;
@@ -60,7 +60,7 @@ impl Draft {
         &mut self,
         row: &mut EnvironmentRow,
         edit: impl FnOnce(&Settings) -> Result<Settings, Invalid>,
-    ) -> Result<(), Rejection> {
+    ) -> Result<()> {
         let (_, new) = self.edited(row, edit).await?;
         claim(row)?;
         self.add_version(row, new).await
@@ -71,7 +71,7 @@ impl Draft {
         &mut self,
         row: &EnvironmentRow,
         edit: impl FnOnce(&Settings) -> Result<Settings, Invalid>,
-    ) -> Result<(Settings, Settings), Rejection> {
+    ) -> Result<(Settings, Settings)> {
         check_not_declared(row.owner, "environment", &row.name)?;
         let old = self.settings(row, row.version).await?;
         let new = edit(&old)?;
@@ -87,7 +87,7 @@ impl Draft {
         Ok((old, new))
     }
 
-    pub(crate) async fn restore(&mut self, row: &mut EnvironmentRow, number: u32) -> Result<(), Rejection> {
+    pub(crate) async fn restore(&mut self, row: &mut EnvironmentRow, number: u32) -> Result<()> {
         claim(row)?;
         let settings = self.settings_as_shown(row, number).await.map_err(|error| error.in_field(&["version"]))?;
         self.check_grant(row, &settings)?;
@@ -95,11 +95,11 @@ impl Draft {
         self.add_version(row, settings).await
     }
 
-    pub(crate) fn check_grant(&self, row: &EnvironmentRow, settings: &Settings) -> Result<(), Rejection> {
+    pub(crate) fn check_grant(&self, row: &EnvironmentRow, settings: &Settings) -> Result<()> {
         Ok(self.compile(row, row.version, settings.clone())?.grant.check_passthrough()?)
     }
 
-    pub(crate) async fn add_version(&mut self, row: &mut EnvironmentRow, settings: Settings) -> Result<(), Rejection> {
+    pub(crate) async fn add_version(&mut self, row: &mut EnvironmentRow, settings: Settings) -> Result<()> {
         let sections = match row.version {
             0 => None,
             newest => Some(match self.store.settings(row, newest).await? {
@@ -128,7 +128,7 @@ impl Draft {
             .map(drop)
     }
 
-    pub(crate) async fn rename(&mut self, row: &mut EnvironmentRow, name: Name) -> Result<(), Rejection> {
+    pub(crate) async fn rename(&mut self, row: &mut EnvironmentRow, name: Name) -> Result<()> {
         if name == row.name {
             return Ok(());
         }
@@ -142,7 +142,7 @@ impl Draft {
         Ok(())
     }
 
-    pub(crate) async fn set_default(&mut self, row: &mut EnvironmentRow, is_default: bool) -> Result<(), Rejection> {
+    pub(crate) async fn set_default(&mut self, row: &mut EnvironmentRow, is_default: bool) -> Result<()> {
         if is_default == row.is_default {
             return Ok(());
         }
@@ -162,7 +162,7 @@ impl Draft {
     }
 
     /// Deletes an environment. Its spaces keep their versions.
-    pub(crate) async fn delete_environment(&mut self, mut row: EnvironmentRow) -> Result<(), Rejection> {
+    pub(crate) async fn delete_environment(&mut self, mut row: EnvironmentRow) -> Result<()> {
         check_not_declared(row.owner, "environment", &row.name)?;
         if row.is_default && row.is_active() {
             return Err(Rejection::conflict(
@@ -179,11 +179,7 @@ impl Draft {
     }
 
     /// Returns the spaces that moved.
-    pub(crate) async fn upgrade_all(
-        &mut self,
-        row: &EnvironmentRow,
-        which: UpgradeScope,
-    ) -> Result<Vec<Name>, Rejection> {
+    pub(crate) async fn upgrade_all(&mut self, row: &EnvironmentRow, which: UpgradeScope) -> Result<Vec<Name>> {
         self.check_readable(row).await?;
         let moved = self.store.upgrade_spaces(row, which).await?;
         let mut names: Vec<Name> = moved.iter().map(|space| space.name.clone()).collect();
@@ -196,7 +192,7 @@ impl Draft {
     }
 
     /// Upgrades the named spaces, all or none, and returns those that moved.
-    pub(crate) async fn upgrade(&mut self, row: &EnvironmentRow, names: &[Name]) -> Result<Vec<Name>, Rejection> {
+    pub(crate) async fn upgrade(&mut self, row: &EnvironmentRow, names: &[Name]) -> Result<Vec<Name>> {
         self.check_readable(row).await?;
         let mut moved = Vec::new();
         for (index, name) in names.iter().enumerate() {
@@ -232,7 +228,7 @@ impl Draft {
         row: &EnvironmentRow,
         name: &Name,
         version: Option<u32>,
-    ) -> Result<(), Rejection> {
+    ) -> Result<()> {
         let number = version.unwrap_or(row.version);
         let settings = self.settings(row, number).await.map_err(|error| error.in_field(&["version"]))?;
         let missing =
@@ -245,7 +241,7 @@ impl Draft {
         Ok(())
     }
 
-    async fn check_name_is_free(&mut self, team: &Name, name: &Name) -> Result<(), Rejection> {
+    async fn check_name_is_free(&mut self, team: &Name, name: &Name) -> Result<()> {
         self.store
             .environment(team, name)
             .await?
@@ -254,7 +250,7 @@ impl Draft {
 
     /// Refuses if the config file puts a space on this environment by name, because the file would
     /// then be rejected at the next start.
-    async fn check_not_named_by_declared_space(&mut self, row: &EnvironmentRow) -> Result<(), Rejection> {
+    async fn check_not_named_by_declared_space(&mut self, row: &EnvironmentRow) -> Result<()> {
         match self.store.space_that_names(&row.id).await? {
             Some(space) => Err(Rejection::conflict(
                 &[],
@@ -265,7 +261,7 @@ impl Draft {
     }
 }
 
-fn claim(row: &mut EnvironmentRow) -> Result<(), Rejection> {
+fn claim(row: &mut EnvironmentRow) -> Result<()> {
     check_not_declared(row.owner, "environment", &row.name)?;
     row.owner = Owner::Api;
     Ok(())

@@ -1,7 +1,10 @@
 //! What can be done to a team's keys and AI profiles.
 
 use crate::{
-    control::{Draft, Rejection, rejection::declared_in_file},
+    control::{
+        Draft, Rejection,
+        rejection::{Result, declared_in_file},
+    },
     directory::{KeyDetails, KeyName, StoredKey},
     model::{GivenSecret, Invalid, Moment, Name},
     services::CustomApi,
@@ -11,7 +14,7 @@ use crate::{
 const MOST_PROFILES: usize = 50;
 
 impl Draft {
-    pub(crate) async fn put_key(&mut self, team: &Name, name: KeyName, details: KeyDetails) -> Result<(), Rejection> {
+    pub(crate) async fn put_key(&mut self, team: &Name, name: KeyName, details: KeyDetails) -> Result<()> {
         let (mut record, id) = (self.team_record(team)?, name.id());
         self.check_key_is_not_declared(team, &name)?;
         if let Some(profile) = name.profile() {
@@ -30,7 +33,7 @@ impl Draft {
         name: KeyName,
         api: CustomApi<Option<GivenSecret>>,
         is_operator: bool,
-    ) -> Result<(), Rejection> {
+    ) -> Result<()> {
         self.check_key_is_not_declared(team, &name)?;
         let record = self.team_record(team)?;
         let old = record.key(&name.id()).map(|stored| &stored.details);
@@ -54,7 +57,7 @@ impl Draft {
         self.put_key(team, name, KeyDetails::CustomApi(api.with_key(key))).await
     }
 
-    pub(crate) async fn remove_key(&mut self, team: &Name, name: &KeyName) -> Result<(), Rejection> {
+    pub(crate) async fn remove_key(&mut self, team: &Name, name: &KeyName) -> Result<()> {
         let mut record = self.team_record(team)?;
         if record.keys.extract_if(.., |key| key.name == *name).count() == 0 {
             self.check_key_is_not_declared(team, name)?;
@@ -63,18 +66,13 @@ impl Draft {
         self.put_team(team, record).await
     }
 
-    fn check_key_is_not_declared(&self, team: &Name, name: &KeyName) -> Result<(), Rejection> {
+    fn check_key_is_not_declared(&self, team: &Name, name: &KeyName) -> Result<()> {
         let (id, mut declared) = (name.id(), self.config.teams.get(team).into_iter().flat_map(|team| team.keys.all()));
         if declared.any(|key| key.id == id) { Err(declared_in_file(id)) } else { Ok(()) }
     }
 
     /// Makes the profile if it is new.
-    pub(crate) async fn put_profile(
-        &mut self,
-        team: &Name,
-        name: &Name,
-        is_default: Option<bool>,
-    ) -> Result<(), Rejection> {
+    pub(crate) async fn put_profile(&mut self, team: &Name, name: &Name, is_default: Option<bool>) -> Result<()> {
         let (mut record, current) = (self.team_record(team)?, self.team(team)?);
         if !matches!(name.parse(), Ok(AiProfile::Named(_))) {
             return Err(Invalid::new("`default` and `none` cannot name a profile").into());
@@ -106,7 +104,7 @@ impl Draft {
     }
 
     /// Removes its keys too. Environments that name it get no AI.
-    pub(crate) async fn remove_profile(&mut self, team: &Name, name: &Name) -> Result<(), Rejection> {
+    pub(crate) async fn remove_profile(&mut self, team: &Name, name: &Name) -> Result<()> {
         if self.declares_profile(team, name) {
             return Err(declared_in_file(format!("the profile {name}")));
         }

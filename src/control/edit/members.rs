@@ -2,7 +2,10 @@
 
 use crate::{
     config::{Role, hash_token},
-    control::{Draft, Rejection, rejection::declared_in_file},
+    control::{
+        Draft, Rejection,
+        rejection::{Result, declared_in_file},
+    },
     credentials::random_hex,
     directory::{StoredMember, TeamRecord},
     model::{Invalid, Moment, Name, Secret, did_you_mean},
@@ -21,7 +24,7 @@ impl Draft {
         name: &Name,
         role: Role,
         expires_at: Option<Moment>,
-    ) -> Result<Secret, Rejection> {
+    ) -> Result<Secret> {
         let mut record = self.team_record(team)?;
         if RESERVED_NAMES.contains(&&**name) {
             return Err(Invalid::at(
@@ -50,14 +53,14 @@ impl Draft {
         team: &Name,
         name: &Name,
         edit: impl FnOnce(&mut StoredMember),
-    ) -> Result<(), Rejection> {
+    ) -> Result<()> {
         let mut record = self.record_with_member(team, name)?;
         record.members.entry(name.clone()).and_modify(edit);
         self.put_team(team, record).await
     }
 
     /// Pauses the member's spaces too, and returns their names.
-    pub(crate) async fn remove_member(&mut self, team: &Name, name: &Name) -> Result<Vec<Name>, Rejection> {
+    pub(crate) async fn remove_member(&mut self, team: &Name, name: &Name) -> Result<Vec<Name>> {
         let mut record = self.record_with_member(team, name)?;
         record.members.remove(name);
         self.put_team(team, record).await?;
@@ -70,7 +73,7 @@ impl Draft {
         Ok(rows.into_iter().map(|row| row.name).collect())
     }
 
-    fn record_with_member(&self, team: &Name, name: &Name) -> Result<TeamRecord, Rejection> {
+    fn record_with_member(&self, team: &Name, name: &Name) -> Result<TeamRecord> {
         let (record, members) = (self.team_record(team)?, &self.team(team)?.members);
         match members.get(name) {
             _ if record.members.contains_key(name) => Ok(record),

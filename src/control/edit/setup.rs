@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use crate::{
     audit::Event,
-    control::{Control, Draft, Rejection},
+    control::{Control, Draft, Rejection, rejection::Result},
     model::{Invalid, Moment, Name},
     snapshot::{Identity, Space},
     store::{SetupRow, SetupState},
@@ -65,11 +65,7 @@ impl Control {
     /// Notes what a space says of its set-up. `None` if the space is gone or has new credentials.
     ///
     /// No snapshot depends on a set-up, so this does without the lock that all gateways' changes share.
-    pub(crate) async fn report_setup(
-        &self,
-        caller: &Identity,
-        progress: SetupProgress,
-    ) -> Result<Option<Receipt>, Rejection> {
+    pub(crate) async fn report_setup(&self, caller: &Identity, progress: SetupProgress) -> Result<Option<Receipt>> {
         if progress.is_claim {
             // The space may have got its manifest from a gateway that is ahead of this one.
             self.sync_if_reachable().await;
@@ -113,14 +109,14 @@ impl SetupProgress {
 
 impl Draft {
     /// A space's set-up, with the last `length` bytes of its output.
-    pub(crate) async fn setup(&mut self, space: &Space, length: usize) -> Result<Setup, Rejection> {
+    pub(crate) async fn setup(&mut self, space: &Space, length: usize) -> Result<Setup> {
         let row = self.store.setup(&space.identity.name).await?;
         let output = self.store.output(&space.identity.name).await?;
         let output = String::from_utf8_lossy(&output[output.len().saturating_sub(length)..]).into_owned();
         Ok(Setup { state: state(space, row.as_ref()), exit_code: row.and_then(|row| row.exit_code), output })
     }
 
-    async fn note_progress(&mut self, space: &Space, progress: SetupProgress) -> Result<Receipt, Rejection> {
+    async fn note_progress(&mut self, space: &Space, progress: SetupProgress) -> Result<Receipt> {
         let name = &space.identity.name;
         let mut found = self.store.setup(name).await?;
         if progress.is_claim && state(space, found.as_ref()) == Some(SetupState::Queued) {
@@ -148,12 +144,7 @@ impl Draft {
         Ok(progress.receipt(space, found.as_ref()))
     }
 
-    async fn extend_output(
-        &mut self,
-        space: &Name,
-        row: &mut SetupRow,
-        progress: &SetupProgress,
-    ) -> Result<(), Rejection> {
+    async fn extend_output(&mut self, space: &Name, row: &mut SetupRow, progress: &SetupProgress) -> Result<()> {
         let bytes = STANDARD.decode(&progress.output).map_err(|_| Invalid::at(&["output"], "expected Base64"))?;
         let new =
             row.output_length.checked_sub(progress.start).and_then(|known| bytes.get(known..)).unwrap_or_default();
@@ -166,7 +157,7 @@ impl Draft {
     }
 
     /// Forgets a space's set-up, so that the next `apply` runs it again.
-    pub(crate) async fn reset_setup(&mut self, space: &Space) -> Result<(), Rejection> {
+    pub(crate) async fn reset_setup(&mut self, space: &Space) -> Result<()> {
         let name = &space.identity.name;
         self.store.lock_setup(name).await?;
         if state(space, self.store.setup(name).await?.as_ref()) == Some(SetupState::Running) {

@@ -3,8 +3,8 @@
 use crate::{
     config::Role,
     control::{
-        Draft, Rejection,
-        rejection::{check_not_declared, name_is_taken},
+        Draft,
+        rejection::{Result, check_not_declared, name_is_taken},
     },
     model::{AddressRange, Invalid, Moment, Name},
     settings::may_use,
@@ -14,11 +14,7 @@ use crate::{
 
 impl Draft {
     /// The named environment, or else the team's default.
-    pub(crate) async fn environment_for_new_space(
-        &mut self,
-        team: &Name,
-        key: Option<&str>,
-    ) -> Result<EnvironmentRow, Rejection> {
+    pub(crate) async fn environment_for_new_space(&mut self, team: &Name, key: Option<&str>) -> Result<EnvironmentRow> {
         let default = self.default_environment(team).await?;
         match (key, default) {
             (Some(key), _) => self.environment(team, key).await.map_err(|error| error.in_field(&["environment"])),
@@ -33,7 +29,7 @@ impl Draft {
     }
 
     /// Whether a member may make a space there by self-service. The newest version decides.
-    pub(crate) async fn is_usable_by(&mut self, row: &EnvironmentRow, member: &Name) -> Result<bool, Rejection> {
+    pub(crate) async fn is_usable_by(&mut self, row: &EnvironmentRow, member: &Name) -> Result<bool> {
         let newest = self.store.settings(row, row.version).await?;
         Ok(newest.is_ok_and(|settings| may_use(member, settings.usable_by.as_deref(), row.is_default)))
     }
@@ -43,7 +39,7 @@ impl Draft {
         &mut self,
         team: &Name,
         parent: &Name,
-    ) -> Result<(EnvironmentRow, Account), Rejection> {
+    ) -> Result<(EnvironmentRow, Account)> {
         let found = self.store.space(parent).await?.filter(|row| row.team == *team && row.owner != Owner::Undeclared);
         let parent = found.ok_or_else(|| Invalid::at(&["fork_of"], format!("{team} has no space `{parent}`")))?;
         let environment = self.store.environment_by_id(&parent.environment).await?;
@@ -57,7 +53,7 @@ impl Draft {
         Ok((EnvironmentRow { version: parent.version, ..environment }, parent.account))
     }
 
-    pub(crate) async fn create_space(&mut self, row: &SpaceRow, environment: &EnvironmentRow) -> Result<(), Rejection> {
+    pub(crate) async fn create_space(&mut self, row: &SpaceRow, environment: &EnvironmentRow) -> Result<()> {
         let name = &row.name;
         AddressRange::check_list(&row.addresses)?;
         if let Some(other) = self.store.space(name).await? {
@@ -72,12 +68,7 @@ impl Draft {
     }
 
     /// Puts a space on a version of an environment, by default the newest.
-    pub(crate) async fn move_space(
-        &mut self,
-        row: &mut SpaceRow,
-        key: &str,
-        version: Option<u32>,
-    ) -> Result<(), Rejection> {
+    pub(crate) async fn move_space(&mut self, row: &mut SpaceRow, key: &str, version: Option<u32>) -> Result<()> {
         check_not_declared(row.owner, "space", &row.name)?;
         let environment = self.environment(&row.team, key).await.map_err(|error| error.in_field(&["environment"]))?;
         let number = version.unwrap_or(environment.version);
@@ -92,11 +83,7 @@ impl Draft {
         self.update_space("space.moved", row).await
     }
 
-    pub(crate) async fn set_addresses(
-        &mut self,
-        row: &mut SpaceRow,
-        addresses: Vec<AddressRange>,
-    ) -> Result<(), Rejection> {
+    pub(crate) async fn set_addresses(&mut self, row: &mut SpaceRow, addresses: Vec<AddressRange>) -> Result<()> {
         check_not_declared(row.owner, "space", &row.name)?;
         AddressRange::check_list(&addresses)?;
         row.addresses = addresses;
@@ -104,19 +91,19 @@ impl Draft {
     }
 
     /// Gives a space new credentials. The config file does not declare those, so this works for declared spaces too.
-    pub(crate) async fn rotate(&mut self, row: &mut SpaceRow) -> Result<(), Rejection> {
+    pub(crate) async fn rotate(&mut self, row: &mut SpaceRow) -> Result<()> {
         row.seed = SpaceRow::new_seed();
         row.key = KeyState::Off;
         self.close_approvals_of(&row.name).await?;
         self.update_space("space.rotated", row).await
     }
 
-    pub(crate) async fn pause(&mut self, row: &mut SpaceRow) -> Result<(), Rejection> {
+    pub(crate) async fn pause(&mut self, row: &mut SpaceRow) -> Result<()> {
         row.paused_by = self.actor.parse().ok().or(Some(Name::built_in("operator")));
         self.update_space("space.paused", row).await
     }
 
-    pub(crate) async fn resume(&mut self, row: &mut SpaceRow) -> Result<(), Rejection> {
+    pub(crate) async fn resume(&mut self, row: &mut SpaceRow) -> Result<()> {
         // The space of someone who has left becomes nobody's, or the next reload would pause it again.
         if self.former_member(row).is_some() {
             row.member = None;
@@ -131,12 +118,12 @@ impl Draft {
         row.member.clone().filter(|member| !team.members.contains_key(member))
     }
 
-    pub(crate) async fn revoke_space_key(&mut self, row: &mut SpaceRow) -> Result<(), Rejection> {
+    pub(crate) async fn revoke_space_key(&mut self, row: &mut SpaceRow) -> Result<()> {
         row.key = KeyState::Revoked;
         self.update_space("space_key.revoked", row).await
     }
 
-    pub(crate) async fn delete_space(&mut self, row: SpaceRow) -> Result<(), Rejection> {
+    pub(crate) async fn delete_space(&mut self, row: SpaceRow) -> Result<()> {
         check_not_declared(row.owner, "space", &row.name)?;
         self.store.delete_space(&row.name).await?;
         let members = self.directory.teams.get(&row.team).map(|team| &team.members);
@@ -153,18 +140,18 @@ impl Draft {
         Ok(())
     }
 
-    pub(crate) async fn put_space(&mut self, row: SpaceRow) -> Result<(), Rejection> {
+    pub(crate) async fn put_space(&mut self, row: SpaceRow) -> Result<()> {
         self.store.put_spaces(std::slice::from_ref(&row)).await?;
         self.changed.push(row);
         Ok(())
     }
 
-    async fn update_space(&mut self, kind: &'static str, row: &SpaceRow) -> Result<(), Rejection> {
+    async fn update_space(&mut self, kind: &'static str, row: &SpaceRow) -> Result<()> {
         self.record_for_space(kind, row).await?;
         self.put_space(row.clone()).await
     }
 
-    pub(crate) async fn record_for_space(&mut self, kind: &'static str, row: &SpaceRow) -> Result<(), Rejection> {
+    pub(crate) async fn record_for_space(&mut self, kind: &'static str, row: &SpaceRow) -> Result<()> {
         let environment = self.store.environment_by_id(&row.environment).await?;
         self.record(kind, &environment).of_space(&row.name).version = Some(row.version);
         Ok(())

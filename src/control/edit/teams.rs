@@ -3,7 +3,10 @@
 use crate::{
     audit::Event,
     config::Webhook,
-    control::{Draft, Rejection, rejection::declared_in_file},
+    control::{
+        Draft, Rejection,
+        rejection::{Result, declared_in_file},
+    },
     directory::{Directory, Stored, Team, TeamRecord},
     model::{GivenSecret, Invalid, Name, Secret},
     settings::Budget,
@@ -14,7 +17,7 @@ use crate::{
 const LARGEST_RECORD: usize = 1 << 20;
 
 impl Draft {
-    pub(crate) async fn create_team(&mut self, name: &Name) -> Result<(), Rejection> {
+    pub(crate) async fn create_team(&mut self, name: &Name) -> Result<()> {
         if self.directory.teams.contains_key(name) {
             return Err(Rejection::conflict(&["name"], format!("the team {name} already exists")));
         }
@@ -28,7 +31,7 @@ impl Draft {
         self.put_team(name, TeamRecord { is_made_by_api: true, ..TeamRecord::default() }).await
     }
 
-    pub(crate) async fn set_team_budget(&mut self, team: &Name, budget: Option<Budget>) -> Result<(), Rejection> {
+    pub(crate) async fn set_team_budget(&mut self, team: &Name, budget: Option<Budget>) -> Result<()> {
         if self.config.teams.get(team).is_some_and(|declared| declared.keys.budget.is_some()) {
             return Err(declared_in_file("budget").in_field(&["budget"]));
         }
@@ -40,7 +43,7 @@ impl Draft {
         self.put_team(team, TeamRecord { budget, ..self.team_record(team)? }).await
     }
 
-    pub(crate) async fn set_self_service(&mut self, team: &Name, self_service: bool) -> Result<(), Rejection> {
+    pub(crate) async fn set_self_service(&mut self, team: &Name, self_service: bool) -> Result<()> {
         if self.config.teams.get(team).is_some_and(|declared| declared.self_service.is_some()) {
             return Err(declared_in_file("self_service").in_field(&["self_service"]));
         }
@@ -48,7 +51,7 @@ impl Draft {
         self.put_team(team, TeamRecord { self_service, ..self.team_record(team)? }).await
     }
 
-    pub(crate) async fn set_notify(&mut self, team: &Name, url: Option<GivenSecret>) -> Result<(), Rejection> {
+    pub(crate) async fn set_notify(&mut self, team: &Name, url: Option<GivenSecret>) -> Result<()> {
         if self.config.teams.get(team).is_some_and(|declared| declared.notify.is_some()) {
             return Err(declared_in_file("notify").in_field(&["notify"]));
         }
@@ -57,12 +60,12 @@ impl Draft {
         self.put_team(team, TeamRecord { notify: url, ..self.team_record(team)? }).await
     }
 
-    pub(super) fn team_record(&self, team: &Name) -> Result<TeamRecord, Rejection> {
+    pub(super) fn team_record(&self, team: &Name) -> Result<TeamRecord> {
         Ok(self.team(team)?.stored.record.clone())
     }
 
     /// Stores the record, notes each key and member that changed, and has the team's spaces compiled again if they must be.
-    pub(super) async fn put_team(&mut self, name: &Name, record: TeamRecord) -> Result<(), Rejection> {
+    pub(super) async fn put_team(&mut self, name: &Name, record: TeamRecord) -> Result<()> {
         let text = Secret::new(serde_json::to_string(&record).map_err(anyhow::Error::from)?);
         if text.expose().len() > LARGEST_RECORD {
             return Err(Invalid::new("a team's keys and members take at most 1 MiB; remove some").into());

@@ -5,7 +5,7 @@ use std::collections::{HashMap, hash_map::Entry};
 use crate::{
     audit::SpaceTally,
     config::{self, DeclaredSpaces},
-    control::{Draft, Rejection, publish::Versions},
+    control::{Draft, publish::Versions, rejection::Result},
     describe::{Report, SpacesBehind},
     model::{Invalid, Name},
     snapshot::Spaces,
@@ -20,7 +20,7 @@ impl Draft {
         &mut self,
         mut declared: DeclaredSpaces,
         report: &mut Report,
-    ) -> Result<(Spaces, Versions), Rejection> {
+    ) -> Result<(Spaces, Versions)> {
         let (spaces, mut versions, mut resolved) = (Spaces::default(), Versions::default(), Resolved::new());
         let [mut created, mut changed, mut undeclared]: [SpaceTally; 3] = Default::default();
         let mut behind = SpacesBehind::of(self.store.declared_environments().await?);
@@ -71,7 +71,7 @@ impl Draft {
         Ok((spaces, versions))
     }
 
-    pub(super) async fn add_missing_space(&mut self, name: &Name, space: config::Space) -> Result<(), Rejection> {
+    pub(super) async fn add_missing_space(&mut self, name: &Name, space: config::Space) -> Result<()> {
         let row = self.declare_space(name, space, None, &mut Resolved::new()).await?;
         self.store.put_spaces(std::slice::from_ref(&row)).await?;
         self.record_for_space("space.created", &row).await?;
@@ -85,7 +85,7 @@ impl Draft {
         space: config::Space,
         old: Option<&SpaceRow>,
         resolved: &mut Resolved,
-    ) -> Result<SpaceRow, Rejection> {
+    ) -> Result<SpaceRow> {
         if old.is_some_and(|old| old.owner == Owner::Api) {
             let why = "the admin API owns a space of this name; delete that one, or pick another name";
             return Err(Invalid::at(&["spaces", name], why).into());
@@ -113,7 +113,7 @@ impl Draft {
         space: &config::Space,
         old: Option<&SpaceRow>,
         resolved: &'a mut Resolved,
-    ) -> Result<&'a EnvironmentRow, Rejection> {
+    ) -> Result<&'a EnvironmentRow> {
         // A space that names no environment gets the default only once. After that it keeps that environment, by ID.
         let kept = old.filter(|old| space.environment.is_none() && !old.pin.names_environment());
         let (kept, named) = (kept.map(|old| &*old.environment), space.environment.as_deref());
@@ -126,11 +126,7 @@ impl Draft {
         })
     }
 
-    async fn pause_spaces_of_former_members(
-        &mut self,
-        rows: &mut [SpaceRow],
-        report: &mut Report,
-    ) -> Result<(), Rejection> {
+    async fn pause_spaces_of_former_members(&mut self, rows: &mut [SpaceRow], report: &mut Report) -> Result<()> {
         for row in rows.iter_mut().filter(|row| row.paused_by.is_none()) {
             if let Some(member) = self.former_member(row) {
                 report.changes.push(format!("space {}: paused, because {member} is no longer a member", row.name));
