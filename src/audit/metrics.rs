@@ -82,36 +82,24 @@ impl Metrics {
         let mut registry = Registry::with_prefix("moatgate");
         registry.register("requests", "Requests and tunnels that have ended", self.requests.clone());
         registry.register("response_seconds", "From a request's head to its response's", self.latency.0.clone());
-        registry.register(
-            "bytes",
-            "Of bodies and tunnels that have ended",
-            by_label("direction", ["up", "down"], &self.bytes),
-        );
-        registry.register(
-            "reloads",
-            "Reloads of the config",
-            by_label("result", ["rejected", "applied"], &self.reloads),
-        );
-        registry.register(
-            "audit_lines_lost",
-            "Lines that the audit log did not take",
-            ConstCounter::new(gauges.audit_lines_lost),
-        );
+        let bytes = by_label("direction", ["up", "down"], &self.bytes);
+        registry.register("bytes", "Of bodies and tunnels that have ended", bytes);
+        let reloads = by_label("result", ["rejected", "applied"], &self.reloads);
+        registry.register("reloads", "Reloads of the config", reloads);
+        let lines_lost = ConstCounter::new(gauges.audit_lines_lost);
+        registry.register("audit_lines_lost", "Lines that the audit log did not take", lines_lost);
         registry.register("ai_tokens", "Of metered calls that have ended", self.tokens.clone());
         let costs = Family::<_, Counter<f64, AtomicU64>>::default();
         for (service, cost) in self.costs.lock().iter() {
             costs.get_or_create(&[("service", *service)]).inc_by(cost.as_number());
         }
         registry.register("ai_cost_usd", "Of metered calls that have ended and have a price", costs);
+        let config_generation = self.reloads[1].get() as i64 + 1;
         for (name, help, value) in [
             ("open_connections", "From spaces", gauges.open_connections as i64),
             ("keys_rejected", "Keys that their vendors keep rejecting", gauges.rejected_keys as i64),
             ("spaces", "That can call", gauges.spaces as i64),
-            (
-                "config_generation",
-                "1 at the start, and one more for each applied reload",
-                self.reloads[1].get() as i64 + 1,
-            ),
+            ("config_generation", "1 at the start, and one more for each applied reload", config_generation),
             (
                 "store_generation",
                 "The newest change in force; the same on gateways that are in step",

@@ -22,10 +22,8 @@ pub(super) async fn load(
         let source = match given {
             Given::Source(source) => source,
             _ if holds == SecretKind::Key => {
-                return Err(Invalid::at(
-                    &path,
-                    "expected { env }, { file } or { command }: a key never goes in this file",
-                ));
+                let why = "expected { env }, { file } or { command }: a key never goes in this file";
+                return Err(Invalid::at(&path, why));
             }
             _ => continue,
         };

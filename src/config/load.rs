@@ -114,20 +114,18 @@ impl Config {
         if transparent.is_some_and(|address| address.port() != 0 && [proxy, admin].contains(&address)) {
             return Err(Invalid::at(&["proxy", "transparent"], "another listener has the same address"));
         }
-        if file.proxy.workers.is_some_and(|workers| workers.get() > 1024) {
+        let workers = file.proxy.workers;
+        if workers.is_some_and(|workers| workers.get() > 1024) {
             return Err(Invalid::at(&["proxy", "workers"], "at most 1024 are allowed"));
         }
         let store = sources.read_once(file.store.as_ref(), &document.folder).await.within(&["store"])?;
         let master_key = sources.read_once(file.master_key.as_ref(), &document.folder).await.within(&["master_key"])?;
-        master_key
-            .iter()
-            .try_for_each(|key| MasterKey::parse(key).map(drop))
-            .map_err(|why| Invalid::at(&["master_key"], why))?;
+        if let Some(key) = &master_key {
+            MasterKey::parse(key).map_err(|why| Invalid::at(&["master_key"], why))?;
+        }
         if store.is_some() && master_key.is_none() {
-            return Err(Invalid::at(
-                &["store"],
-                "set master_key too, to the same 64 hex digits on every gateway: `openssl rand -hex 32`",
-            ));
+            let why = "set master_key too, to the same 64 hex digits on every gateway: `openssl rand -hex 32`";
+            return Err(Invalid::at(&["store"], why));
         }
         if file.store_grace.is_some_and(|span| span.0 < Duration::from_secs(1)) {
             return Err(Invalid::at(&["store_grace"], "expected at least 1s"));
@@ -150,16 +148,9 @@ impl Config {
         for (name, space) in &file.spaces {
             check_space(space, &teams).within(&["spaces", name])?;
         }
+        let state_dir = document.state_dir(file.state_dir);
         Ok(Self {
-            fixed: FixedSettings {
-                state_dir: document.state_dir(file.state_dir),
-                store,
-                master_key,
-                proxy,
-                transparent,
-                admin,
-                workers: file.proxy.workers,
-            },
+            fixed: FixedSettings { state_dir, store, master_key, proxy, transparent, admin, workers },
             advertise: file.proxy.advertise.map(|url| url.0),
             admin_url: file.admin.advertise.map(|url| url.0),
             load_balancers: file.proxy.load_balancers,

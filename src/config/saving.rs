@@ -44,10 +44,8 @@ fn with_value(text: &str, project: &str, list: &str, value: &str) -> Result<Stri
         if !table.contains_key(name) {
             table.insert(name, Item::Table(empty));
         }
-        table = table
-            .get_mut(name)
-            .and_then(Item::as_table_like_mut)
-            .with_context(|| format!("`{name}` is not a table"))?;
+        let inner = table.get_mut(name).and_then(Item::as_table_like_mut);
+        table = inner.with_context(|| format!("`{name}` is not a table"))?;
     }
     let values = table.entry(list).or_insert(toml_edit::value(Array::new()));
     let values = values.as_array_mut().with_context(|| format!("`{list}` is not a list"))?;

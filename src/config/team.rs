@@ -38,7 +38,7 @@ pub(super) async fn load(
     services: &OwnServices,
     folder: &Path,
     sources: &mut Sources,
-    members: &mut Members,
+    all_members: &mut Members,
 ) -> Result<Team, Invalid> {
     let mut reader = KeyReader { services, folder, sources, keyring: Keyring::default(), refreshers: Vec::new() };
     let mut keys = TeamKeys { default_ai_profile: team.default_ai_profile, budget: team.budget, ..TeamKeys::default() };
@@ -62,14 +62,14 @@ pub(super) async fn load(
         environments.insert(name, settings);
     }
 
-    let mut own_members = Vec::new();
+    let mut members = Vec::new();
     for (name, file::Member { role, token }) in team.members {
         sources.note(&token, folder);
         let here = ["members", &name, "token"];
         token.check_read_once().within(&here)?;
         let token = token.read_key(folder).await.map_err(|why| Invalid::at(&here, why))?;
         if let Some(token) = token {
-            own_members.push(members.declare(team_name, &name, role, &token).within(&["members", &name])?);
+            members.push(all_members.declare(team_name, &name, role, &token).within(&["members", &name])?);
         }
     }
     let mut notify = None;
@@ -79,16 +79,8 @@ pub(super) async fn load(
         let url = url.read_key(folder).await.map_err(|why| Invalid::at(&["notify", "url"], why))?;
         notify = url.map(|url| Webhook::new(url, true)).transpose()?;
     }
-    Ok(Team {
-        notify,
-        keys,
-        keyring,
-        refreshers,
-        environments,
-        default_environment,
-        members: own_members,
-        self_service: team.self_service,
-    })
+    let self_service = team.self_service;
+    Ok(Team { keys, keyring, refreshers, environments, default_environment, members, self_service, notify })
 }
 
 fn default_of(environments: &BTreeMap<Name, Form>) -> Result<Option<Name>, Invalid> {

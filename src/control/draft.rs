@@ -67,11 +67,8 @@ impl Draft {
     }
 
     pub(crate) fn team(&self, name: &str) -> Result<Arc<Team>> {
-        self.directory
-            .teams
-            .get(name)
-            .cloned()
-            .ok_or_else(|| Rejection::not_found(format!("there is no team `{name}`")))
+        let team = self.directory.teams.get(name).cloned();
+        team.ok_or_else(|| Rejection::not_found(format!("there is no team `{name}`")))
     }
 
     /// The spaces that the commit will compile again.

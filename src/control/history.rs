@@ -22,9 +22,8 @@ impl Control {
         loop {
             tokio::time::sleep(INTERVAL).await;
             // What a quiet moment leaves of the rate is kept, up to a second's worth, for a burst.
-            let earned = std::mem::replace(&mut last_round, Instant::now()).elapsed().as_millis() as usize
-                * LINES_PER_SECOND
-                / 1000;
+            let elapsed = std::mem::replace(&mut last_round, Instant::now()).elapsed();
+            let earned = elapsed.as_millis() as usize * LINES_PER_SECOND / 1000;
             allowance = LINES_PER_SECOND.min(allowance + earned);
             let round = async {
                 let (retention, saved) = (self.config().history, self.save_history(&mut allowance).await);

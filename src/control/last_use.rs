@@ -93,10 +93,8 @@ impl Control {
                     }
                 };
                 if old.is_none_or(is_news) {
-                    due.push((
-                        key,
-                        SavedKey { last_used, state, saves_this_round: old.map_or(0, |old| old.saves_this_round) + 1 },
-                    ));
+                    let saves_this_round = old.map_or(0, |old| old.saves_this_round) + 1;
+                    due.push((key, SavedKey { last_used, state, saves_this_round }));
                 }
             }
         }

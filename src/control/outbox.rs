@@ -128,10 +128,8 @@ impl Outbox {
         let mut lines = self.committing.lock().clone();
         lines.extend(self.queued.lock().iter().map(|(id, _)| id.clone()));
         let living = self.process.others()?.0;
-        Ok(InHand {
-            lines,
-            processes: living.into_iter().map(|other| format!("{}#{}", self.gateway, other.id)).collect(),
-        })
+        let processes = living.into_iter().map(|other| format!("{}#{}", self.gateway, other.id)).collect();
+        Ok(InHand { lines, processes })
     }
 
     /// Writes the lines that a crash, a failing log or a commit with no answer has left in the store. `before` is from

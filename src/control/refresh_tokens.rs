@@ -106,9 +106,8 @@ impl Turn<'_> {
                 Some((sealed, generation)) => {
                     self.generation = generation;
                     let text = self.control.store.master().open(&self.place(), &sealed);
-                    return text
-                        .and_then(|text| serde_json::from_str(text.expose()).ok())
-                        .context("its row is damaged");
+                    let kept = text.and_then(|text| serde_json::from_str(text.expose()).ok());
+                    return kept.context("its row is damaged");
                 }
             }
         }

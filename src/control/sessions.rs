@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::Control;
 use crate::{
     audit::Event,
-    config::hash_token,
+    config::{Member, hash_token},
     credentials::{MasterKey, random_hex},
     model::{Lifetime, Secret},
     store::SessionRow,
@@ -55,10 +55,8 @@ impl Control {
     async fn open_session(&self, row: SessionRow, link: Option<&str>) -> Result<Option<Secret>> {
         let events: Vec<_> = if row.operator_of.is_empty() {
             let memberships = self.directory().members.with_hash(&row.token_hash);
-            memberships
-                .iter()
-                .map(|member| Event::new("dashboard.signed_in", &member.name).in_team(&member.team))
-                .collect()
+            let event_of = |member: &Member| Event::new("dashboard.signed_in", &member.name).in_team(&member.team);
+            memberships.iter().map(event_of).collect()
         } else {
             vec![Event::new("dashboard.signed_in", "operator")]
         };

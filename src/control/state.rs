@@ -14,7 +14,7 @@ use arc_swap::ArcSwap;
 use tokio::{
     sync::{Mutex, Notify, RwLock, watch},
     task::JoinSet,
-    time::Instant,
+    time::{Instant, timeout},
 };
 use tokio_util::task::TaskTracker;
 
@@ -155,18 +155,15 @@ impl Control {
     pub(crate) async fn stop(&self) {
         // The server may have ended the old refresh token already, so its answer is worth the wait.
         self.renewals.close();
-        let _ = tokio::time::timeout(Duration::from_secs(30), self.renewals.wait()).await;
+        let _ = timeout(Duration::from_secs(30), self.renewals.wait()).await;
         if self.owns_state_dir() {
             self.builder.state_dir.withdraw();
         }
-        let _ = tokio::time::timeout(
-            Duration::from_secs(2),
-            self.outbox.settle(&self.store, self.config().audit_file.as_deref()),
-        )
-        .await;
+        let config = self.config();
+        let _ = timeout(Duration::from_secs(2), self.outbox.settle(&self.store, config.audit_file.as_deref())).await;
         self.store.close().await;
         // A post that is under way is waited for, so that the next process does not repeat it.
-        let _no_more_posts = tokio::time::timeout(Duration::from_secs(5), self.posting.write()).await;
+        let _no_more_posts = timeout(Duration::from_secs(5), self.posting.write()).await;
         self.leave_leftovers();
         if self.owns_state_dir() {
             self.builder.state_dir.keep_reserve();

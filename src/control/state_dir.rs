@@ -90,14 +90,9 @@ impl StateDir {
                 // Beside a config in a project, `git add -A` would otherwise take the master key.
                 fs::write(path.join(".gitignore"), "*\n")?;
             }
-            let lock = File::create(path.join(GUESTS_LOCK))?;
-            lock.lock_shared()?;
-            std::io::Result::Ok(Self {
-                path: path.canonicalize()?,
-                lock: None.into(),
-                users_lock: lock,
-                is_guest: true,
-            })
+            let users_lock = File::create(path.join(GUESTS_LOCK))?;
+            users_lock.lock_shared()?;
+            std::io::Result::Ok(Self { path: path.canonicalize()?, lock: None.into(), users_lock, is_guest: true })
         };
         opening().with_context(|| format!("cannot use the state folder {}", path.display()))
     }

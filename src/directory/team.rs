@@ -39,21 +39,15 @@ impl Team {
     /// A stored key that `earlier` has too keeps the tokens that were minted with it.
     pub(crate) async fn build(name: &Name, config: &Config, stored: Stored, earlier: Option<&Self>) -> Self {
         let (declared, record) = (config.teams.get(name), &stored.record);
+        let members = declared.into_iter().flat_map(|team| &team.members);
+        let notify = declared.and_then(|team| team.notify.clone());
         let mut team = Self {
             keys: declared.map(|team| team.keys.clone()).unwrap_or_default(),
             keyring: declared.map(|team| team.keyring.clone()).unwrap_or_default(),
-            members: declared
-                .iter()
-                .flat_map(|team| &team.members)
-                .map(|member| (member.name.clone(), member.clone()))
-                .collect(),
+            members: members.map(|member| (member.name.clone(), member.clone())).collect(),
             self_service: declared.and_then(|team| team.self_service).unwrap_or(record.self_service),
-            notify: declared
-                .and_then(|team| team.notify.clone())
-                .or_else(|| Webhook::new(record.notify.clone()?.0, false).ok()),
-            stored: Stored::default(),
-            clashes: Vec::new(),
-            unusable: BTreeMap::new(),
+            notify: notify.or_else(|| Webhook::new(record.notify.clone()?.0, false).ok()),
+            ..Self::default()
         };
         team.keys.budget = team.keys.budget.or(record.budget);
         team.keys.default_ai_profile = team.keys.default_ai_profile.or(record.default_ai_profile.clone());
@@ -66,10 +60,8 @@ impl Team {
                 continue;
             }
             let (role, token_hash, expires_at) = (stored.role, stored.token_hash.clone(), stored.expires_at);
-            team.members.insert(
-                member.clone(),
-                Member { team: name.clone(), name: member.clone(), role, token_hash, expires_at },
-            );
+            let entry = Member { team: name.clone(), name: member.clone(), role, token_hash, expires_at };
+            team.members.insert(member.clone(), entry);
         }
         for key in &record.keys {
             let id = key.name.id();
@@ -87,10 +79,9 @@ impl Team {
     async fn connect(&mut self, stored: &StoredKey, own: &OwnServices) -> Result<(), Invalid> {
         let (service, source, options) = read_key(stored, own)?;
         let credential = source.load(Path::new("")).await?.ok_or_else(|| Invalid::new("the key is empty"))?;
-        let (key, mut keys) = (
-            ServiceKey { service, id: stored.name.id(), options: KeyOptions { is_from_api: true, ..options }.into() },
-            self.keys.clone(),
-        );
+        let options = KeyOptions { is_from_api: true, ..options }.into();
+        let key = ServiceKey { service, id: stored.name.id(), options };
+        let mut keys = self.keys.clone();
         match stored.name.profile() {
             None => keys.integrations.push(key),
             Some(profile) => add_to_profile(keys.ai_profiles.entry(profile.clone()).or_default(), key)?,

@@ -29,12 +29,10 @@ impl Listeners {
                 None => listen(wanted, key, key == "proxy.transparent"),
             }
         };
+        let open_transparent = |address| open(inherited.transparent, address, "proxy.transparent");
         Ok(Self {
             proxy: open(inherited.proxy, fixed.proxy, "proxy.listen")?,
-            transparent: fixed
-                .transparent
-                .map(|address| open(inherited.transparent, address, "proxy.transparent"))
-                .transpose()?,
+            transparent: fixed.transparent.map(open_transparent).transpose()?,
             admin: open(inherited.admin, fixed.admin, "admin.listen")?,
         })
     }

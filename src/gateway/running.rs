@@ -108,9 +108,8 @@ impl Gateway {
         );
 
         let workers = Workers::start(worker_count)?;
-        let transparent = listeners
-            .transparent
-            .zip(listening.transparent.map(|address| Listener::Transparent { port: address.port() }));
+        let transparent_kind = listening.transparent.map(|address| Listener::Transparent { port: address.port() });
+        let transparent = listeners.transparent.zip(transparent_kind);
         let usual = (guest != Some(Guest::Reader)).then_some((listeners.proxy, Listener::Proxy));
         for (listener, kind) in transparent.into_iter().chain(usual) {
             proxy::start_accepting(&proxy, listener, kind, &workers.runtimes)?;
@@ -128,11 +127,8 @@ impl Gateway {
         let admin_port = if guest == Some(Guest::Run) {
             AdminPort::default()
         } else {
-            AdminPort::start(
-                TcpListener::from_std(listeners.admin)?,
-                routers.admin_port(proxy.clone()),
-                control.clone(),
-            )
+            let listener = TcpListener::from_std(listeners.admin)?;
+            AdminPort::start(listener, routers.admin_port(proxy.clone()), control.clone())
         };
         Ok(Self { control, proxy, listening, admin_port, workers, chores, succession: None })
     }

@@ -91,12 +91,8 @@ impl Space {
     pub(crate) fn payer(&self) -> Payer {
         let Version { team, grant, .. } = &*self.version;
         let accounts = [(self.account.clone(), grant.space_budget), (Account::of_team(team), grant.team_budget)];
-        Payer {
-            team: team.clone(),
-            space: self.identity.name.clone(),
-            environment: self.version.environment(),
-            accounts,
-        }
+        let environment = self.version.environment();
+        Payer { team: team.clone(), space: self.identity.name.clone(), environment, accounts }
     }
 
     pub(crate) fn has_address(&self, peer: IpAddr) -> bool {

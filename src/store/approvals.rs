@@ -143,10 +143,8 @@ impl Transaction {
     }
 
     pub(crate) async fn approval(&mut self, team: &str, id: &str) -> Result<Option<ApprovalRow>> {
-        Ok(self
-            .approval_rows(query("SELECT * FROM approvals WHERE id = $1 AND team = $2").bind(id).bind(team))
-            .await?
-            .pop())
+        let select = query("SELECT * FROM approvals WHERE id = $1 AND team = $2").bind(id).bind(team);
+        Ok(self.approval_rows(select).await?.pop())
     }
 
     /// Newest first, with one more than the page holds if there is more.

@@ -127,10 +127,7 @@ impl Store {
     }
 
     async fn has_table(&self, name: &str) -> Result<bool> {
-        Ok(query("SELECT 1 FROM sqlite_schema WHERE name = $1")
-            .bind(name)
-            .fetch_optional(&self.readers)
-            .await?
-            .is_some())
+        let select = query("SELECT 1 FROM sqlite_schema WHERE name = $1").bind(name);
+        Ok(select.fetch_optional(&self.readers).await?.is_some())
     }
 }

@@ -48,12 +48,8 @@ impl Transaction {
             if !sealed.is_empty() {
                 self.preloaded.versions.insert((id.clone(), number), sealed);
             }
-            details.entry(id).or_default().versions.push(VersionRow {
-                number,
-                saved_by,
-                saved_at,
-                spaces: spaces.try_into()?,
-            });
+            let version = VersionRow { number, saved_by, saved_at, spaces: spaces.try_into()? };
+            details.entry(id).or_default().versions.push(version);
         }
 
         let select = query_as::<_, (String, String, i64)>(on_page!(

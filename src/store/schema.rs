@@ -49,10 +49,8 @@ impl Transaction {
             let remedy = ". Make this role the database's owner, or run `GRANT CREATE ON SCHEMA public TO ROLE` there";
             anyhow!("{}{}", without_cause_chain(error), if is_not_allowed { remedy } else { "" })
         })?;
-        let found = query_as("SELECT format, key_check FROM gateway")
-            .fetch_optional(&mut *sql)
-            .await
-            .map_err(without_cause_chain)?;
+        let select = query_as("SELECT format, key_check FROM gateway");
+        let found = select.fetch_optional(&mut *sql).await.map_err(without_cause_chain)?;
         let (format, stored_check): (i64, String) = match found {
             Some(found) => found,
             None => {
@@ -68,11 +66,8 @@ impl Transaction {
         ensure!(stored_check == key_check, "it was written with another master key. Put that key back");
         for migration in MIGRATIONS.iter().skip(format.try_into()?) {
             // The C collation makes PostgreSQL sort lists in the same order as SQLite.
-            let migration = if self.is_shared {
-                migration.replace(" TEXT", " TEXT COLLATE \"C\"")
-            } else {
-                (*migration).to_owned()
-            };
+            let text_type = if self.is_shared { " TEXT COLLATE \"C\"" } else { " TEXT" };
+            let migration = migration.replace(" TEXT", text_type);
             raw_sql(AssertSqlSafe(migration)).execute(&mut *sql).await.map_err(without_cause_chain)?;
             query("UPDATE gateway SET format = format + 1").execute(&mut *sql).await?;
         }

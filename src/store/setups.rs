@@ -73,10 +73,8 @@ impl Transaction {
     }
 
     pub(crate) async fn count_output_pieces(&mut self, space: &str) -> Result<i64> {
-        Ok(query_scalar("SELECT COUNT(*) FROM setup_output WHERE space = $1")
-            .bind(space)
-            .fetch_one(&mut *self.sql)
-            .await?)
+        let select = query_scalar("SELECT COUNT(*) FROM setup_output WHERE space = $1").bind(space);
+        Ok(select.fetch_one(&mut *self.sql).await?)
     }
 
     pub(crate) async fn add_output(&mut self, space: &str, start: usize, bytes: &[u8]) -> Result<()> {
@@ -89,10 +87,8 @@ impl Transaction {
         let select = query_scalar::<_, String>("SELECT bytes FROM setup_output WHERE space = $1 ORDER BY start");
         let mut output = Vec::new();
         for sealed in select.bind(space).fetch_all(&mut *self.sql).await? {
-            let text = self
-                .master
-                .open(&associated_data(space), &sealed)
-                .context("a set-up's output is damaged in the store")?;
+            let text = self.master.open(&associated_data(space), &sealed);
+            let text = text.context("a set-up's output is damaged in the store")?;
             STANDARD.decode_vec(text.expose(), &mut output)?;
         }
         Ok(output)

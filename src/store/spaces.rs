@@ -291,16 +291,9 @@ impl Transaction {
             for row in rows {
                 let addresses = row.addresses.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
                 put = put.bind(&*row.name).bind(&*row.team).bind(&row.environment).bind(i64::from(row.version));
-                put = put
-                    .bind(&row.seed)
-                    .bind(addresses)
-                    .bind(to_word(row.owner))
-                    .bind(to_word(row.pin))
-                    .bind(row.key.text())
-                    .bind(&*row.account.0);
-                put = put
-                    .bind(row.member.as_deref().unwrap_or_default())
-                    .bind(row.paused_by.as_deref().unwrap_or_default());
+                put = put.bind(&row.seed).bind(addresses).bind(to_word(row.owner)).bind(to_word(row.pin));
+                put = put.bind(row.key.text()).bind(&*row.account.0).bind(row.member.as_deref().unwrap_or_default());
+                put = put.bind(row.paused_by.as_deref().unwrap_or_default());
                 put = put.bind(Moment::or_zero(row.created_at)).bind(Moment::or_zero(row.expires_at));
             }
             self.execute(put).await?;

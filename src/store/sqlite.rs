@@ -26,14 +26,8 @@ impl Store {
     pub(crate) async fn in_memory(master: Arc<MasterKey>) -> Result<Self> {
         // Readers and writers share one pool, because a second connection would get a database of its own.
         let pool = connect("sqlite::memory:").await?;
-        Ok(Self {
-            writers: pool.clone(),
-            readers: pool.clone(),
-            follower: pool,
-            master,
-            label: "in memory".to_owned(),
-            postgres: None,
-        })
+        let label = "in memory".to_owned();
+        Ok(Self { writers: pool.clone(), readers: pool.clone(), follower: pool, master, label, postgres: None })
     }
 }
 

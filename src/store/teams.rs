@@ -21,9 +21,8 @@ impl Transaction {
     pub(crate) async fn team_record(&mut self, team: &str) -> Result<Secret> {
         let select = query_scalar("SELECT record FROM teams WHERE name = $1").bind(team);
         let sealed: String = select.fetch_one(&mut *self.sql).await?;
-        self.master
-            .open(&associated_data(team), &sealed)
-            .with_context(|| format!("the team {team} is damaged in the store"))
+        let record = self.master.open(&associated_data(team), &sealed);
+        record.with_context(|| format!("the team {team} is damaged in the store"))
     }
 
     /// Returns the new revision.

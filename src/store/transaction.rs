@@ -63,12 +63,8 @@ impl Store {
 
     async fn begin(&self, pool: &AnyPool, statement: &'static str) -> Result<Transaction> {
         let sql = pool.begin_with(statement).await.map_err(without_cause_chain)?;
-        Ok(Transaction {
-            sql,
-            master: self.master.clone(),
-            is_shared: self.is_shared(),
-            preloaded: Preloaded::default(),
-        })
+        let preloaded = Preloaded::default();
+        Ok(Transaction { sql, master: self.master.clone(), is_shared: self.is_shared(), preloaded })
     }
 
     pub(crate) async fn close(&self) {

@@ -33,10 +33,8 @@ impl ApprovalRow {
 impl Draft {
     pub(crate) async fn approval(&mut self, team: &Name, id: &str) -> Result<ApprovalRow> {
         let id = id.trim().to_ascii_lowercase().replace('\0', " ");
-        self.store
-            .approval(team, &id)
-            .await?
-            .ok_or_else(|| Rejection::not_found(format!("{team} has no such approval")))
+        let row = self.store.approval(team, &id).await?;
+        row.ok_or_else(|| Rejection::not_found(format!("{team} has no such approval")))
     }
 
     pub(crate) async fn decide_approval(&mut self, row: &mut ApprovalRow, verdict: ApprovalChoice) -> Result<()> {

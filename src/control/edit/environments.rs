@@ -121,11 +121,10 @@ impl Draft {
             );
             return Err(Rejection::conflict(&[], why));
         }
-        self.record(if sections.is_some() { "environment.saved" } else { "environment.created" }, row).detail =
-            sections.clone();
-        self.upgrade_all(row, if settings.auto_upgrade { UpgradeScope::All } else { UpgradeScope::Declared })
-            .await
-            .map(drop)
+        let kind = if sections.is_some() { "environment.saved" } else { "environment.created" };
+        self.record(kind, row).detail = sections;
+        let scope = if settings.auto_upgrade { UpgradeScope::All } else { UpgradeScope::Declared };
+        self.upgrade_all(row, scope).await.map(drop)
     }
 
     pub(crate) async fn rename(&mut self, row: &mut EnvironmentRow, name: Name) -> Result<()> {
@@ -150,10 +149,8 @@ impl Draft {
             return Err(Rejection::conflict(&["default"], "make another environment the default instead"));
         }
         if let Some(marked) = self.config.teams.get(&row.team).and_then(|team| team.default_environment.as_ref()) {
-            return Err(Rejection::conflict(
-                &["default"],
-                format!("the config file makes {marked} the default; edit it there and reload"),
-            ));
+            let why = format!("the config file makes {marked} the default; edit it there and reload");
+            return Err(Rejection::conflict(&["default"], why));
         }
         row.is_default = true;
         self.store.put_environment(row).await?;
@@ -165,10 +162,8 @@ impl Draft {
     pub(crate) async fn delete_environment(&mut self, mut row: EnvironmentRow) -> Result<()> {
         check_not_declared(row.owner, "environment", &row.name)?;
         if row.is_default && row.is_active() {
-            return Err(Rejection::conflict(
-                &[],
-                format!("{} is the default environment; make another the default first", row.name),
-            ));
+            let why = format!("{} is the default environment; make another the default first", row.name);
+            return Err(Rejection::conflict(&[], why));
         }
         self.check_not_named_by_declared_space(&row).await?;
         row.is_deleted = true;
@@ -197,20 +192,15 @@ impl Draft {
         let mut moved = Vec::new();
         for (index, name) in names.iter().enumerate() {
             let here = ["spaces", &index.to_string()];
-            let space = self
-                .store
-                .space(name)
-                .await?
-                .filter(|space| space.environment == row.id && space.owner != Owner::Undeclared);
+            let found = self.store.space(name).await?;
+            let space = found.filter(|space| space.environment == row.id && space.owner != Owner::Undeclared);
             let mut space = space.ok_or_else(|| Invalid::at(&here, format!("{} has no space `{name}`", row.name)))?;
             if space.version == row.version {
                 continue;
             }
             if space.pin.names_version() {
-                return Err(Rejection::conflict(
-                    &here,
-                    format!("the config file pins {name} to version {}", space.version),
-                ));
+                let why = format!("the config file pins {name} to version {}", space.version);
+                return Err(Rejection::conflict(&here, why));
             }
             space.version = row.version;
             self.put_space(space).await?;
@@ -242,22 +232,16 @@ impl Draft {
     }
 
     async fn check_name_is_free(&mut self, team: &Name, name: &Name) -> Result<()> {
-        self.store
-            .environment(team, name)
-            .await?
-            .map_or(Ok(()), |other| Err(name_is_taken(other.owner, "environment", name)))
+        let other = self.store.environment(team, name).await?;
+        other.map_or(Ok(()), |other| Err(name_is_taken(other.owner, "environment", name)))
     }
 
     /// Refuses if the config file puts a space on this environment by name, because the file would
     /// then be rejected at the next start.
     async fn check_not_named_by_declared_space(&mut self, row: &EnvironmentRow) -> Result<()> {
-        match self.store.space_that_names(&row.id).await? {
-            Some(space) => Err(Rejection::conflict(
-                &[],
-                format!("the config file puts the space {} on {}; edit it first", space.name, row.name),
-            )),
-            None => Ok(()),
-        }
+        let Some(space) = self.store.space_that_names(&row.id).await? else { return Ok(()) };
+        let why = format!("the config file puts the space {} on {}; edit it first", space.name, row.name);
+        Err(Rejection::conflict(&[], why))
     }
 }
 

@@ -94,11 +94,8 @@ impl Draft {
                 return Err(declared_in_file("default_ai_profile").in_field(&["default"]));
             }
             record.default_ai_profile = (is_default == Some(true)).then(|| name.clone());
-            self.record_for_team(
-                "team.changed",
-                team,
-                format!("default_ai_profile: {}", record.default_ai_profile.as_deref().unwrap_or("none")),
-            );
+            let shown = record.default_ai_profile.as_deref().unwrap_or("none");
+            self.record_for_team("team.changed", team, format!("default_ai_profile: {shown}"));
         }
         self.put_team(team, record).await
     }

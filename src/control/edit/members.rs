@@ -27,11 +27,8 @@ impl Draft {
     ) -> Result<Secret> {
         let mut record = self.team_record(team)?;
         if RESERVED_NAMES.contains(&&**name) {
-            return Err(Invalid::at(
-                &["name"],
-                format!("`{name}` stands for something else in the audit log; pick another name"),
-            )
-            .into());
+            let why = format!("`{name}` stands for something else in the audit log; pick another name");
+            return Err(Invalid::at(&["name"], why).into());
         }
         if self.team(team)?.members.contains_key(name) {
             return Err(Rejection::conflict(&["name"], format!("{name} is a member already")));

@@ -161,10 +161,8 @@ impl Draft {
         let name = &space.identity.name;
         self.store.lock_setup(name).await?;
         if state(space, self.store.setup(name).await?.as_ref()) == Some(SetupState::Running) {
-            return Err(Rejection::conflict(
-                &[],
-                format!("the set-up of {name} is running; stop it in the space first"),
-            ));
+            let why = format!("the set-up of {name} is running; stop it in the space first");
+            return Err(Rejection::conflict(&[], why));
         }
         self.store.delete_setup(name).await?;
         self.record_setup("setup.reset", space);

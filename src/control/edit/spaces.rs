@@ -57,11 +57,8 @@ impl Draft {
         let name = &row.name;
         AddressRange::check_list(&row.addresses)?;
         if let Some(other) = self.store.space(name).await? {
-            return Err(name_is_taken(
-                if other.team == environment.team { other.owner } else { Owner::Api },
-                "space",
-                name,
-            ));
+            let owner = if other.team == environment.team { other.owner } else { Owner::Api };
+            return Err(name_is_taken(owner, "space", name));
         }
         self.check_readable(environment).await?;
         self.update_space("space.created", row).await
@@ -72,9 +69,8 @@ impl Draft {
         check_not_declared(row.owner, "space", &row.name)?;
         let environment = self.environment(&row.team, key).await.map_err(|error| error.in_field(&["environment"]))?;
         let number = version.unwrap_or(environment.version);
-        self.settings(&environment, number)
-            .await
-            .map_err(|error| if version.is_some() { error.in_field(&["version"]) } else { error })?;
+        let settings = self.settings(&environment, number).await;
+        settings.map_err(|error| if version.is_some() { error.in_field(&["version"]) } else { error })?;
         if row.environment != environment.id {
             self.close_approvals_of(&row.name).await?;
         }

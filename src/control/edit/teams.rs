@@ -35,11 +35,8 @@ impl Draft {
         if self.config.teams.get(team).is_some_and(|declared| declared.keys.budget.is_some()) {
             return Err(declared_in_file("budget").in_field(&["budget"]));
         }
-        self.record_for_team(
-            "team.changed",
-            team,
-            format!("budget: {}", budget.map_or("none".to_owned(), |budget| budget.to_string())),
-        );
+        let shown = budget.map_or("none".to_owned(), |budget| budget.to_string());
+        self.record_for_team("team.changed", team, format!("budget: {shown}"));
         self.put_team(team, TeamRecord { budget, ..self.team_record(team)? }).await
     }
 

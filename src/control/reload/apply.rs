@@ -28,10 +28,8 @@ pub(crate) struct StoreUnreachable(anyhow::Error);
 impl Control {
     /// Reads the config again. On an error the old one goes on serving.
     pub(crate) async fn reload(&self, actor: &str) -> Result<Report> {
-        ensure!(
-            !self.is_replaced.load(Relaxed),
-            "this process has been replaced; send the reload again, to the new one"
-        );
+        let is_replaced = self.is_replaced.load(Relaxed);
+        ensure!(!is_replaced, "this process has been replaced; send the reload again, to the new one");
         ensure!(self.owns_state_dir(), "no gateway is running, so there is nothing to reload");
         systemd::reloading();
         // The audit file is reopened even if the reload is then rejected, or a rotated file would go on growing.

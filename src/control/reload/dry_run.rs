@@ -36,17 +36,14 @@ pub(crate) async fn dry_run(document: &Document, config: Arc<Config>, declared: 
         draft.follow_teams().await?;
         draft.check_one_writer_each().map_err(|why| document.locate(&why))?;
         let (spaces, _, report) = reconcile::apply(&mut draft, document, declared).await?;
-        let mut versions = Vec::new();
+        let mut environments = Vec::new();
         for team in draft.directory.clone().teams.keys() {
             for row in draft.store.active_environments(team, Page { after: "", limit: u32::MAX }).await? {
                 let settings =
                     draft.store.settings(&row, row.version).await?.unwrap_or_else(|_| Settings::granting_nothing());
-                versions.extend(
-                    draft
-                        .compile(&row, row.version, settings)
-                        .ok()
-                        .map(|version| (version, row.owner == Owner::Config)),
-                );
+                if let Ok(version) = draft.compile(&row, row.version, settings) {
+                    environments.push((version, row.owner == Owner::Config));
+                }
             }
         }
         let mut unpriced_models = BTreeSet::new();
@@ -55,13 +52,8 @@ pub(crate) async fn dry_run(document: &Document, config: Arc<Config>, declared: 
         }
         // A name in brackets stands for several models.
         unpriced_models.retain(|model| !model.starts_with('(') && !draft.config.prices.knows(model));
-        Ok(DryRun {
-            report: (!was_empty).then_some(report),
-            environments: versions,
-            spaces: spaces.count(),
-            directory: draft.directory,
-            unpriced_models,
-        })
+        let report = (!was_empty).then_some(report);
+        Ok(DryRun { report, environments, spaces: spaces.count(), directory: draft.directory, unpriced_models })
     };
     let outcome = applying.await;
     store.close().await;

@@ -139,9 +139,8 @@ impl Draft {
         let old = self.store.environment(team, name).await?;
         let mut row = old.clone().unwrap_or_else(|| EnvironmentRow::new(team, name, Owner::Config));
         if row.owner == Owner::Api {
-            return Err(
-                Invalid::new("the admin API owns an environment of this name; rename or delete that one").into()
-            );
+            let why = "the admin API owns an environment of this name; rename or delete that one";
+            return Err(Invalid::new(why).into());
         }
         let settings = self.store.without_revoked(declared.clone()).await?;
         if settings != *declared {

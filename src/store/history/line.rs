@@ -68,16 +68,8 @@ impl<'a> Line<'a> {
     /// The table's text columns, in their order.
     pub(super) fn columns(&self) -> [&str; 8] {
         let Self { team, request_id, environment, host, space, decision, reason, json, .. } = self;
-        [
-            text(team),
-            self.id.unwrap_or(text(request_id)),
-            text(environment),
-            text(host),
-            text(space),
-            text(decision),
-            text(reason),
-            json,
-        ]
+        let id = self.id.unwrap_or(text(request_id));
+        [text(team), id, text(environment), text(host), text(space), text(decision), text(reason), json]
     }
 
     /// The fields that a search can name, except the request's ID, which is too rare to share a row of the index.

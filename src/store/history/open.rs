@@ -48,12 +48,8 @@ impl History {
 
     pub(crate) fn in_folder(state_dir: &Path) -> Self {
         let file = Self::file_in(state_dir);
-        Self {
-            url: Secret::new(sqlite::url(&file)),
-            file: Some(file),
-            pools: OnceCell::new(),
-            is_damaged: false.into(),
-        }
+        let url = Secret::new(sqlite::url(&file));
+        Self { file: Some(file), url, pools: OnceCell::new(), is_damaged: false.into() }
     }
 
     pub(crate) fn file_in(state_dir: &Path) -> PathBuf {

@@ -126,10 +126,8 @@ impl History {
         let select = query_scalar(
             "SELECT CAST(COALESCE(SUM(lines), 0) AS BIGINT) FROM history_gaps WHERE team = $1 AND minute BETWEEN $2 AND $3",
         );
-        let select = select
-            .bind(search.team)
-            .bind(search.since.0 / 60_000)
-            .bind(search.until.map_or(i64::MAX, |until| until.0 / 60_000));
+        let last_minute = search.until.map_or(i64::MAX, |until| until.0 / 60_000);
+        let select = select.bind(search.team).bind(search.since.0 / 60_000).bind(last_minute);
         Ok(select.fetch_one(&self.pools().await?.readers).await?)
     }
 }

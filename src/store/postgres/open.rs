@@ -28,27 +28,13 @@ impl Store {
         let relay = Relay::start(database)?;
         // The first connections bypass the pool, which would retry until its time-out and then hide the cause.
         let checked = timeout(2 * CONNECT_TIMEOUT, check_sessions_are_kept(&relay.url)).await;
-        checked
-            .unwrap_or(Err(anyhow!(
-                "connecting timed out. Behind a pooler, each gateway needs up to 13 of its connections"
-            )))
-            .with_context(|| format!("cannot open the store {label}"))?;
+        let timed_out = "connecting timed out. Behind a pooler, each gateway needs up to 13 of its connections";
+        checked.unwrap_or(Err(anyhow!(timed_out))).with_context(|| format!("cannot open the store {label}"))?;
         sqlx::any::install_default_drivers();
-        let pool = |size| {
-            AnyPoolOptions::new()
-                .max_connections(size)
-                .acquire_timeout(CONNECT_TIMEOUT)
-                .idle_timeout(IDLE_TIMEOUT)
-                .connect_lazy(relay.url.expose())
-        };
-        Ok(Self {
-            writers: pool(2)?,
-            readers: pool(5)?,
-            follower: pool(1)?,
-            master,
-            label,
-            postgres: Some(relay.into()),
-        })
+        let options = AnyPoolOptions::new().acquire_timeout(CONNECT_TIMEOUT).idle_timeout(IDLE_TIMEOUT);
+        let pool = |size| options.clone().max_connections(size).connect_lazy(relay.url.expose());
+        let (writers, readers, follower) = (pool(2)?, pool(5)?, pool(1)?);
+        Ok(Self { writers, readers, follower, master, label, postgres: Some(relay.into()) })
     }
 
     /// Notifies whenever any gateway has committed a change, as long as the connection holds. It never returns.

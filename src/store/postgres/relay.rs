@@ -72,10 +72,8 @@ fn url_for_driver(database: &Database, folder: &Path) -> Result<Secret> {
     let with_host = |host: &str| -> Result<Url> {
         let mut url = Url::parse("postgres:///?sslmode=disable")?;
         let login = database.login.iter().map(|(name, value)| (name, value.expose()));
-        url.query_pairs_mut()
-            .append_pair("host", host)
-            .append_pair("port", &database.port.to_string())
-            .extend_pairs(login);
+        let port = database.port.to_string();
+        url.query_pairs_mut().append_pair("host", host).append_pair("port", &port).extend_pairs(login);
         Ok(url)
     };
     let mut url = with_host(&folder.to_string_lossy())?;

@@ -97,10 +97,8 @@ impl Database {
             );
         }
         let port = settings.get("port").map_or(Ok(5432), |port| port.parse()).ok().context("expected one port")?;
-        let address = settings
-            .get("hostaddr")
-            .map(|it| it.parse::<IpAddr>().ok().context("hostaddr is no address"))
-            .transpose()?;
+        let address = settings.get("hostaddr").map(|text| text.parse::<IpAddr>());
+        let address = address.transpose().ok().context("hostaddr is no address")?;
         let has_socket = |folder: &&str| Path::new(folder).join(format!(".s.PGSQL.{port}")).exists();
         let usual = || USUAL_SOCKET_FOLDERS.into_iter().find(has_socket).unwrap_or("localhost").to_owned();
         let host = settings.get("host").cloned().or(address.map(|address| address.to_string())).unwrap_or_else(usual);
@@ -123,10 +121,8 @@ impl Database {
 
 fn tls_for(mode: &str, settings: &Settings, own_files: Option<&Path>) -> Result<Option<Tls>> {
     let file = |setting: &str, usual: &str| {
-        settings
-            .get(setting)
-            .map(PathBuf::from)
-            .or(own_files.map(|folder| folder.join(usual)).filter(|file| file.exists()))
+        let usual = own_files.map(|folder| folder.join(usual)).filter(|file| file.exists());
+        settings.get(setting).map(PathBuf::from).or(usual)
     };
     let roots = file("sslrootcert", "root.crt");
     let is_system = roots.as_deref() == Some("system".as_ref());
@@ -163,10 +159,8 @@ fn settings_in(url: &str) -> Option<Settings> {
     let (host, port) = place.rsplit_once(':').filter(|_| !place.ends_with(']')).unwrap_or((place, ""));
     let host = host.trim_matches(['[', ']']);
     let parts = [("user", user), ("password", password), ("host", host), ("port", port), ("dbname", database)];
-    let pairs = query
-        .split('&')
-        .filter(|pair| !pair.is_empty())
-        .map(|pair| pair.split_once('=').filter(|(_, value)| !value.contains('=')));
+    let pairs = query.split('&').filter(|pair| !pair.is_empty());
+    let pairs = pairs.map(|pair| pair.split_once('=').filter(|(_, value)| !value.contains('=')));
     let mut settings = Settings::new();
     for pair in parts.map(Some).into_iter().chain(pairs) {
         let [name, value] = <[_; 2]>::from(pair?).map(|text| percent_decode_str(text).decode_utf8().map(String::from));
