@@ -1,9 +1,13 @@
 //! Starting bubblewrap, and saying why it could not make the sandbox.
 
-use std::{fs, os::unix::fs::MetadataExt, path::Path, process::Stdio};
+use std::{fs, os::unix::fs::MetadataExt, path::Path, process::Stdio, time::Duration};
 
 use anyhow::{Context, Error, Result, anyhow};
-use tokio::process::{Child, Command};
+use tokio::{
+    io::AsyncReadExt,
+    process::{Child, Command},
+    time::timeout,
+};
 
 use super::{channel::INIT, mounts::Mounts, paths::Writable, programs};
 
@@ -39,29 +43,24 @@ pub(super) fn start(mounts: &Mounts, writable: &Writable, working_folder: &Path)
     }
     command.arg("--chdir").arg(working_folder).arg(INIT);
     // In a group of its own, it does not get the terminal's Ctrl-C, which would end it before the command.
-    command
-        .env_clear()
-        .process_group(0)
-        .kill_on_drop(true)
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .stderr(Stdio::piped());
+    command.env_clear().process_group(0).kill_on_drop(true);
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
     command.spawn().with_context(|| format!("cannot run {}", program.display()))
 }
 
-/// `said` is what bubblewrap printed.
-pub(super) fn failure(said: &str) -> Error {
+pub(super) async fn why_it_ended(bubblewrap: &mut Child) -> Error {
+    let mut said = String::new();
+    if let Some(errors) = &mut bubblewrap.stderr {
+        let _ = timeout(Duration::from_secs(2), errors.read_to_string(&mut said)).await;
+    }
     let setting =
         |name: &str| fs::read_to_string(Path::new("/proc/sys").join(name)).unwrap_or_default().trim().to_owned();
     let is_in_container = ["/.dockerenv", "/run/.containerenv"].iter().any(|mark| Path::new(mark).exists());
+    let failure = format!("cannot set up the sandbox, so the command was not started: {}", said.trim());
     if !said.starts_with("bwrap:") {
-        return anyhow!("cannot set up the sandbox, so the command was not started: {}", said.trim());
+        return anyhow!(failure);
     }
-    anyhow!(
-        "cannot set up the sandbox, so the command was not started: {}\n{}",
-        said.trim(),
-        remedy(said, setting, is_in_container)
-    )
+    anyhow!("{failure}\n{}", remedy(&said, setting, is_in_container))
 }
 
 fn remedy(said: &str, setting: impl Fn(&str) -> String, is_in_container: bool) -> &'static str {

@@ -11,6 +11,7 @@ use anyhow::{Result, bail};
 
 use super::{
     Project, Sharing, Trust,
+    beside::Beside,
     channel::{INIT, Protection},
     git::Repositories,
     key_search::KeySearch,
@@ -20,7 +21,8 @@ use super::{
     personal::{instructions, registries},
     private, programs,
     view::View,
-    walk::{Found, MOST_NAMES_OUTSIDE_PROJECT, Walk},
+    walk::{Found, Walk},
+    watch::Watch,
 };
 use crate::{model::Secret, text::shell::quote};
 
@@ -40,21 +42,11 @@ pub(crate) struct Plan<'a> {
     pub(crate) is_fresh: bool,
 }
 
-pub(super) struct Prepared {
-    pub(super) layout: Layout,
-    pub(super) repositories: Repositories,
-    pub(super) hidden: Vec<PathBuf>,
-}
-
 impl Plan<'_> {
-    /// The folder that holds the command's home.
-    pub(super) fn private_folder(&self) -> &Path {
-        if self.is_fresh { self.run_folder } else { self.project_folder }
-    }
-
-    pub(super) async fn prepare(&self) -> Result<Prepared> {
+    pub(super) async fn prepare(&self) -> Result<Watch> {
         let (project, top) = (self.project, &self.project.top);
-        let mut layout = Layout::new(View::plan(project, &self.sharing, self.private_folder())?, self.run_folder)?;
+        let private_folder = if self.is_fresh { self.run_folder } else { self.project_folder };
+        let mut layout = Layout::new(View::plan(project, &self.sharing, private_folder)?, self.run_folder)?;
         // Each worktree has its own files.
         let memory = format!("clean-files-{}", Project::id_of(top));
         let keys = KeySearch::new(&self.keys, self.project_folder.join(memory));
@@ -74,22 +66,17 @@ impl Plan<'_> {
             }
         }
         for file in private::files("/etc".as_ref(), 4) {
-            if !layout
-                .view
-                .shared()
-                .any(|path| path.starts_with(&file) || file.starts_with(path) && path != Path::new("/"))
-            {
+            let overlaps = |path: &PathBuf| path.starts_with(&file) || file.starts_with(path) && path != Path::new("/");
+            if !layout.view.shared().any(overlaps) {
                 layout.blank_out(&file);
             }
         }
         let repositories = Repositories::protect(&mut layout, top, found, &hidden, &keys).await?;
         keys.remember();
         // A config that the command made would say what the next run shares.
-        let config = self.sharing.users_config.iter().map(|file| Resolved::even_if_missing(file).real);
-        for file in config.filter(|file| !file.exists()) {
-            if layout.view.mounts.is_writable(&file) {
-                layout.guard(&file, Protection::Missing);
-            }
+        let config = self.sharing.users_config.as_ref().map(|file| Resolved::even_if_missing(file).real);
+        if let Some(file) = config.filter(|file| !file.exists() && layout.view.mounts.is_writable(file)) {
+            layout.guard(&file, Protection::Missing);
         }
         if let Some(git) = project.unconfirmed_link.as_ref().filter(|git| !layout.view.mounts.shows(git)) {
             layout.warnings.push(format!(
@@ -99,21 +86,8 @@ impl Plan<'_> {
             ));
         }
         layout.view.mounts.add(INIT, Kind::From(env::current_exe()?));
-        Ok(Prepared { layout, repositories, hidden })
-    }
-}
-
-impl Walk<'_> {
-    /// All of the project, and the top of each other folder that is shared.
-    pub(super) fn through(&self, view: &View) -> Found {
-        let mut found = Found::default();
-        for folder in &view.of_project {
-            self.add(&mut found, folder, usize::MAX);
-        }
-        for path in view.named.iter().filter(|path| !view.of_project.iter().any(|folder| path.starts_with(folder))) {
-            self.add(&mut found, path, MOST_NAMES_OUTSIDE_PROJECT);
-        }
-        found
+        let beside = Beside::of(&layout.view, private_folder, self.is_fresh);
+        Ok(Watch { layout, hidden, repositories, beside, notes: BTreeSet::new() })
     }
 }
 
@@ -126,10 +100,8 @@ fn refuse_keys(found: &Found, working_folder: &Path) -> Result<()> {
         (names.join(", ") + &more, format!("--hide {}", names.join(" --hide ")))
     };
     if let Some(config) = found.with_keys.iter().find(|path| path.iter().any(|name| name == ".git")) {
-        bail!(
-            "a real key is in {}, where the command could read it. Take it out, as with `git remote set-url`",
-            config.display()
-        );
+        let config = config.display();
+        bail!("a real key is in {config}, where the command could read it. Take it out, as with `git remote set-url`");
     }
     if !found.with_keys.is_empty() {
         let (files, flags) = names(&found.with_keys);

@@ -1,7 +1,7 @@
 //! One run of a command in the sandbox, seen from outside.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     ffi::OsString,
     fs,
     io::{BufRead, BufReader, IsTerminal, Write},
@@ -13,21 +13,16 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Error, Result, bail};
+use anyhow::{Context, Result, bail};
 use tokio::{
-    io::AsyncReadExt,
     net::{TcpListener, UnixListener},
     process::Child,
     signal::unix::{SignalKind, signal},
 };
 
 use super::{
-    Plan, Ports,
-    beside::Beside,
-    bubblewrap,
+    Plan, Ports, bubblewrap,
     channel::{self, GO, Report, SOCKET, Start},
-    layout::Layout,
-    preparing::Prepared,
     streams,
     terminal::{Relay, standard_streams},
     trust_stores,
@@ -42,8 +37,6 @@ pub(crate) struct Sandbox {
     bubblewrap: Child,
     init: UnixStream,
     watch: Watch,
-    variables: Variables,
-    git_overrides: BTreeMap<String, String>,
     /// What to tell the person before the command starts.
     pub(crate) warnings: Vec<String>,
 }
@@ -58,23 +51,22 @@ struct Handed {
 
 impl Sandbox {
     pub(crate) async fn start(plan: &Plan<'_>) -> Result<Self> {
-        let Prepared { mut layout, repositories, hidden } = plan.prepare().await?;
-        let for_chromium = trust_stores::give(&mut layout, plan.trust)?;
-        let (_folder, socket) = short_socket_path(&layout.given(), SOCKET)?;
+        let mut watch = plan.prepare().await?;
+        let for_chromium = trust_stores::give(&mut watch.layout, plan.trust)?;
+        let (_folder, socket) = short_socket_path(&watch.layout.given(), SOCKET)?;
         let listener = UnixListener::bind(&socket).context("cannot make a socket in the state folder")?;
-        let Layout { view, guarded, variables, git_overrides, warnings, .. } = layout;
+        let view = &watch.layout.view;
         let mut bubblewrap = bubblewrap::start(&view.mounts, &view.writable, &plan.project.working_folder)?;
         trust_stores::write_for_chromium(&for_chromium, plan.trust).await?;
         // Only `init` can be the first to connect, because the command has not started.
         let init = tokio::select! {
             accepted = listener.accept() => accepted?.0.into_std()?,
-            _ = bubblewrap.wait() => return Err(why_it_ended(&mut bubblewrap).await),
+            _ = bubblewrap.wait() => return Err(bubblewrap::why_it_ended(&mut bubblewrap).await),
         };
         fs::remove_file(socket)?;
         init.set_nonblocking(false)?;
-        let beside = Beside::of(&view, plan.private_folder(), plan.is_fresh);
-        let watch = Watch { view, guarded, hidden, repositories, beside, notes: BTreeSet::new() };
-        Ok(Self { bubblewrap, init, watch, variables, git_overrides, warnings })
+        let warnings = std::mem::take(&mut watch.layout.warnings);
+        Ok(Self { bubblewrap, init, watch, warnings })
     }
 
     /// `serve` gets the listeners at the sandbox's proxy port. It is called just before the command starts.
@@ -92,12 +84,12 @@ impl Sandbox {
             is_terminal: streams.each_ref().map(IsTerminal::is_terminal),
             listening_ports: ports.listening_inside(),
             published_ports: ports.published_inside(),
-            guarded: self.watch.guarded.iter().map(|(path, it)| (path.into(), it.clone())).collect(),
+            guarded: self.watch.layout.guarded.iter().map(|(path, it)| (path.into(), it.clone())).collect(),
             git_folders: self.watch.repositories.writable_git_folders().iter().map(OsString::from).collect(),
         };
         let (given, writers) = streams::for_command(streams)?;
         let Ok(Handed { terminal, proxy, reports: from_init, can_mount }) = self.set_up(&start, given, ports) else {
-            return Err(why_it_ended(&mut self.bubblewrap).await);
+            return Err(bubblewrap::why_it_ended(&mut self.bubblewrap).await);
         };
         if !can_mount {
             let note =
@@ -136,10 +128,10 @@ impl Sandbox {
 
     /// What the person or the space has set goes before the sandbox's own, and git gets the settings of both.
     fn with_own(&self, given: Variables) -> Variables {
-        let mut variables = self.variables.clone();
+        let mut variables = self.watch.layout.variables.clone();
         variables.extend(given);
         let count = variables.get(&OsString::from("GIT_CONFIG_COUNT")).and_then(|count| count.to_str()?.parse().ok());
-        for (number, (key, value)) in (count.unwrap_or(0usize)..).zip(&self.git_overrides) {
+        for (number, (key, value)) in (count.unwrap_or(0usize)..).zip(&self.watch.layout.git_overrides) {
             variables.insert(format!("GIT_CONFIG_KEY_{number}").into(), key.into());
             variables.insert(format!("GIT_CONFIG_VALUE_{number}").into(), value.into());
             variables.insert("GIT_CONFIG_COUNT".into(), (number + 1).to_string().into());
@@ -183,12 +175,4 @@ impl Sandbox {
             let _ = self.init.write_all(&[kind.as_raw_value() as u8]);
         }
     }
-}
-
-async fn why_it_ended(bubblewrap: &mut Child) -> Error {
-    let mut said = String::new();
-    if let Some(errors) = &mut bubblewrap.stderr {
-        let _ = tokio::time::timeout(std::time::Duration::from_secs(2), errors.read_to_string(&mut said)).await;
-    }
-    bubblewrap::failure(&said)
 }

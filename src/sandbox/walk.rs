@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeSet,
     ffi::OsStr,
-    fs::{self, DirEntry, FileType},
+    fs,
     io::ErrorKind,
     os::unix::fs::{FileTypeExt, MetadataExt},
     path::{Path, PathBuf},
@@ -11,10 +11,10 @@ use std::{
     thread,
 };
 
-use super::key_search::KeySearch;
+use super::{key_search::KeySearch, view::View};
 
 /// A folder that `--read` or `--write` names can be a whole disk, so only this many names near its top are looked at.
-pub(super) const MOST_NAMES_OUTSIDE_PROJECT: usize = 20_000;
+const MOST_NAMES_OUTSIDE_PROJECT: usize = 20_000;
 const MOST_THREADS: usize = 8;
 /// Folders of other people's code and of its builds, each with the file that shows it to be one.
 const DEPENDENCIES: [(&str, &str); 4] =
@@ -47,6 +47,18 @@ pub(super) struct Walk<'a> {
 }
 
 impl Walk<'_> {
+    /// All of the project, and the top of each other folder that is shared.
+    pub(super) fn through(&self, view: &View) -> Found {
+        let mut found = Found::default();
+        for folder in &view.of_project {
+            self.add(&mut found, folder, usize::MAX);
+        }
+        for path in view.named.iter().filter(|path| !view.of_project.iter().any(|folder| path.starts_with(folder))) {
+            self.add(&mut found, path, MOST_NAMES_OUTSIDE_PROJECT);
+        }
+        found
+    }
+
     /// It goes level by level, so that a limit leaves out what is deepest.
     pub(super) fn add(&self, found: &mut Found, root: &Path, most_names: usize) {
         if let Some(metadata) = root.metadata().ok().filter(|metadata| metadata.is_file()) {
@@ -76,12 +88,11 @@ impl Walk<'_> {
 
     fn list(&self, folder: &Folder, found: &mut Found, buffer: &mut Vec<u8>) {
         let listed = match fs::read_dir(&folder.path) {
-            Ok(listed) => {
-                listed.flatten().filter_map(|entry| Some((entry.file_name(), entry.file_type().ok()?, entry)))
-            }
+            Ok(listed) => listed.flatten(),
             Err(error) => return found.note_failure(&folder.path, &error),
         };
-        let listed: Vec<_> = listed.collect();
+        let listed: Vec<_> =
+            listed.filter_map(|entry| Some((entry.file_name(), entry.file_type().ok()?, entry))).collect();
         found.names += listed.len();
         let has = |wanted: &str| listed.iter().any(|(name, ..)| name == wanted);
         let is_git_folder = is_repository(has);
@@ -105,29 +116,15 @@ impl Walk<'_> {
                 // `pip install -e git+…` clones there.
                 let path = path.join("src");
                 found.next_level.extend((!path.is_symlink()).then_some(Folder { path, is_in_git_folder }));
-            } else if !kind.is_dir() {
-                self.look_at(entry, path, *kind, is_in_git_folder, found, buffer);
-            }
-        }
-    }
-
-    fn look_at(
-        &self,
-        entry: &DirEntry,
-        path: PathBuf,
-        kind: FileType,
-        is_in_git_folder: bool,
-        found: &mut Found,
-        buffer: &mut Vec<u8>,
-    ) {
-        if kind.is_socket() {
-            found.sockets.insert(path);
-        } else if kind.is_symlink() && is_in_git_folder {
-            found.links_in_git_folders.insert(path);
-        } else if kind.is_file() && self.keys.is_some() && (!is_in_git_folder || path.ends_with("config")) {
-            match entry.metadata() {
-                Ok(metadata) => self.read_file(&path, &metadata, found, buffer),
-                Err(error) => found.note_failure(path.parent().unwrap_or(&path), &error),
+            } else if kind.is_socket() {
+                found.sockets.insert(path);
+            } else if kind.is_symlink() && is_in_git_folder {
+                found.links_in_git_folders.insert(path);
+            } else if kind.is_file() && self.keys.is_some() && (!is_in_git_folder || path.ends_with("config")) {
+                match entry.metadata() {
+                    Ok(metadata) => self.read_file(&path, &metadata, found, buffer),
+                    Err(error) => found.note_failure(path.parent().unwrap_or(&path), &error),
+                }
             }
         }
     }

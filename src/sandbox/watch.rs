@@ -17,8 +17,8 @@ use super::{
     beside::Beside,
     channel::{Protection, Report},
     git::Repositories,
+    layout::Layout,
     paths::set_aside,
-    view::View,
     walk::Walk,
 };
 
@@ -45,8 +45,7 @@ impl Reports {
 }
 
 pub(super) struct Watch {
-    pub(super) view: View,
-    pub(super) guarded: Vec<(PathBuf, Protection)>,
+    pub(super) layout: Layout,
     pub(super) hidden: Vec<PathBuf>,
     pub(super) repositories: Repositories,
     pub(super) beside: Beside,
@@ -60,7 +59,7 @@ impl Watch {
         let waiting = std::mem::take(&mut *reports.waiting.lock());
         for report in waiting {
             let (Report::Exposed(index) | Report::Replaced(index) | Report::Written(index)) = report else { continue };
-            let Some((path, protection)) = self.guarded.get(index) else { continue };
+            let Some((path, protection)) = self.layout.guarded.get(index) else { continue };
             match (report, protection) {
                 (Report::Exposed(_), Protection::Hidden) => bail!(
                     "{} was saved anew, which uncovers it, so the command was stopped. If the command cannot be trusted, \
@@ -82,7 +81,7 @@ impl Watch {
     }
 
     fn set_aside_what_has_appeared(&mut self) {
-        for (path, _) in self.guarded.iter().filter(|(_, protection)| *protection == Protection::Missing) {
+        for (path, _) in self.layout.guarded.iter().filter(|(_, protection)| *protection == Protection::Missing) {
             if path.symlink_metadata().is_err() {
                 continue;
             }
@@ -99,7 +98,7 @@ impl Watch {
     /// Call it once the sandbox has ended. Returns all the notes.
     pub(super) async fn finish(mut self) -> Vec<String> {
         self.set_aside_what_has_appeared();
-        let found = Walk { keys: None, hidden: &self.hidden }.through(&self.view);
+        let found = Walk { keys: None, hidden: &self.hidden }.through(&self.layout.view);
         self.repositories.finish(&found, &mut self.notes).await;
         self.notes.into_iter().chain(self.beside.note()).collect()
     }
