@@ -77,10 +77,10 @@ impl Layout {
         }
     }
 
-    /// Makes a file or folder look empty. False if the sandbox does not show it anyway.
-    pub(super) fn blank_out(&mut self, real: &Path) -> bool {
+    /// Makes a file or folder look empty, if the sandbox shows it.
+    pub(super) fn blank_out(&mut self, real: &Path) {
         let kind = if real.is_dir() { Kind::Closed } else { Kind::From(self.run_folder.join("blank")) };
-        self.view.mounts.cover(real, kind)
+        self.view.mounts.cover(real, kind);
     }
 
     pub(super) fn guard(&mut self, real: &Path, protection: Protection) {

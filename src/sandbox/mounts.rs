@@ -71,10 +71,10 @@ impl Mounts {
         Some(source.join(path.strip_prefix(at).ok()?))
     }
 
-    /// Puts something else in a path's place. False if the sandbox does not show the path anyway.
-    pub(super) fn cover(&mut self, real: &Path, kind: Kind) -> bool {
+    /// Puts something else in a path's place, if the sandbox shows the path.
+    pub(super) fn cover(&mut self, real: &Path, kind: Kind) {
         if !self.shows(real) {
-            return false;
+            return;
         }
         self.pin_folders_around(real);
         // Nothing that was to be mounted inside may show through.
@@ -82,7 +82,6 @@ impl Mounts {
             self.kinds.retain(|at, _| !at.starts_with(real));
         }
         self.add(real, kind);
-        true
     }
 
     pub(super) fn pin_folders_around(&mut self, real: &Path) {
