@@ -26,11 +26,8 @@ pub(super) struct Beside {
 impl Beside {
     /// `private` holds the project's home.
     pub(super) fn of(view: &View, private: &Path, is_fresh: bool) -> Self {
-        let around = view
-            .of_project
-            .iter()
-            .flat_map(|folder| folder.ancestors().skip(1))
-            .chain([&*view.real_home, Path::new("/var/tmp")]);
+        let above_project = view.of_project.iter().flat_map(|folder| folder.ancestors().skip(1));
+        let around = above_project.chain([&*view.real_home, Path::new("/var/tmp")]);
         let folders =
             around.filter_map(|folder| Some((folder.to_owned(), view.mounts.private_path(folder)?))).collect();
         let private = private.canonicalize().unwrap_or(private.to_owned());

@@ -45,11 +45,8 @@ pub(super) fn give(layout: &mut Layout, trust: &Trust) -> Result<PathBuf> {
     // Java reads no proxy variable, and Maven not even Java's own settings unless it is told to.
     let proxy =
         ["http", "https"].map(|scheme| format!("-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={PROXY_PORT}"));
-    let options = format!(
-        "{} -Djavax.net.ssl.trustStore={store} -Daether.connector.http.useSystemProperties=true",
-        proxy.join(" ")
-    );
-    layout.set("JAVA_TOOL_OPTIONS", options);
+    let others = format!("-Djavax.net.ssl.trustStore={store} -Daether.connector.http.useSystemProperties=true");
+    layout.set("JAVA_TOOL_OPTIONS", format!("{} {others}", proxy.join(" ")));
     let database = layout.new_path("nssdb");
     fs::create_dir(&database)?;
     layout.put_in_home(".pki/nssdb", Kind::Private(database.clone()));

@@ -106,17 +106,11 @@ impl View {
         // A device, such as /dev/stdout for the audit log, holds nothing.
         for secret in sharing.secrets.iter().filter(|path| !is_kernels(path)).filter_map(|it| Resolved::of(it).ok()) {
             let shown = secret.real.display();
-            if let Some(path) = self.shared().find(|path| path.starts_with(&secret.real)) {
-                bail!(
-                    "{} cannot be shared, because the gateway keeps its config, keys or state in {shown}",
-                    path.display()
-                );
+            if let Some(path) = self.shared().find(|path| path.starts_with(&secret.real)).map(|path| path.display()) {
+                bail!("{path} cannot be shared, because the gateway keeps its config, keys or state in {shown}");
             }
-            if let Some(link) = self.writable.link_on_the_way_to(&secret) {
-                bail!(
-                    "the command could point the link {} elsewhere for the next run. Name {shown} itself",
-                    link.display()
-                );
+            if let Some(link) = self.writable.link_on_the_way_to(&secret).map(|link| link.display()) {
+                bail!("the command could point the link {link} elsewhere for the next run. Name {shown} itself");
             }
             hidden.push(secret.real);
         }
@@ -172,11 +166,8 @@ fn check_links<'a>(shared: impl Iterator<Item = &'a Resolved>, writable: &Writab
         let leaves =
             |link: &&PathBuf| writable.0.iter().any(|root| link.starts_with(root) && !path.real.starts_with(root));
         if let Some(link) = path.links.iter().find(leaves) {
-            bail!(
-                "{} is a link that an earlier run could have made. If you mean to share {}, name that",
-                link.display(),
-                path.real.display()
-            );
+            let (link, real) = (link.display(), path.real.display());
+            bail!("{link} is a link that an earlier run could have made. If you mean to share {real}, name that");
         }
     }
     Ok(())

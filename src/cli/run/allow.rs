@@ -5,6 +5,7 @@ use std::io::{self, BufRead, Write};
 use anyhow::{Result, ensure};
 
 use super::{
+    closing::counted,
     live::{self, Opening},
     refused_hosts::{RefusedHost, RefusedHosts},
 };
@@ -95,30 +96,23 @@ impl Allower<'_> {
     async fn open(&self, opening: Opening) -> Result<()> {
         let mut runs = 0;
         for run in self.state.live_runs() {
-            runs += usize::from(live::ask(&run, &opening).await?);
+            runs += u64::from(live::ask(&run, &opening).await?);
         }
         let (Opening { hosts, only_downloads }, root) = (opening, &self.project.root);
-        let mut places =
-            Vec::from_iter((runs > 0).then(|| format!("in {runs} live run{}", if runs == 1 { "" } else { "s" })));
+        let mut places = Vec::from_iter((runs > 0).then(|| format!("in {}", counted(runs, "live run"))));
         if let Some(origin) = self.saves_in {
             let file =
                 save_run_option(origin, root, if only_downloads { "download" } else { "allow" }, &hosts.to_string())?;
             let which = if Location::is_remote() { " without MOATGATE_URL" } else { "" };
             places.push(format!("in later runs{which}, by {}", file.display()));
         }
-        ensure!(
-            !places.is_empty(),
-            "no isolated run is live in {}. Add --save to open {hosts} for later runs",
-            root.display()
-        );
+        let root = root.display();
+        ensure!(!places.is_empty(), "no isolated run is live in {root}. Add --save to open {hosts} for later runs");
         if let Some(rule) = hosts.rule().filter(|_| self.state.folder.exists()) {
             if self.saves_in.is_some() { self.refused.remove(rule)? } else { self.refused.mark_as_opened(rule)? }
         }
-        print(format!(
-            "{hosts} is open{} {}.",
-            if only_downloads { " for downloads" } else { "" },
-            places.join(", and ")
-        ))
+        let extent = if only_downloads { " for downloads" } else { "" };
+        print(format!("{hosts} is open{extent} {}.", places.join(", and ")))
     }
 }
 

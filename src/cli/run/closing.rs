@@ -24,10 +24,8 @@ pub(super) fn describe(tally: &Tally, context: &Context, lasted: Duration) -> Op
         text += &format!(" Refused: {}", listed(counted));
     }
     if !tally.writes.is_empty() {
-        text += &format!(
-            "\n  Written with a key: {}",
-            listed(tally.writes.iter().map(|(name, count)| (name.clone(), *count)))
-        );
+        let counted = tally.writes.iter().map(|(name, count)| (name.clone(), *count));
+        text += &format!("\n  Written with a key: {}", listed(counted));
     }
     if tally.is_partial {
         text += "\n  That is not all of it. `moatgate audit` has every request";
@@ -56,7 +54,7 @@ fn spending(Tally { ai_calls, unpriced_calls, cost, .. }: &Tally) -> String {
     }
 }
 
-fn counted(count: u64, noun: &str) -> String {
+pub(super) fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 

@@ -2,7 +2,8 @@
 
 use std::{ffi::OsString, process::ExitCode, time::Instant};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 use tracing::level_filters::LevelFilter;
 
 use super::{
@@ -58,7 +59,8 @@ pub(in crate::cli) async fn execute(args: Args, origin: Origin) -> Result<ExitCo
     let project = args.isolate.then(Project::of_working_folder).transpose()?;
     let document = origin.read()?;
     let config = if Location::is_remote() { None } else { Some(Config::load_for_run(&document).await?) };
-    hide_own_environment()?;
+    // This keeps the command from reading the keys in /proc/$PPID/environ.
+    set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     let options = match (&project, &config) {
         (None, _) => args.options.clone(),
         (Some(project), Some(config)) => args.added_to(&config.run_options, project)?,
@@ -125,9 +127,9 @@ impl Args {
         // Only one run at a time can have a port.
         if !ProjectState::of(project, &Origin::users_state()?).live_runs().is_empty() {
             for taken in options.publish.extract_if(.., |pair| Ports::reserve(&[*pair], &[]).is_err()) {
+                let port = taken.outside;
                 tell(format!(
-                    "moatgate: port {} is taken and another run is live here, so this one does not publish it",
-                    taken.outside
+                    "moatgate: port {port} is taken and another run is live here, so this one does not publish it"
                 ));
             }
         }
@@ -146,12 +148,10 @@ impl Args {
             grant.is_empty(),
             "--grant is for this shell's keys. On this gateway, an admin sets the environment's `integrations` and `access`"
         );
-        self.space.as_deref().ok_or_else(|| {
-            anyhow!(
-                "MOATGATE_URL is set, so name a space of that gateway with --space; `moatgate space list` shows yours. \
-                 To use this shell's keys, unset MOATGATE_URL"
-            )
-        })
+        self.space.as_deref().context(
+            "MOATGATE_URL is set, so name a space of that gateway with --space; `moatgate space list` shows yours. \
+             To use this shell's keys, unset MOATGATE_URL",
+        )
     }
 }
 
@@ -167,11 +167,4 @@ fn access_for(args: &Args, options: &RunOptions, config: &Config) -> Result<RunA
         download: options.download.clone(),
         grants: (args.isolate && config.has_built_in_team).then(|| options.grant.clone()),
     })
-}
-
-/// Makes this process non-dumpable, so that the command cannot read the keys from /proc/$PPID/environ.
-fn hide_own_environment() -> Result<()> {
-    #[cfg(target_os = "linux")]
-    rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
-    Ok(())
 }

@@ -150,30 +150,22 @@ fn provision_of(gateway: &Gateway, name: &Name, access: RunAccess) -> Result<Pro
     left_out.dedup();
     let is_connected = |service: &Service| granted.iter().chain(&left_out).any(|it| it.name == service.name);
     if let Some(grant) = access.key_grants().find(|grant| !is_connected(grant.service)) {
+        let name = &grant.service.name;
         let variable = grant.service.key_variables.first().map_or("its key", |name| &**name);
-        bail!(
-            "--grant or `run.grant` names {0}, and this shell has no key for {0}. Export {variable} first",
-            grant.service.name
-        );
+        bail!("--grant or `run.grant` names {name}, and this shell has no key for {name}. Export {variable} first");
     }
 
     let mut values: Vec<_> = own_token().chain(config.teams.values().flat_map(|team| team.secrets())).collect();
     values.extend(directory.teams.values().flat_map(|team| team.keyring.secrets()));
+    let gateways_ca = Roots::pem(&snapshot.leaves.authority().trusted());
+    let summary = Some(version.summary(|_| true, |_| true).into());
     Ok(Provision {
         variables: snapshot.variables(&space, &snapshot.advertise),
-        trust: Trust {
-            gateways_ca: Roots::pem(&snapshot.leaves.authority().trusted()),
-            bundle: snapshot.ca_bundle_text(),
-        },
+        trust: Trust { gateways_ca, bundle: snapshot.ca_bundle_text() },
         has_git_token: version.grant.reads_private_repositories(),
         secrets: Secrets { values, variables: config.sources.variables.iter().cloned().collect() },
         commands: config.sources.commands.iter().cloned().collect(),
-        context: Context {
-            summary: Some(version.summary(|_| true, |_| true).into()),
-            access: Some(access),
-            granted,
-            left_out,
-        },
+        context: Context { summary, access: Some(access), granted, left_out },
     })
 }
 

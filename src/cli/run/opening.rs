@@ -28,10 +28,8 @@ pub(super) fn warnings(context: &Context) -> Vec<String> {
     let is_local = |host: &String| ["localhost", "127.", "[::1]"].iter().any(|start| host.starts_with(start));
     let hint =
         |host| format!("inside, {host} is the sandbox's own loopback. `--forward PORT` lets the command reach yours");
-    logins
-        .map(|service| warn(&service.name))
-        .chain(opened.map(ToString::to_string).filter(is_local).map(hint))
-        .collect()
+    let hints = opened.map(ToString::to_string).filter(is_local).map(hint);
+    logins.map(|service| warn(&service.name)).chain(hints).collect()
 }
 
 fn keys(summary: &Summary, context: &Context) -> String {

@@ -35,11 +35,8 @@ impl RefusedHosts {
     pub(super) fn add(&self, host: HostRule, only_reads: bool) -> Result<()> {
         self.change(|hosts| {
             let earlier = hosts.iter().position(|known| known.host == host).map(|at| hosts.remove(at));
-            hosts.push(RefusedHost {
-                host,
-                only_reads: only_reads && earlier.is_none_or(|it| it.only_reads),
-                was_opened: false,
-            });
+            let only_reads = only_reads && earlier.is_none_or(|it| it.only_reads);
+            hosts.push(RefusedHost { host, only_reads, was_opened: false });
         })
     }
 
@@ -57,13 +54,11 @@ impl RefusedHosts {
         let mut hosts = self.list();
         edit(&mut hosts);
         let line = |it: &RefusedHost| {
-            let (kind, end) =
-                (if it.only_reads { "read" } else { "write" }, if it.was_opened { " opened" } else { "" });
+            let kind = if it.only_reads { "read" } else { "write" };
+            let end = if it.was_opened { " opened" } else { "" };
             format!("{kind} {}{end}\n", it.host)
         };
-        Ok(std::fs::write(
-            &self.0,
-            hosts.iter().skip(hosts.len().saturating_sub(MOST_HOSTS)).map(line).collect::<String>(),
-        )?)
+        let newest = &hosts[hosts.len().saturating_sub(MOST_HOSTS)..];
+        Ok(std::fs::write(&self.0, newest.iter().map(line).collect::<String>())?)
     }
 }

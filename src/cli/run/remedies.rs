@@ -38,10 +38,8 @@ pub(super) fn for_all<'a>(refusals: impl Iterator<Item = &'a Refused>, context: 
         lines.insert(0, format!("To allow that next time: {}", flags.join(" ")));
     }
     if has_host && context.access.as_ref().is_some_and(|access| access.is_isolated) {
-        lines.insert(
-            1,
-            "`moatgate allow --save` asks about each host, and keeps your answers for this project".to_owned(),
-        );
+        let advice = "`moatgate allow --save` asks about each host, and keeps your answers for this project";
+        lines.insert(1, advice.to_owned());
     }
     lines
 }

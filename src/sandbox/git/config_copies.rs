@@ -132,10 +132,8 @@ impl ConfigFile {
         }
         let (before, after) = (self.parse(git, &self.approved).await?, self.parse(git, &left).await?);
         let changed = changes(&before, &after);
-        ensure!(
-            changed.iter().map(|(_, values)| values.len().max(1)).sum::<usize>() <= MOST_CHANGES,
-            "it changed too much"
-        );
+        let writes: usize = changed.iter().map(|(_, values)| values.len().max(1)).sum();
+        ensure!(writes <= MOST_CHANGES, "it changed too much");
         let remotes = remotes_after(&before, &after);
         let mut dropped = Vec::new();
         for (key, values) in changed {

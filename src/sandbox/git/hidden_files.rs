@@ -78,8 +78,7 @@ async fn tracked_under(git: &Git, top: &Path, relative: &Path) -> Result<Vec<Tra
     let listed = git.ask(top, &[&start[..], &[relative.as_os_str()]].concat()).await?;
     let (mut rest, mut tracked) = (&listed[..], Vec::new());
     while !rest.is_empty() {
-        let entry = next_entry(&mut rest, top).context("cannot read what `git ls-files --debug` prints")?;
-        tracked.push(entry);
+        tracked.push(next_entry(&mut rest, top).context("cannot read what `git ls-files --debug` prints")?);
     }
     tracked.dedup_by(|a, b| a.path == b.path);
     Ok(tracked)
@@ -106,10 +105,8 @@ fn make_stand_in(file: &Tracked, hidden: &Path, stand_in: &Path) -> Result<()> {
     let path = if below.as_os_str().is_empty() { stand_in.to_owned() } else { stand_in.join(below) };
     // The index may be an earlier run's work, and must not lead a write out of the stand-in.
     let is_plain = below.components().all(|step| matches!(step, std::path::Component::Normal(_)));
-    anyhow::ensure!(
-        is_plain && !path.ancestors().take_while(|it| *it != stand_in).any(Path::is_symlink),
-        "git's index is damaged"
-    );
+    let passes_link = || path.ancestors().take_while(|it| *it != stand_in).any(Path::is_symlink);
+    anyhow::ensure!(is_plain && !passes_link(), "git's index is damaged");
     fs::create_dir_all(path.parent().unwrap_or(&path))?;
     match (file.mode & libc::S_IFMT, fs::read_link(&file.path)) {
         (libc::S_IFLNK, Ok(target)) => symlink(target, path)?,

@@ -111,11 +111,11 @@ impl Repositories {
 
         let mut made: BTreeSet<_> = found.worktrees.iter().filter(|top| !self.before.0.contains_key(*top)).collect();
         made.extend(found.git_folders.difference(&self.git_folders));
-        match Survey::of(&self.git, found, &self.top).await {
+        let after = Survey::of(&self.git, found, &self.top).await;
+        made.extend(after.iter().flat_map(|after| after.0.keys()).filter(|top| !self.before.0.contains_key(*top)));
+        notes.extend(new_repositories(&made));
+        match after {
             Ok(after) => {
-                let mut made = made.clone();
-                made.extend(after.0.keys().filter(|top| !self.before.0.contains_key(*top)));
-                notes.extend(new_repositories(&made));
                 let warning = "git here now obeys what it did not before, which could run the command's code. Check it before you run git:";
                 notes.extend(listed(warning, after.orders().difference(&self.orders).cloned()));
                 notes.extend(self.unfinished_by_git(&after));
@@ -126,7 +126,6 @@ impl Repositories {
                 });
             }
             Err(error) => {
-                notes.extend(new_repositories(&made));
                 notes.insert(format!("cannot tell what the command left for your git: {error:#}"));
             }
         }

@@ -81,11 +81,8 @@ pub(super) async fn give(
         let Some(git_folder) = git_folder_of(&top.join(".git")) else { continue };
         let (name, mut config) = (layout.new_name("hidden"), String::new());
         let with = |own: &[u8], more: &[u8]| [own, b"\n", more].concat();
-        add(
-            &mut config,
-            "core.excludesfile",
-            &layout.give(&format!("{name}.ignore"), with(&ignored, &patterns.ignored))?,
-        );
+        let file = layout.give(&format!("{name}.ignore"), with(&ignored, &patterns.ignored))?;
+        add(&mut config, "core.excludesfile", &file);
         if !patterns.attributes.is_empty() {
             let file = layout.give(&format!("{name}.attributes"), with(&attributes, &patterns.attributes))?;
             add(&mut config, "core.attributesfile", &file);
@@ -134,12 +131,8 @@ fn key_inside(key: &str, value: &str) -> Option<String> {
 }
 
 fn name_what_is_lost(layout: &mut Layout, repository: &Repository) {
-    let is_on = |key: &&str| {
-        repository
-            .value(key)
-            .is_some_and(|value| !is_among("false no off 0", &value.to_lowercase()) && !value.is_empty())
-    };
-    let signing: Vec<_> = SIGNING.into_iter().filter(is_on).collect();
+    let is_on = |value: &str| !is_among("false no off 0", &value.to_lowercase()) && !value.is_empty();
+    let signing: Vec<_> = SIGNING.into_iter().filter(|key| repository.value(key).is_some_and(is_on)).collect();
     if !signing.is_empty() {
         let keys = signing.join(", ");
         layout.warnings.push(format!("git does not sign inside, because your signing key stays outside ({keys})"));

@@ -82,12 +82,11 @@ fn run() -> Result<u8> {
     let mut command = Command::new(program);
     command.args(&words[1..]).env_clear().envs(variables).stdin(input).stdout(output).stderr(errors);
     // A thread of its own gives up the capability that the guard still needs.
-    let starting = thread::spawn(move || confine::this_thread().map(|()| command.spawn()));
-    let spawned = match starting.join().map_err(|_| anyhow!("cannot start the command"))? {
-        Ok(spawned) => spawned,
-        Err(error) => Err(io::Error::other(format!("{error:#}"))),
-    };
-    let child = match spawned {
+    let starting = thread::spawn(move || {
+        confine::this_thread().map_err(|error| io::Error::other(format!("{error:#}")))?;
+        command.spawn()
+    });
+    let child = match starting.join().map_err(|_| anyhow!("cannot start the command"))? {
         Ok(child) => Pid::from_child(&child),
         Err(error) => {
             let is_missing = error.kind() == ErrorKind::NotFound;

@@ -75,10 +75,8 @@ fn imports_of(file: &Path, folder: &str) -> Vec<PathBuf> {
     let (text, prefix) = (file.is_file().then(|| files::read(file).ok()).flatten(), format!("~/{folder}/"));
     let words = text.iter().flat_map(|text| text.split_whitespace()).filter_map(|word| word.strip_prefix('@'));
     let names = words.map(|name| name.trim_start_matches(&prefix).trim_start_matches("./"));
-    names
-        .filter(|name| name.ends_with(".md") && !name.starts_with(['/', '~']) && !name.contains(".."))
-        .map(PathBuf::from)
-        .collect()
+    let is_beside = |name: &&str| name.ends_with(".md") && !name.starts_with(['/', '~']) && !name.contains("..");
+    names.filter(is_beside).map(PathBuf::from).collect()
 }
 
 impl Giver<'_> {

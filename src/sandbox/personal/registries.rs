@@ -49,13 +49,8 @@ pub(in crate::sandbox) fn give(layout: &mut Layout, keys: &KeySearch) -> Result<
     });
     giver.put(".npmrc", &npm)?;
     // pip reads both.
-    for (file, name) in [
-        (home.join(".pip/pip.conf"), ".pip/pip.conf"),
-        (
-            env::var_os("PIP_CONFIG_FILE").map_or_else(|| settings.join("pip/pip.conf"), PathBuf::from),
-            ".config/pip/pip.conf",
-        ),
-    ] {
+    let pip_file = env::var_os("PIP_CONFIG_FILE").map_or_else(|| settings.join("pip/pip.conf"), PathBuf::from);
+    for (file, name) in [(home.join(".pip/pip.conf"), ".pip/pip.conf"), (pip_file, ".config/pip/pip.conf")] {
         let pip = giver.lines_of(&file, |key| PIP.contains(&&*key.replace('_', "-")));
         giver.put(name, &pip)?;
     }
@@ -69,9 +64,8 @@ pub(in crate::sandbox) fn give(layout: &mut Layout, keys: &KeySearch) -> Result<
         let Some((name, value)) = name.to_str().zip(value.to_str()) else { continue };
         let is_cargos = name.starts_with("CARGO_REGISTRIES_") && name.ends_with("_INDEX");
         let of_npm = name.to_ascii_lowercase().strip_prefix("npm_config_").map(|key| key.replace('_', "-"));
-        if (is_cargos
-            || of_npm.is_some_and(|key| NPM.contains(&&*key))
-            || VARIABLES.split_whitespace().any(|known| known == name))
+        let is_listed = VARIABLES.split_whitespace().any(|known| known == name);
+        if (is_cargos || is_listed || of_npm.is_some_and(|key| NPM.contains(&&*key)))
             && let Some(value) = giver.cleaned(value, name)
         {
             giver.layout.set(name, value);
@@ -101,9 +95,8 @@ impl Giver<'_> {
         let is_safe =
             !may_hold_secret(&cleaned) && !cleaned.contains(['?', '$']) && !self.keys.finds_in(cleaned.as_bytes());
         if !is_safe {
-            self.layout
-                .warnings
-                .push(format!("a registry in {origin} is left out, because its address may hold a token"));
+            let warning = format!("a registry in {origin} is left out, because its address may hold a token");
+            self.layout.warnings.push(warning);
         }
         is_safe.then_some(cleaned)
     }
@@ -118,10 +111,8 @@ impl Giver<'_> {
             }
             // pip also takes `key: value`, and npm has colons in its keys.
             let split = entry.split_once(": ").filter(|(key, _)| !key.contains('=')).or_else(|| entry.split_once('='));
-            let Some((key, value)) = split.map(|(key, value)| (key.trim(), value.trim().trim_matches(['"', '\''])))
-            else {
-                continue;
-            };
+            let Some((key, value)) = split else { continue };
+            let (key, value) = (key.trim(), value.trim().trim_matches(['"', '\'']));
             if is_wanted(&key.to_ascii_lowercase())
                 && let Some(value) = self.cleaned(value, &file.to_string_lossy())
             {
