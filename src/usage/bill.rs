@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    attempts::{self, Billing},
+    attempts::{self, Billing, Share},
     charge::Charge,
     estimate::{Estimator, ReplyEnd, TOKENS_PER_IMAGE},
     prices::{Cost, ModelPrice, Prices},
@@ -94,13 +94,14 @@ impl<'a> Biller<'a> {
         let mut charge = Charge::nothing_for(ran);
         charge.is_estimate =
             !is_counted || is_assumed || report.counts.has_unrated_searches() || unreported_searches > 0;
+        let names_no_model = !is_counted && report.model.is_empty();
         for share in attempts::shares(report, tokens, self.asked()) {
             let cost = match share.model.filter(|other| *other != ran) {
                 _ if share.billing == Billing::Free => Some(Cost::default()),
                 Some(other) => self
                     .cost_of_helper(other, &share.tokens, &terms)
                     .or_else(|| self.cost(&model, &share.tokens, share.prompt, &terms)),
-                None => self.cost_of_main(&model, report, is_counted, &share.tokens, share.prompt, &terms),
+                None => self.cost_of_main(&model, &share, &terms, names_no_model),
             };
             add(&mut charge, share.tokens, cost);
             charge.is_estimate |= share.billing == Billing::Unknown;
@@ -118,10 +119,7 @@ impl<'a> Biller<'a> {
 
     /// Bedrock prices by the name in the path, unless that is a profile's ARN. Elsewhere a router or a fallback may have
     /// picked another model.
-    fn model_that_ran<'r>(&self, report: &'r Report) -> (&'r str, Arc<ModelPrice>)
-    where
-        'a: 'r,
-    {
+    fn model_that_ran(&self, report: &'a Report) -> (&'a str, Arc<ModelPrice>) {
         let named = attempts::answering_model(report).unwrap_or(&report.model);
         let (asked, named) = (self.asked(), named.strip_prefix("models/").unwrap_or(named));
         let says_model = !asked.is_empty() && (!asked.starts_with("arn:") || self.price_of(asked).has_price());
@@ -137,22 +135,13 @@ impl<'a> Biller<'a> {
         (model.has_price() || self.counts_dollars).then(|| model.cost(tokens, prompt, terms)).flatten()
     }
 
-    fn cost_of_main(
-        &self,
-        model: &ModelPrice,
-        report: &Report,
-        is_counted: bool,
-        tokens: &Tokens,
-        prompt: u64,
-        terms: &Terms,
-    ) -> Option<Cost> {
-        let own = self.cost(model, tokens, prompt, terms);
+    fn cost_of_main(&self, model: &ModelPrice, share: &Share<'_>, terms: &Terms, names_no_model: bool) -> Option<Cost> {
+        let own = self.cost(model, &share.tokens, share.prompt, terms);
         // If no reply says which of the call's models ran, the dearest may have. And under a budget, a model that the
         // vendor put in for the one asked for must not be cheaper for having no price.
-        let may_be_any =
-            !is_counted && report.model.is_empty() && own.is_some() || !model.has_price() && self.counts_dollars;
+        let may_be_any = names_no_model && own.is_some() || !model.has_price() && self.counts_dollars;
         let others = self.call.models.iter().filter(|_| may_be_any);
-        let others = others.filter_map(|name| self.cost(&self.price_of(name), tokens, prompt, terms));
+        let others = others.filter_map(|name| self.cost(&self.price_of(name), &share.tokens, share.prompt, terms));
         others.map(|cost| Cost { is_estimate: true, ..cost }).chain(own).max_by_key(|cost| cost.amount)
     }
 
