@@ -63,7 +63,6 @@ fn opening(input: &[u8]) {
 fn names(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     if let Ok(endpoint) = Endpoint::parse(&text, Some(443)) {
-        let endpoint: Endpoint = endpoint;
         assert_eq!(endpoint.to_string().parse().as_ref(), Ok(&endpoint));
         assert!(catalogue().iter().filter(|service| service.has_host(&endpoint.host)).count() <= 1);
     }
@@ -119,13 +118,8 @@ fn add_key(world: &World, input: &[u8]) -> bool {
     let service = parse(&text).and_then(|(target, ..)| world.service_at(&target));
     let placeholder = service.map(|service| world.space.placeholder(service)).unwrap_or_default();
     let Some((target, mut request, mut body)) = parse(&text.replace("@@", &placeholder)) else { return false };
-    request.uri = request
-        .uri
-        .path_and_query()
-        .filter(|path| path.as_str().starts_with('/'))
-        .cloned()
-        .map(Into::into)
-        .unwrap_or_default();
+    let path = request.uri.path_and_query().filter(|path| path.as_str().starts_with('/'));
+    request.uri = path.cloned().map(Into::into).unwrap_or_default();
     request.headers.insert("host", target.authority().parse().expect("a host is a valid value"));
     let Some(permit) = world.add_key(&target, &mut request, Some(&mut body)) else { return false };
     assert!(permit.key().is_none_or(|(key, _)| key.service.has_host(target.host())));

@@ -68,24 +68,12 @@ impl World {
     /// Decides on a request, and puts the key on it. `None` if it is refused, or gets no key.
     pub(crate) fn add_key(&self, target: &Target, request: &mut Parts, body: Option<&mut Bytes>) -> Option<Permit> {
         let content = body.as_deref().map_or(Content::Unread, |body| Content::Whole(body));
-        let intent = policy::read(
-            &self.grant,
-            vendors::rules_of,
-            &self.name,
-            &self.space,
-            &RequestView::new(target, request, content),
-        );
+        let view = RequestView::new(target, request, content);
+        let intent = policy::read(&self.grant, vendors::rules_of, &self.name, &self.space, &view);
         let permit = policy::decide(&self.grant, &[], intent.ok()?).ok()?;
         let (path, upstream) = (request.uri.path(), &self.upstream);
-        let unlocking = self.keyring.unlock(KeyRequest {
-            permit: &permit,
-            target,
-            path,
-            upstream,
-            keeper: None,
-            home_repository: None,
-        });
-        let Unlocked::Key(key) = unlocking.now_or_never()?.ok()? else { return None };
+        let asked = KeyRequest { permit: &permit, target, path, upstream, keeper: None, home_repository: None };
+        let Unlocked::Key(key) = self.keyring.unlock(asked).now_or_never()?.ok()? else { return None };
         key.put(permit.key()?.1, request, body).ok()?;
         Some(permit)
     }

@@ -135,10 +135,8 @@ fn quote(value: &str) -> Option<String> {
         return Some(format!("'{value}'"));
     }
     let escape = |c: char| "\\\"$`".contains(c).then_some('\\').into_iter().chain([c]);
-    Some(format!(
-        "\"{}\"",
-        value.chars().flat_map(escape).collect::<String>().replace('\n', "\\n").replace('\r', "\\r")
-    ))
+    let escaped: String = value.chars().flat_map(escape).collect();
+    Some(format!("\"{}\"", escaped.replace('\n', "\\n").replace('\r', "\\r")))
 }
 
 #[cfg(test)]

@@ -68,12 +68,8 @@ pub(crate) struct Batch {
 impl Payer {
     pub(crate) fn budgets(&self) -> impl Iterator<Item = Budgeted> {
         self.accounts.iter().zip([Some(&self.space), None]).filter_map(|((account, budget), space)| {
-            Some(Budgeted {
-                account: account.clone(),
-                budget: (*budget)?,
-                team: self.team.clone(),
-                space: space.cloned(),
-            })
+            let budget = (*budget)?;
+            Some(Budgeted { account: account.clone(), budget, team: self.team.clone(), space: space.cloned() })
         })
     }
 }

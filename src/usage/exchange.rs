@@ -53,10 +53,8 @@ pub(crate) enum Ending {
 
 impl ExchangeUsage {
     pub(crate) fn of_request(meter: Meter) -> Self {
-        Self {
-            open: vec![OpenCall { meter, stream_id: String::new(), is_warm_up: false, so_far: None }],
-            ..Self::default()
-        }
+        let call = OpenCall { meter, stream_id: String::new(), is_warm_up: false, so_far: None };
+        Self { open: vec![call], ..Self::default() }
     }
 
     pub(crate) fn note_reply_head(&mut self, status: StatusCode, headers: &HeaderMap) {
@@ -163,11 +161,8 @@ impl ExchangeUsage {
                 Ending::Cut if !meter.call.is_streamed => ReplyEnd::Abandoned,
                 _ => ReplyEnd::Stopped,
             };
-            self.add_to_total(if is_free {
-                meter.charge_nothing()
-            } else {
-                meter.charge(has_begun.then_some(&report), end)
-            });
+            let charge = if is_free { meter.charge_nothing() } else { meter.charge(has_begun.then_some(&report), end) };
+            self.add_to_total(charge);
         }
         self.total
     }

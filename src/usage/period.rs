@@ -62,12 +62,8 @@ impl FromStr for Period {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let date = |year: &str, month: &str, day: &str| {
             let month = Month::try_from(month.parse::<u8>().ok()?).ok()?;
-            Date::from_calendar_date(
-                year.parse().ok().filter(|year| (1970..=9000).contains(year))?,
-                month,
-                day.parse().ok()?,
-            )
-            .ok()
+            let year = year.parse().ok().filter(|year| (1970..=9000).contains(year))?;
+            Date::from_calendar_date(year, month, day.parse().ok()?).ok()
         };
         match text.split('-').collect::<Vec<_>>()[..] {
             ["total"] => Some(Self::Total),

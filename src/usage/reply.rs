@@ -79,9 +79,8 @@ impl Items {
 
 impl ReplyReader {
     pub(crate) fn new(headers: &HeaderMap) -> Self {
-        let is_framed = headers
-            .get(CONTENT_TYPE)
-            .is_some_and(|label| label.as_bytes().starts_with(b"application/vnd.amazon.eventstream"));
+        let label = headers.get(CONTENT_TYPE);
+        let is_framed = label.is_some_and(|label| label.as_bytes().starts_with(b"application/vnd.amazon.eventstream"));
         let mut reader = Self { frames: is_framed.then(Frames::default), ..Self::default() };
         reader.report.counts.terms = Terms::in_headers(headers);
         let names = [

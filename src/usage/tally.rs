@@ -62,9 +62,7 @@ impl Tally {
     /// The amount, in the budget's own units.
     pub(crate) fn in_units_of(self, budget: &Budget) -> String {
         let usd = budget.usd.map(|_| self.cost.to_string());
-        usd.into_iter()
-            .chain(budget.tokens.map(|_| format!("{} tokens", self.tokens())))
-            .collect::<Vec<_>>()
-            .join(" and ")
+        let tokens = budget.tokens.map(|_| format!("{} tokens", self.tokens()));
+        usd.into_iter().chain(tokens).collect::<Vec<_>>().join(" and ")
     }
 }

@@ -155,9 +155,8 @@ impl Oauth {
         let (mut status, mut reply) = Default::default();
         for login in self.client.logins {
             (status, reply) = self.ask(&upstream, *login, refresh_token.as_ref()).await?;
-            if !matches!(status, StatusCode::BAD_REQUEST | StatusCode::UNAUTHORIZED)
-                || reply["error"] == "invalid_grant"
-            {
+            let may_be_wrong_login = matches!(status, StatusCode::BAD_REQUEST | StatusCode::UNAUTHORIZED);
+            if !may_be_wrong_login || reply["error"] == "invalid_grant" {
                 break;
             }
         }

@@ -65,12 +65,9 @@ impl Rates {
             Unit::InputAudio | Unit::InputImage | Unit::InputVideo | Unit::CacheRead | Unit::CacheWrite => {
                 (input, false)
             }
-            Unit::CacheReadAudio => {
-                own(Unit::CacheRead).map_or_else(|| self.of(Unit::InputAudio), |rate| (rate, false))
-            }
-            Unit::CacheReadImage => {
-                own(Unit::CacheRead).map_or_else(|| self.of(Unit::InputImage), |rate| (rate, false))
-            }
+            Unit::CacheReadAudio | Unit::CacheReadImage if own(Unit::CacheRead).is_some() => self.of(Unit::CacheRead),
+            Unit::CacheReadAudio => self.of(Unit::InputAudio),
+            Unit::CacheReadImage => self.of(Unit::InputImage),
             // Anthropic's multiple for every model, and the highest of OpenAI's.
             Unit::CacheWrite1h => (input + input, false),
             Unit::CacheWrite12h => (Dollars(input.0.saturating_mul(5) / 2), true),

@@ -70,10 +70,8 @@ impl Additions {
     }
 
     pub(super) fn premium(&self, term: Term, word: &str) -> Option<&Premium> {
-        self.premiums
-            .iter()
-            .copied()
-            .find(|premium| premium.term == term && premium.words.iter().any(|own| own == word))
+        let fits = |premium: &&Premium| premium.term == term && premium.words.iter().any(|own| own == word);
+        self.premiums.iter().copied().find(fits)
     }
 }
 

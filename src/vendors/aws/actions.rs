@@ -41,11 +41,8 @@ impl Scope {
 
     pub(super) fn unknown_operation(&self) -> Operation {
         let why = format!("this release knows no call of {} with exactly this method and URL", self.prefixes[0]);
-        Operation {
-            synonyms: self.some_action(),
-            doubt: Some(doubt(&why)),
-            ..Operation::new(Subject::Request, Effect::Write)
-        }
+        let write = Operation::new(Subject::Request, Effect::Write);
+        Operation { synonyms: self.some_action(), doubt: Some(doubt(&why)), ..write }
     }
 }
 

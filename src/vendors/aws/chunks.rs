@@ -37,11 +37,9 @@ impl ChunkSigner {
     pub(crate) fn new(secret: &Secret, time: SystemTime, signature: &Signature, seed: String) -> Self {
         let Signature { region, service, .. } = signature;
         let stamp = humantime::format_rfc3339_seconds(time).to_string().replace(['-', ':'], "");
+        let signing_key = generate_signing_key(secret.expose(), time, region, service);
         Self {
-            key: hmac::Key::new(
-                hmac::HMAC_SHA256,
-                generate_signing_key(secret.expose(), time, region, service).as_ref(),
-            ),
+            key: hmac::Key::new(hmac::HMAC_SHA256, signing_key.as_ref()),
             time_and_scope: format!("{stamp}\n{}/{region}/{service}/aws4_request", &stamp[..8]),
             previous: seed,
             pending: BytesMut::new(),

@@ -53,9 +53,8 @@ impl AwsKey {
         body: Option<&[u8]>,
     ) -> Option<AppliedKey> {
         // The names of signed headers become part of the query, which the signer needs to be short.
-        if signature.is_presigned
-            && request.headers.keys().map(|name| name.as_str().len()).sum::<usize>() > MOST_NAME_BYTES
-        {
+        let name_bytes = || request.headers.keys().map(|name| name.as_str().len()).sum::<usize>();
+        if signature.is_presigned && name_bytes() > MOST_NAME_BYTES {
             return None;
         }
         for name in [AUTHORIZATION.as_str(), "x-amz-date", "x-amz-security-token"] {
@@ -167,12 +166,10 @@ fn check_not_expired(query: &str, now: SystemTime) -> Result<(), Refusal> {
             humantime::parse_rfc3339(&format!("{}-{}-{}:{}:{}", year?, month?, day?, minute?, second?)).ok()?;
         signed.checked_add(Duration::from_secs(parameter("X-Amz-Expires")?.parse().ok()?))
     };
-    match expiry() {
-        Some(expiry) if expiry > now => Ok(()),
-        _ => {
-            Err(Refusal::new(Reason::NotGranted, "the presigned URL has expired, or has no valid date. Make a new one"))
-        }
+    if expiry().is_some_and(|expiry| expiry > now) {
+        return Ok(());
     }
+    Err(Refusal::new(Reason::NotGranted, "the presigned URL has expired, or has no valid date. Make a new one"))
 }
 
 #[cfg(test)]

@@ -31,10 +31,8 @@ pub(super) fn request_line<'a>(view: &RequestView<'a>) -> RequestLine<'a> {
         return RequestLine { splits_first: true, ..RequestLine::of(view) };
     }
     let path = match s3::bucket_in(view.target.host()) {
-        Some(bucket) => Cow::from(format!(
-            "/{bucket}{}",
-            view.path.strip_suffix('/').filter(|rest| rest.is_empty()).unwrap_or(view.path)
-        )),
+        Some(bucket) if view.path == "/" => Cow::from(format!("/{bucket}")),
+        Some(bucket) => format!("/{bucket}{}", view.path).into(),
         None => view.path.into(),
     };
     RequestLine::new(view.method.as_str(), path)
@@ -84,9 +82,8 @@ pub(super) fn operations(request: &Located<'_>) -> Vec<Operation> {
 }
 
 pub(super) fn signing_name(view: &RequestView<'_>) -> String {
-    Signature::only_one_in(&view.key_fields())
-        .map(|signature| signature.service.to_ascii_lowercase())
-        .unwrap_or_default()
+    let signature = Signature::only_one_in(&view.key_fields());
+    signature.map(|signature| signature.service.to_ascii_lowercase()).unwrap_or_default()
 }
 
 /// Whether a REST call is surely one of the actions that these rules name.

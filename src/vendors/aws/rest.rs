@@ -59,12 +59,9 @@ impl RestRequest<'_> {
                         && value.is_none_or(|value| own_value.eq_ignore_ascii_case(value))
                 })
         };
-        let may_begin_alike = route
-            .segments
-            .first()
-            .is_none_or(|first| first.starts_with('*') || decoded.first().is_some_and(|own| own == first));
+        let may_be_first = |first: &&str| first.starts_with('*') || decoded.first().is_some_and(|own| own == first);
         route.method == self.method
-            && may_begin_alike
+            && route.segments.first().is_none_or(may_be_first)
             && route.has_path(decoded)
             && route.marks.iter().all(may_have_mark)
     }

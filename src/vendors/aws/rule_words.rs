@@ -88,11 +88,10 @@ fn request_of(origin: &str, scope: &Scope, call: &Call) -> ExampleRequest {
             "application/x-www-form-urlencoded",
             format!("Action={}", call.name),
         ),
-        None if scope.speaks("cbor") && !scope.speaks("json") => ExampleRequest::post(
-            format!("{origin}/service/Example/operation/{}", call.name),
-            "application/cbor",
-            String::new(),
-        ),
+        None if scope.speaks("cbor") && !scope.speaks("json") => {
+            let url = format!("{origin}/service/Example/operation/{}", call.name);
+            ExampleRequest::post(url, "application/cbor", String::new())
+        }
         None => json_request(origin, call.name),
     }
 }

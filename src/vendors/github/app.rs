@@ -160,10 +160,8 @@ impl GithubApp {
         {
             return Ok(found.id);
         }
-        served
-            .first()
-            .copied()
-            .ok_or_else(|| "the team's GitHub App is installed nowhere. Its owner can install it".into())
+        let nowhere = "the team's GitHub App is installed nowhere. Its owner can install it";
+        served.first().copied().ok_or_else(|| nowhere.into())
     }
 
     async fn installation(
@@ -216,10 +214,8 @@ impl GithubApp {
             .header(header::AUTHORIZATION, format!("Bearer {}", self.jwt()?))
             .header(header::ACCEPT, "application/vnd.github+json")
             .header(header::CONTENT_TYPE, "application/json");
-        let (head, reply) = upstream
-            .fetch(request, body, false)
-            .await
-            .map_err(|why| format!("minting a token at GitHub failed: {why}"))?;
+        let fetched = upstream.fetch(request, body, false).await;
+        let (head, reply) = fetched.map_err(|why| format!("minting a token at GitHub failed: {why}"))?;
         self.rate_limit.note(&head);
         if !head.status.is_success() {
             self.rate_limit.check()?;
@@ -231,13 +227,11 @@ impl GithubApp {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         // GitHub allows ten minutes at most, by its own clock.
         let claims = json!({"iss": self.ids.app, "iat": now.saturating_sub(60), "exp": now + 9 * 60});
-        let signed = [json!({"alg": "RS256", "typ": "JWT"}), claims]
-            .map(|part| URL_SAFE_NO_PAD.encode(part.to_string()))
-            .join(".");
+        let header = json!({"alg": "RS256", "typ": "JWT"});
+        let signed = [header, claims].map(|part| URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
         let mut signature = vec![0; self.signer.public_modulus_len()];
-        self.signer
-            .sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), signed.as_bytes(), &mut signature)
-            .map_err(|_| "the App's key cannot sign")?;
+        let signing = self.signer.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), signed.as_bytes(), &mut signature);
+        signing.map_err(|_| "the App's key cannot sign")?;
         Ok(format!("{signed}.{}", URL_SAFE_NO_PAD.encode(signature)))
     }
 }

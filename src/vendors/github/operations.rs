@@ -58,9 +58,8 @@ impl VendorRules for Github {
             let refs = request.possibly_changed_refs(repository.as_deref(), |calls| as_patch.may_be_any_of(calls));
             for operation in &mut list {
                 let names_its_ref = matches!(operation.subject, Subject::Ref { .. });
-                operation
-                    .may_be
-                    .extend(refs.iter().filter(|_| !names_its_ref).cloned().chain([Subject::Inner(line.clone())]));
+                operation.may_be.extend(refs.iter().filter(|_| !names_its_ref).cloned());
+                operation.may_be.push(Subject::Inner(line.clone()));
             }
         }
         operations.list = list;
@@ -101,11 +100,8 @@ fn owner_position(view: &RequestView<'_>) -> usize {
 }
 
 fn rules(lines: &str) -> Vec<Rule> {
-    lines
-        .lines()
-        .filter(|line| !line.starts_with('#'))
-        .map(|line| line.parse().expect("tests cover these rules"))
-        .collect()
+    let lines = lines.lines().filter(|line| !line.starts_with('#'));
+    lines.map(|line| line.parse().expect("tests cover these rules")).collect()
 }
 
 /// GitHub has long taken POST for PATCH, wherever a route has no POST of its own.
@@ -173,10 +169,8 @@ fn named_refs(request: &Located<'_>, repository: &str) -> Result<Option<Vec<Oper
         ("POST", "merges", ..) => vec![changing(RefChange::Push, branch(named("base")?)?)?],
         ("POST", "merge-upstream", ..) => vec![changing(RefChange::Push, branch(named("branch")?)?)?],
         ("POST", _, _, Some(old)) => {
-            vec![
-                changing(RefChange::Delete, branch(old.to_owned())?)?,
-                changing(RefChange::Push, branch(named("new_name")?)?)?,
-            ]
+            let deletion = changing(RefChange::Delete, branch(old.to_owned())?)?;
+            vec![deletion, changing(RefChange::Push, branch(named("new_name")?)?)?]
         }
         // A release is more than its tag, so a push rule can refuse one but not allow it.
         ("POST", "releases", ..) => {

@@ -87,9 +87,9 @@ fn operations(request: &Located<'_>) -> Operations {
     const LONGEST_PATH: usize = 512;
     let view = request.view;
     let unclear =
-        |halt| vec![Operation::unclear(halt, [Subject::any_request(), Subject::Named(NameKind::Model, None)])];
+        |halt| vec![Operation::unclear(halt, [Subject::any_request(), Subject::Named(NameKind::Model, None)])].into();
     if !matches!(path::lenient(view.path), Some(path) if is_rest(&path) || path.starts_with("/$discovery")) {
-        return unclear(doubt("it is not one of the API's REST routes")).into();
+        return unclear(doubt("it is not one of the API's REST routes"));
     }
     if matches!(is_batch(view), Ok(false)) {
         return request.operations(|_| false);
@@ -108,10 +108,8 @@ fn operations(request: &Located<'_>) -> Operations {
     });
     match read {
         Ok(()) if is_clear && !list.is_empty() => list.into(),
-        Ok(()) => {
-            unclear(doubt("the requests in its batch are too many, too long or could be read in two ways")).into()
-        }
-        Err(halt) => unclear(halt).into(),
+        Ok(()) => unclear(doubt("the requests in its batch are too many, too long or could be read in two ways")),
+        Err(halt) => unclear(halt),
     }
 }
 

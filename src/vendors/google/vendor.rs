@@ -32,11 +32,8 @@ impl Vendor for Gmail {
             scopes: Vec::new(),
         };
         let client_secret = required("client_secret", &mut entry.client_secret)?;
-        Ok(Arc::new(OauthSource {
-            client,
-            client_secret,
-            refresh_token: Some(required("refresh_token", &mut entry.refresh_token)?),
-        }))
+        let refresh_token = Some(required("refresh_token", &mut entry.refresh_token)?);
+        Ok(Arc::new(OauthSource { client, client_secret, refresh_token }))
     }
 
     fn entry_from_environment(&self, _: &Service) -> Option<Vec<String>> {
