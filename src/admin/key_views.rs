@@ -48,6 +48,7 @@ pub(crate) struct Integrations {
     pub(crate) integrations: Vec<Connection>,
 }
 
+/// A key that was connected, and who gets it.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub(crate) struct Connected {
     #[serde(flatten)]

@@ -52,9 +52,7 @@ pub(crate) struct Destination {
 
 impl Destination {
     fn free_bytes(&self) -> u64 {
-        let disk = self.on_disk.as_ref().and_then(|file| rustix::fs::fstatvfs(file).ok());
-        // Some file systems do not say how large they are.
-        disk.filter(|disk| disk.f_blocks > 0).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+        crate::system::files::room_on(self.on_disk.as_ref().and_then(|file| rustix::fs::fstatvfs(file).ok()))
     }
 }
 

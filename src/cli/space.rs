@@ -272,12 +272,10 @@ fn describe(spaces: &[Space]) -> String {
     table(Some(header), spaces.iter().map(row))
 }
 
-fn describe_setup(Setup { state, exit_code, output }: &Setup) -> String {
-    let state = json!(state).as_str().unwrap_or("nothing to set up").to_owned();
-    let code = exit_code.filter(|code| *code != 0).map(|code| format!(" with exit code {code}")).unwrap_or_default();
-    // A progress bar redraws its line after each carriage return, so only the last state is shown.
-    let lines = output.lines().map(|line| line.rsplit('\r').next().unwrap_or_default());
-    [&*(state + &code)].into_iter().chain(lines).collect::<Vec<_>>().join("\n")
+fn describe_setup(setup: &Setup) -> String {
+    let state = json!(setup.state).as_str().unwrap_or("nothing to set up").to_owned();
+    let code = setup.exit_code.filter(|code| *code != 0).map(|code| format!(" with exit code {code}"));
+    format!("{state}{}\n{}", code.unwrap_or_default(), setup.as_a_terminal_ends_up()).trim_end().to_owned()
 }
 
 fn print_variables(variables: &BTreeMap<String, String>, format: Format) -> Result<()> {

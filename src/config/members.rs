@@ -30,6 +30,14 @@ impl Role {
     }
 }
 
+/// Refuses the names of the audit log's actors that are no people.
+pub(crate) fn check_member_name(name: &str) -> Result<(), String> {
+    if ["config", "operator", "gateway", "space", "signal", "watch"].contains(&name) {
+        return Err(format!("`{name}` stands for something else in the audit log; pick another name"));
+    }
+    Ok(())
+}
+
 #[derive(Clone, PartialEq)]
 pub(crate) struct Member {
     pub(crate) team: Name,
@@ -47,9 +55,7 @@ pub(crate) struct Members(HashMap<String, Vec<Member>>);
 impl Members {
     /// Checks and adds a member of the config file.
     pub(super) fn declare(&mut self, team: &Name, name: &Name, role: Role, token: &Secret) -> Result<Member, Invalid> {
-        if matches!(&**name, "config" | "operator") {
-            return Err(Invalid::new("`config` and `operator` stand for others in the audit log; pick another name"));
-        }
+        check_member_name(name).map_err(Invalid::new)?;
         if token.expose().len() < SHORTEST_TOKEN {
             let why = format!("a token has at least {SHORTEST_TOKEN} characters; `openssl rand -hex 32` makes one");
             return Err(Invalid::at(&["token"], why));

@@ -25,7 +25,7 @@ pub(crate) use file::{DeclaredSpaces, Space};
 pub(crate) use fixed::FixedSettings;
 pub(crate) use history::Retention;
 pub(crate) use load::Config;
-pub(crate) use members::{Member, Members, Role, hash_token};
+pub(crate) use members::{Member, Members, Role, check_member_name, hash_token};
 pub(crate) use origin::{ConfigPaths, Origin};
 pub(crate) use run_options::RunOptions;
 pub(crate) use run_space::RunSpace;

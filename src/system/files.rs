@@ -75,7 +75,12 @@ pub(crate) fn read(path: &Path) -> Result<String> {
 }
 
 pub(crate) fn free_bytes(folder: &Path) -> u64 {
-    rustix::fs::statvfs(folder).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+    room_on(rustix::fs::statvfs(folder).ok())
+}
+
+/// Some file systems do not say how large they are, and count as having room.
+pub(crate) fn room_on(disk: Option<rustix::fs::StatVfs>) -> u64 {
+    disk.filter(|disk| disk.f_blocks > 0).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
 /// A socket's path has at most 107 bytes, so it goes by way of the open folder, which must stay open meanwhile.
@@ -83,4 +88,12 @@ pub(crate) fn short_socket_path(folder: &Path, name: &str) -> std::io::Result<(F
     let folder = File::open(folder)?;
     let path = format!("/proc/self/fd/{}/{name}", folder.as_raw_fd());
     Ok((folder, path.into()))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_file_system_with_no_size_is_not_full() {
+        assert_eq!(super::free_bytes("/proc".as_ref()), u64::MAX);
+    }
 }

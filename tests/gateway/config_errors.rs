@@ -29,6 +29,7 @@ async fn an_error_is_one_line_with_the_file_line_key_and_near_miss() {
         ("[upstream]\nextra_roots = ['empty']".to_owned(), "does not hold PEM certificates"),
         ("[upstream]\nallow_private = ['10.0.0.0/33']".to_owned(), "upstream.allow_private.0: expected an IP address"),
         ("[upstream.connect_to]\n'a.test' = 'b.test:1'".to_owned(), "connect_to.\"a.test\": expected HOST:PORT"),
+        ("\n[teams.t.members.gateway]\nrole = 'member'\ntoken.file = 'stripe.secret'".to_owned(), "in the audit log"),
         ("\n[teams.Acme]".to_owned(), "lower case"),
         ("[teams.t.ai_profiles.main]\n[teams.t.ai_profiles.none]".to_owned(), "cannot name a profile"),
         ("[teams.t]\ndefault_ai_profile = 'man'\nai_profiles.main = {}".to_owned(), "did you mean `main`?"),

@@ -44,7 +44,6 @@ async fn list_integrations(caller: Caller, Path(team): Path<String>) -> Reply<In
     Ok(Json(Integrations { integrations: integrations.collect() }))
 }
 
-/// A key that was connected, and who gets it.
 /// Connect an integration, or rotate its key.
 #[utoipa::path(put, path = "/teams/{team}/integrations/{name}", request_body = KeyValues, responses((status = OK, body = Connected)))]
 async fn put_integration(caller: Caller, Path((team, name)): Named, body: Body) -> Reply<Connected> {

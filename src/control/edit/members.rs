@@ -1,7 +1,7 @@
 //! What can be done to a team's members.
 
 use crate::{
-    config::{Role, hash_token},
+    config::{self, Role, hash_token},
     control::{
         Draft, Rejection,
         rejection::{Result, declared_in_file},
@@ -13,9 +13,6 @@ use crate::{
 };
 
 const MOST_MEMBERS: usize = 1000;
-/// The actors in the audit log that are no people.
-const RESERVED_NAMES: [&str; 6] = ["config", "operator", "gateway", "space", "signal", "watch"];
-
 impl Draft {
     /// Returns the member's token, of which only a hash is kept.
     pub(crate) async fn add_member(
@@ -26,10 +23,7 @@ impl Draft {
         expires_at: Option<Moment>,
     ) -> Result<Secret> {
         let mut record = self.team_record(team)?;
-        if RESERVED_NAMES.contains(&&**name) {
-            let why = format!("`{name}` stands for something else in the audit log; pick another name");
-            return Err(Invalid::at(&["name"], why).into());
-        }
+        config::check_member_name(name).map_err(|why| Invalid::at(&["name"], why))?;
         if self.team(team)?.members.contains_key(name) {
             return Err(Rejection::conflict(&["name"], format!("{name} is a member already")));
         }

@@ -28,6 +28,14 @@ pub(crate) struct Setup {
     pub(crate) output: String,
 }
 
+impl Setup {
+    /// The output without a progress meter's earlier states, each of which it writes over the one before.
+    pub(crate) fn as_a_terminal_ends_up(&self) -> String {
+        let lines = self.output.lines().map(|line| line.trim_end_matches('\r').rsplit('\r').next().unwrap_or_default());
+        lines.collect::<Vec<_>>().join("\n")
+    }
+}
+
 /// One report from a space. The first claims the set-up, and each can be sent again.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -187,4 +195,13 @@ fn state(space: &Space, row: Option<&SetupRow>) -> Option<SetupState> {
 
 fn now() -> i64 {
     Moment::now().0 / 1000
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_progress_meter_shows_its_last_state_even_if_it_was_interrupted() {
+        let setup = super::Setup { state: None, exit_code: None, output: "1%\r100%\r\nnext\n1%\r2%\r".into() };
+        assert_eq!(setup.as_a_terminal_ends_up(), "100%\nnext\n2%");
+    }
 }

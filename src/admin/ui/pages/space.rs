@@ -189,13 +189,7 @@ fn setup_panel(setup: &Setup, reset: Option<String>) -> Markup {
     let body = html! { .body {
         @if is_queued { p.quiet { "It starts when " code { "moatgate apply" } " runs in the space." } }
         @else if setup.output.is_empty() { p.quiet { "It has printed nothing." } }
-        @else { (output("The set-up's output", &as_a_terminal_ends_up(&setup.output))) }
+        @else { (output("The set-up's output", &setup.as_a_terminal_ends_up())) }
     } };
     panel(html! { "Set-up" (badge(tone, word)) }, again, body)
-}
-
-/// A progress meter writes each state of its line over the one before.
-fn as_a_terminal_ends_up(output: &str) -> String {
-    let lines = output.lines().map(|line| line.trim_end_matches('\r').rsplit('\r').next().unwrap_or_default());
-    lines.collect::<Vec<_>>().join("\n")
 }
