@@ -9,7 +9,9 @@ use crate::{
     model::{Checkout, Name, NameKind, Selector},
     policy::access::why_it_cannot_match,
     services::Kind,
-    settings::{AccessEntry, AiProfile, Budget, Governed, Integrations, Level, Network, Repositories, Scope, User},
+    settings::{
+        AccessEntry, AiProfile, Budget, Governed, Integrations, Level, Network, Repositories, Scope, Settings, User,
+    },
     snapshot::Version,
 };
 
@@ -44,7 +46,25 @@ pub(crate) struct Summary {
 
 impl Version {
     pub(crate) fn summary(&self, profile_exists: impl Fn(&str) -> bool, is_member: impl Fn(&Name) -> bool) -> Summary {
-        let settings = &self.settings;
+        let Settings {
+            repositories,
+            variables,
+            secret_files,
+            setup_script,
+            safe_for_third_parties,
+            network,
+            access,
+            budget,
+            // The summary has what these come to.
+            ai_profile: _,
+            integrations: _,
+            space_key: _,
+            legacy_keys: _,
+            legacy_custom_apis: _,
+            // These change nothing about a new space.
+            auto_upgrade: _,
+            usable_by: _,
+        } = &self.settings;
         let services = |integrations: bool| {
             let services = self.grant.granted().iter().map(|key| &key.service);
             services
@@ -55,19 +75,19 @@ impl Version {
         Summary {
             environment: self.environment().to_string(),
             version: self.number,
-            repositories: settings.repositories.clone(),
-            variables: settings.variables.keys().map(ToString::to_string).collect(),
-            secret_files: settings.secret_files.keys().map(ToString::to_string).collect(),
-            setup_script: settings.setup_script.is_some(),
+            repositories: repositories.clone(),
+            variables: variables.keys().map(ToString::to_string).collect(),
+            secret_files: secret_files.keys().map(ToString::to_string).collect(),
+            setup_script: setup_script.is_some(),
             ai: services(false),
             integrations: services(true),
-            space_key: settings.space_key_scopes(),
-            safe_for_third_parties: settings.safe_for_third_parties,
-            network: settings.network.clone(),
+            space_key: self.settings.space_key_scopes(),
+            safe_for_third_parties: *safe_for_third_parties,
+            network: network.clone(),
             own_keys: self.grant.own_keys_refused.to_string(),
-            budget: settings.budget,
+            budget: *budget,
             team_budget: self.grant.team_budget,
-            access: settings.access.iter().map(|(governed, entry)| (governed.to_string(), entry.clone())).collect(),
+            access: access.iter().map(|(governed, entry)| (governed.to_string(), entry.clone())).collect(),
             notes: [self.notes(profile_exists), self.access_notes(is_member)].concat(),
         }
     }

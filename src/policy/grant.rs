@@ -52,7 +52,7 @@ impl Grant {
             ai_profile: _,
             legacy_keys: _,
             legacy_custom_apis: _,
-            // No request depends on the rest. What goes into a space is in `snapshot/manifest.rs`.
+            // No request depends on the rest.
             variables: _,
             secret_files: _,
             setup_script: _,

@@ -308,3 +308,15 @@ impl<'de> Deserialize<'de> for Given {
         text_or_table(input, "a string", |text| Ok(Self::Text(text.into())), Self::Source)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_setting_has_a_row_in_the_manual() {
+        let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/environments.md")).unwrap();
+        let first_cells: String = manual.lines().filter_map(|line| line.strip_prefix('|')?.split('|').next()).collect();
+        for section in super::Section::ALL {
+            assert!(first_cells.contains(&format!("`{section}`")), "docs/environments.md lacks {section}");
+        }
+    }
+}

@@ -10,6 +10,7 @@ use crate::policy::ServiceKey;
 use crate::services::{
     CA_VARIABLES, CLIENT_VARIABLES, PROXY_CA_VARIABLE, PROXY_VARIABLES, YARN_PROXY_VARIABLES, catalogue,
 };
+use crate::settings::Settings;
 use crate::tls::Roots;
 
 /// Everything that goes into one space, hidden values included.
@@ -37,14 +38,31 @@ impl Snapshot {
             return Err(why.clone());
         }
         let ca = &self.leaves.authority().trusted();
-        let settings = &space.version.settings;
-        let files =
-            settings.secret_files.iter().map(|(path, text)| (path.clone(), File { contents: text.expose().into() }));
+        let Settings {
+            repositories,
+            secret_files,
+            setup_script,
+            // These become variables, the keys by way of the grant.
+            variables: _,
+            space_key: _,
+            ai_profile: _,
+            integrations: _,
+            safe_for_third_parties: _,
+            legacy_keys: _,
+            legacy_custom_apis: _,
+            // The gateway applies the rest itself.
+            auto_upgrade: _,
+            usable_by: _,
+            network: _,
+            access: _,
+            budget: _,
+        } = &space.version.settings;
+        let files = secret_files.iter().map(|(path, text)| (path.clone(), File { contents: text.expose().into() }));
         Ok(Manifest {
             secret_files: files.collect(),
-            setup_script: settings.setup_script.clone(),
+            setup_script: setup_script.clone(),
             variables: self.variables(space, proxy),
-            repositories: settings.repositories.clone(),
+            repositories: repositories.clone(),
             ca_certificate: Roots::pem(ca),
             ca_bundle: self.ca_bundle_text(),
         })

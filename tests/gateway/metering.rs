@@ -178,6 +178,25 @@ async fn hanging_up_is_charged_at_least_what_was_received_or_the_cap() {
 }
 
 #[tokio::test]
+async fn a_call_is_charged_when_its_reply_ends_even_if_its_upload_goes_on() {
+    let ruled = Ruled::metered(async |lab| lab.set("limits/buffered_body", json!("1KiB"))).await;
+    let (mut inbox, (upload, body)) = (ruled.lab.upstream.inbox(""), streamed());
+    let call = ruled.request(MESSAGES, &json!({})).map(|_| body);
+    let mut connection = ruled.one.connect("api.anthropic.com", http::Version::HTTP_2).await;
+    let answering = async {
+        upload.send(vec![b' '; 2048]).await;
+        let pending = inbox.next().await;
+        let usage = json!({"model": "m", "usage": {"input_tokens": 100, "output_tokens": 90}});
+        pending.answer.send(respond_json(200, usage)).ok().unwrap();
+        pending.request
+    };
+    let (reply, _still_being_read) = tokio::join!(connection.call(call), answering);
+    reply.ok();
+    let usage = ruled.lab.ask("GET", "/teams/acme/usage", Value::Null).await;
+    assert_eq!(usage["rows"][0]["output_tokens"], 90, "{usage}");
+}
+
+#[tokio::test]
 async fn a_call_that_is_cut_is_charged_for_its_dearest_reading() {
     let ruled = Ruled::metered(async |lab| lab.set("prices/free", json!({"input": 0, "output": 0}))).await;
     ruled.lab.save(json!({"budget": {"usd": 100_000, "per": "day"}})).await;
