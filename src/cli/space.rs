@@ -224,7 +224,7 @@ pub(super) async fn execute(Args { output, command }: Args, client: &Client) -> 
         Command::Keys { team } => {
             let all: Keys = client.list(&format!("{}/keys", client.team_path(team).await?)).await?;
             let rows = all.keys.iter().map(|key| [key.id.clone(), key.space.to_string(), listed(&key.scopes)]);
-            output.show(&all, |_| table(Some(["ID", "SPACE", "SCOPES"]), rows))
+            output.show(&BTreeMap::from([("keys", &all.keys)]), |_| table(Some(["ID", "SPACE", "SCOPES"]), rows))
         }
         Command::RevokeKey(Named { name }) => {
             let space: Space = client.get(&at(&name, "")).await?;

@@ -47,10 +47,7 @@ pub(super) enum Command {
 }
 
 pub(super) async fn execute(command: Command, InTeam { team, output }: InTeam, client: &Client) -> Result<()> {
-    let edit = async |edit: TeamEdit| {
-        let team = client.send(&client.team_path(team).await?, edit).await?;
-        output.show(&team, |team| describe(std::slice::from_ref(team)))
-    };
+    let show = |team: Team| output.show(&team, |team| describe(std::slice::from_ref(team)));
     match command {
         Command::List => output.show(&client.list("/teams").await?, |all: &Teams| describe(&all.teams)),
         Command::Create { name } => {
@@ -59,13 +56,18 @@ pub(super) async fn execute(command: Command, InTeam { team, output }: InTeam, c
                 format!("made the team {0}. Next:\n  moatgate member add NAME --role owner --team {0}", team.name)
             })
         }
-        Command::Notify { off: true, .. } => edit(TeamEdit { notify: Some(None), ..TeamEdit::default() }).await,
-        Command::Notify { input, .. } => {
-            let url = given_for("url", input.secret("URL", "The webhook's URL")?)?;
-            edit(TeamEdit { notify: Some(Some(Notify { url })), ..TeamEdit::default() }).await
+        Command::Notify { off, input } => {
+            let path = client.team_path(team).await?;
+            let url = if off { None } else { given_for("url", input.secret("URL", "The webhook's URL")?)? };
+            show(
+                client
+                    .send(&path, TeamEdit { notify: Some(url.map(|url| Notify { url })), ..TeamEdit::default() })
+                    .await?,
+            )
         }
         Command::Set { budget, self_service } => {
-            edit(TeamEdit { budget: budget.map(|flag| flag.0), self_service, notify: None }).await
+            let edit = TeamEdit { budget: budget.map(|flag| flag.0), self_service, notify: None };
+            show(client.send(&client.team_path(team).await?, edit).await?)
         }
     }
 }

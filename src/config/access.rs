@@ -42,7 +42,8 @@ fn find<'a>(known: &'a [Arc<Service>], name: &Name) -> Result<&'a Service, Inval
 }
 
 fn check_entry(entry: &AccessEntry, service: Option<&Service>) -> Result<(), Invalid> {
-    if entry.repositories.is_some() && !service.is_some_and(|service| service.is_built_in() && service.git.is_some()) {
+    let AccessEntry { repositories, default: _, allow: _, ask: _, deny: _ } = entry;
+    if repositories.is_some() && !service.is_some_and(|service| service.is_built_in() && service.git.is_some()) {
         return Err(Invalid::at(&["repositories"], "only the github entry has this key"));
     }
     for (list, rules) in entry.lists() {

@@ -3,7 +3,7 @@
 use crate::{
     model::{Endpoint, Host, HostRule, INTERNAL_HOST},
     services::{Service, catalogue},
-    settings::{OwnKeysRefused, Unlisted},
+    settings::{Network, OwnKeysRefused, Unlisted},
     snapshot::{Space, Version},
     usage::Ledger,
 };
@@ -33,13 +33,14 @@ impl Space {
         }
 
         lines.push("\nOther hosts. Private addresses are off limits unless the gateway's operator allows them.".into());
-        match settings.network.allow.as_deref().filter(|_| settings.network.enforce) {
+        let Network { allow, enforce, unlisted, own_keys: _, passthrough: _ } = &settings.network;
+        match allow.as_deref().filter(|_| *enforce) {
             None => lines.push("  any public host".into()),
             Some([]) if grant.downloads().next().is_none() => lines.push("  none".into()),
             Some(patterns) => lines.extend(patterns.iter().map(|pattern| format!("  {pattern}"))),
         }
         lines.extend(grant.downloads().map(|hosts| format!("  {hosts}, only for downloads")));
-        if settings.network.allow.is_some() && settings.network.enforce && settings.network.unlisted == Unlisted::Ask {
+        if allow.is_some() && *enforce && *unlisted == Unlisted::Ask {
             lines.push("  any other public host, if a person approves; the request waits for that".into());
         }
         if !settings.access.is_empty() {

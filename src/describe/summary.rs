@@ -46,6 +46,8 @@ pub(crate) struct Summary {
 
 impl Version {
     pub(crate) fn summary(&self, profile_exists: impl Fn(&str) -> bool, is_member: impl Fn(&Name) -> bool) -> Summary {
+        // What is added here needs a row in `cli/environment/describe.rs` and in the dashboard's `summary.rs`, and a line in
+        // `access.rs` if a space should know of it.
         let Settings {
             repositories,
             variables,

@@ -2,9 +2,7 @@
 
 /// Reads and writes a type as the text that its `FromStr` and `Display` use.
 macro_rules! serde_as_text {
-    ($type:ty) => {
-        $crate::model::schema_as!($type, String);
-
+    (without_schema $type:ty) => {
         impl<'de> serde::Deserialize<'de> for $type {
             fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
                 let text = <String as serde::Deserialize>::deserialize(input)?;
@@ -17,6 +15,10 @@ macro_rules! serde_as_text {
                 output.collect_str(self)
             }
         }
+    };
+    ($type:ty) => {
+        $crate::model::schema_as!($type, String);
+        $crate::model::serde_as_text!(without_schema $type);
     };
 }
 pub(crate) use serde_as_text;
@@ -57,7 +59,15 @@ macro_rules! word_enum {
             }
         }
 
-        $crate::model::serde_as_text!($name);
+        impl utoipa::PartialSchema for $name {
+            fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
+                let text = utoipa::openapi::ObjectBuilder::new().schema_type(utoipa::openapi::Type::String);
+                text.enum_values(Some(Self::ALL.iter().map(|known| known.word()))).into()
+            }
+        }
+
+        impl utoipa::ToSchema for $name {}
+        $crate::model::serde_as_text!(without_schema $name);
     };
 }
 pub(crate) use word_enum;

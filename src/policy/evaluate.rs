@@ -184,6 +184,8 @@ pub(super) enum Listing<'a> {
 
 /// Applies `network.own_keys` and `network.allow`.
 pub(super) fn check_network<'a>(grant: &'a Grant, intent: &Intent, gets_key: bool) -> Result<Listing<'a>, Refusal> {
+    // The grant has compiled `own_keys`, and `passthrough` allows nothing.
+    let Network { enforce, unlisted, allow: _, own_keys: _, passthrough: _ } = grant.network;
     let host = &intent.endpoint.host;
     if intent.has_own_key
         && let Some(service) = grant.refuser_of_own_keys(host)
@@ -203,7 +205,7 @@ pub(super) fn check_network<'a>(grant: &'a Grant, intent: &Intent, gets_key: boo
     if let Some(entry) = grant.rules.of_download(&intent.endpoint) {
         return Ok(Listing::ForDownloads(entry));
     }
-    if grant.network.enforce && grant.network.unlisted == Unlisted::Refuse {
+    if enforce && unlisted == Unlisted::Refuse {
         return Err(host_not_allowed(grant, intent));
     }
     Ok(Listing::Unlisted)

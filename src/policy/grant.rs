@@ -41,6 +41,8 @@ pub(crate) struct Grant {
 impl Grant {
     /// `legacy` stands for the keys that the version itself carries.
     pub(crate) fn compile(team: &TeamKeys, settings: &Settings, legacy: &[ServiceKey]) -> Self {
+        // A setting that requests depend on is judged in `evaluate.rs`. If it is about what a request says, and not only
+        // about where it goes, `inspects` and `restricts_hosts` must know of it too, or tunnels would bypass it.
         let Settings {
             repositories,
             integrations,
@@ -206,7 +208,8 @@ impl Grant {
         if self.network.passes_through(endpoint) {
             return self.keyed().any(is_there);
         }
-        self.network.allow.is_some() || self.connected().any(is_there) || self.refuses_own_keys_at(&endpoint.host)
+        let Network { allow, passthrough: _, own_keys: _, enforce: _, unlisted: _ } = &self.network;
+        allow.is_some() || self.connected().any(is_there) || self.refuses_own_keys_at(&endpoint.host)
     }
 
     /// Whether nothing but HTTP(S) may pass to an endpoint that is looked into.

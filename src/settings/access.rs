@@ -66,8 +66,9 @@ impl AccessEntry {
 
 impl fmt::Display for AccessEntry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "default {}", self.default)?;
-        if self.repositories == Some(Repositories::Listed) {
+        let Self { default, repositories, allow: _, ask: _, deny: _ } = self;
+        write!(f, "default {default}")?;
+        if *repositories == Some(Repositories::Listed) {
             f.write_str("; listed repositories only")?;
         }
         for (list, rules) in self.lists().into_iter().filter(|(_, rules)| !rules.is_empty()) {

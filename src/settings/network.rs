@@ -17,7 +17,7 @@ pub(crate) struct Network {
     pub(crate) own_keys: Option<OwnKeys>,
     /// False only logs what `allow` would refuse.
     pub(crate) enforce: bool,
-    /// It is left out while it is `refuse`.
+    /// What becomes of a request to a host that `allow` does not list. It is left out while it is `refuse`.
     #[serde(skip_serializing_if = "Unlisted::is_refused")]
     pub(crate) unlisted: Unlisted,
 }

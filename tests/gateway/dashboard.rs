@@ -232,3 +232,21 @@ async fn a_dialog_overwrites_nothing_that_changed_since_it_opened_or_that_it_doe
     dev.call(get(url).with("authorization", &dev["BARE_API_KEY"])).await.ok();
     assert_eq!(lab.upstream.last().header("authorization"), "new-key");
 }
+
+#[tokio::test]
+async fn a_long_list_of_bad_hosts_hides_no_other_error_and_no_error_repeats_a_key() {
+    let lab = Lab::with_web().await;
+    let ada = Visitor::with(&lab, &lab.real["ada"]).await;
+    let key = format!("sk-ant-api03-{}", "Ab1".repeat(24));
+    let hosts = "https://a.example/path\n".repeat(30);
+    let fields = [
+        ("network.restricted", "on"),
+        ("network.allow", &hosts),
+        ("usable_by.chosen", "on"),
+        ("usable_by.names", &key),
+        ("budget.usd", "many"),
+    ];
+    let page = ada.post(&lab, "/teams/acme/environments/web", &fields).await.text();
+    assert_has(&page, &["network.allow-error", "usable_by.names-error", "budget.usd-error"]);
+    assert_eq!(page.matches(&key).count(), 1, "only its own field has it");
+}

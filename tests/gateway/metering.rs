@@ -192,8 +192,8 @@ async fn a_call_is_charged_when_its_reply_ends_even_if_its_upload_goes_on() {
     };
     let (reply, _still_being_read) = tokio::join!(connection.call(call), answering);
     reply.ok();
-    let usage = ruled.lab.ask("GET", "/teams/acme/usage", Value::Null).await;
-    assert_eq!(usage["rows"][0]["output_tokens"], 90, "{usage}");
+    let usage = ruled.lab.ask("GET", "/spaces/one/usage", Value::Null).await;
+    assert_eq!(usage["output_tokens"], 90, "{usage}");
 }
 
 #[tokio::test]

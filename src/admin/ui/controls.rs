@@ -40,7 +40,8 @@ impl Form {
     }
 
     pub(super) fn fail(&mut self, field: &str, message: impl ToString) {
-        if self.errors.len() < MOST_ERRORS {
+        // A field shows only its first error.
+        if self.errors.len() < MOST_ERRORS && (field.is_empty() || self.error_of(field).is_none()) {
             self.errors.push((field.to_owned(), sentence(&message.to_string())));
         }
     }

@@ -63,13 +63,12 @@ impl AccessEdit {
         for rule in self.allow.iter().chain(&self.ask).chain(&self.deny) {
             take_out(rule);
         }
-        entry.allow.extend(self.allow);
-        entry.ask.extend(self.ask);
-        entry.deny.extend(self.deny);
-        Ok(AccessEntry {
-            default: self.default.unwrap_or(entry.default),
-            repositories: self.repositories.or(entry.repositories),
-            ..entry
-        })
+        let AccessEntry { default, allow, ask, deny, repositories } = &mut entry;
+        allow.extend(self.allow);
+        ask.extend(self.ask);
+        deny.extend(self.deny);
+        *default = self.default.unwrap_or(*default);
+        *repositories = self.repositories.or(*repositories);
+        Ok(entry)
     }
 }

@@ -8,7 +8,7 @@ use crate::{
     cli::output::{listed, table},
     describe::Summary,
     model::Checkout,
-    settings::{AccessEntry, Applies, Budget, Difference, Edit, Section, Unlisted},
+    settings::{AccessEntry, Applies, Budget, Difference, Edit, Network, Section, Unlisted},
 };
 
 pub(super) fn environments(environments: &[Environment]) -> String {
@@ -86,9 +86,9 @@ fn checkout(Checkout { name, branch }: &Checkout) -> String {
 }
 
 pub(super) fn summary(summary: &Summary) -> String {
-    let network = &summary.network;
-    let hosts = network.allow.as_ref().map_or("the whole public internet".to_owned(), |allow| {
-        let others = match (network.enforce, network.unlisted) {
+    let Network { allow, enforce, unlisted, own_keys: _, passthrough: _ } = &summary.network;
+    let hosts = allow.as_ref().map_or("the whole public internet".to_owned(), |allow| {
+        let others = match (enforce, unlisted) {
             (false, _) => " (others are only logged)",
             (true, Unlisted::Ask) => " (others need approval)",
             (true, Unlisted::Refuse) => "",

@@ -45,10 +45,10 @@ fn keys(summary: &Summary, context: &Context) -> String {
     text
 }
 
-fn extent(entry: &AccessEntry) -> String {
-    let allowed: Vec<_> = entry.allow.iter().map(|rule| &*rule.words).collect();
-    let has_limits = !entry.deny.is_empty() || !entry.ask.is_empty() || entry.repositories.is_some();
-    match entry.default {
+fn extent(AccessEntry { default, allow, ask, deny, repositories }: &AccessEntry) -> String {
+    let allowed: Vec<_> = allow.iter().map(|rule| &*rule.words).collect();
+    let has_limits = !deny.is_empty() || !ask.is_empty() || repositories.is_some();
+    match default {
         Level::All if !has_limits => "everything".to_owned(),
         Level::Read if !has_limits && allowed.is_empty() => "read only".to_owned(),
         Level::Read if !has_limits && allowed.len() <= 2 => format!("read, and {}", allowed.join(" and ")),

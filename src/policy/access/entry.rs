@@ -123,16 +123,17 @@ impl Rules {
 
 impl Entry {
     fn compile(governed: Governed, written: &AccessEntry, service: Option<&Service>) -> Self {
-        let mut limiting = written.deny.iter().chain(&written.ask);
+        // `default_level` and `keeps_to_listed` read the other two.
+        let AccessEntry { allow, ask, deny, default: _, repositories: _ } = written;
+        let mut limiting = deny.iter().chain(ask);
         let lost_rule = limiting
             .find_map(|rule| Some(format!("`{rule}` can no longer match: {}", why_it_cannot_match(rule, service)?)));
-        let [deny, ask, allow] =
-            [(&written.deny, true), (&written.ask, true), (&written.allow, false)].map(|(rules, refuses)| {
-                let mut compiled: Vec<_> = rules.iter().flat_map(|rule| expand(rule, service, refuses)).collect();
-                // Which rule a refusal names must not depend on the order either.
-                compiled.sort_by(|a, b| a.words.cmp(&b.words));
-                compiled
-            });
+        let [deny, ask, allow] = [(deny, true), (ask, true), (allow, false)].map(|(rules, refuses)| {
+            let mut compiled: Vec<_> = rules.iter().flat_map(|rule| expand(rule, service, refuses)).collect();
+            // Which rule a refusal names must not depend on the order either.
+            compiled.sort_by(|a, b| a.words.cmp(&b.words));
+            compiled
+        });
         Self { governed, written: written.clone(), deny, ask, allow, lost_rule, is_from_flag: false }
     }
 

@@ -181,6 +181,9 @@ pub(in crate::admin::ui) async fn custom_api(request: &mut PageRequest) -> Outco
             request.form.fields.set(name, value.as_str().unwrap_or_default());
         }
     }
+    if request.is_post && !request.form.fields.has("base_url") {
+        request.form.fail("base_url", "this is needed");
+    }
     // A prefix such as "Bearer " ends in a space that matters, and one that was set to be empty stays so.
     let has_prefix = request.form.fields.has("prefix") || stored.is_some_and(|api| api.prefix.as_deref() == Some(""));
     let body = CustomApi {

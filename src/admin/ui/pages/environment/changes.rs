@@ -59,8 +59,9 @@ fn lines(section: Section, value: &Value) -> String {
 }
 
 pub(super) fn entry_lines(entry: &AccessEntry) -> String {
-    let mut lines = vec![format!("default: {}", entry.default)];
-    lines.extend(entry.repositories.map(|which| format!("repositories: {which}")));
+    let AccessEntry { default, repositories, allow: _, ask: _, deny: _ } = entry;
+    let mut lines = vec![format!("default: {default}")];
+    lines.extend(repositories.map(|which| format!("repositories: {which}")));
     lines.extend(
         entry.lists().iter().flat_map(|(effect, rules)| rules.iter().map(move |rule| format!("{effect}: {rule}"))),
     );
@@ -77,7 +78,10 @@ fn in_words(section: Section, value: &Value) -> String {
         (Section::Variables, _) => format!("••••{} (hidden)", field(value, "last_four")),
         (Section::SecretFiles, _) => format!("{} bytes", value["bytes"]),
         (Section::Budget, _) => serde_json::from_value::<Budget>(value.clone()).map_or("none".to_owned(), budget_words),
-        _ => value["base_url"].as_str().unwrap_or("a key").to_owned(),
+        (Section::LegacyKeys | Section::LegacyCustomApis, _) => {
+            value["base_url"].as_str().unwrap_or("a key").to_owned()
+        }
+        _ => value.to_string(),
     }
 }
 

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{
     admin::ui::fields::{Fields, is_under},
-    model::{Checkout, Dollars, Invalid, Name, from_json},
+    model::{Checkout, Dollars, Invalid, Name, from_json, redact},
     settings::{
         AccessEntry, AccessForm, Budget, FileForm, Form, Integrations, Network, Repositories, SpaceKey, Unlisted,
         VariableForm,
@@ -76,7 +76,8 @@ impl Entered {
         items: impl Iterator<Item = &'a str>,
     ) -> List {
         self.origins.push((field.to_owned(), field.to_owned()));
-        let parse = |item| from_json(item).map_err(|bad| self.fail(field, &format!("`{item}`: {}", bad.message))).ok();
+        let parse =
+            |item| from_json(item).map_err(|bad| self.fail(field, &redact(&format!("`{item}`: {}", bad.message)))).ok();
         items.filter_map(parse).collect()
     }
 

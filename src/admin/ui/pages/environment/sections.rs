@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use crate::{
     admin::ui::{controls::Form, fields::Fields, widgets::panel},
-    settings::{self, SCOPES, Section},
+    settings::{self, AccessEntry, Network, SCOPES, Section},
 };
 
 /// The ID and title of each panel.
@@ -66,8 +66,14 @@ fn controls(section: Section, form: &Form, choices: &Choices, settings: &setting
             ("access", field("Apply changes to running spaces").hint(hint).checkbox())
         }
         Section::UsableBy => ("access", usable_by(form)),
-        Section::Network => ("network", network(form)),
-        Section::Access => ("access", access(form)),
+        Section::Network => {
+            let _each_has_a_control = |Network { allow: _, passthrough: _, own_keys: _, enforce: _, unlisted: _ }| ();
+            ("network", network(form))
+        }
+        Section::Access => {
+            let _each_has_a_control = |AccessEntry { default: _, allow: _, ask: _, deny: _, repositories: _ }| ();
+            ("access", access(form))
+        }
         Section::Budget => ("ai", html! { h3 { "Budget for each space" } (budget_controls(form)) }),
         Section::LegacyKeys => legacy("Keys from before AI profiles", settings.legacy_keys.keys().collect()),
         Section::LegacyCustomApis => {

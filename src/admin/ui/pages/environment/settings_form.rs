@@ -6,7 +6,8 @@ use crate::{
     settings::{AccessEntry, Budget, Form, Integrations, Network, Repositories, Section, SpaceKey, VariableForm},
 };
 
-/// The name of each field starts with the key of its section.
+/// The name of each field starts with the key of its section. Each needs a control in `sections.rs`, because a browser
+/// sends only those, and a save would reset the others.
 pub(super) fn fields_of(settings: &Form) -> Fields {
     let mut fields = Fields::default();
     for &section in Section::ALL {
@@ -77,8 +78,9 @@ fn add_section(fields: &mut Fields, section: Section, settings: &Form) {
 }
 
 fn add_access_entry(fields: &mut Fields, index: usize, governed: &str, entry: &AccessEntry) {
-    let listed = if entry.repositories == Some(Repositories::Listed) { "on" } else { "" };
-    add_row(fields, "access", index, &[("key", governed), ("default", entry.default.word()), ("listed", listed)]);
+    let AccessEntry { default, repositories, allow: _, ask: _, deny: _ } = entry;
+    let listed = if *repositories == Some(Repositories::Listed) { "on" } else { "" };
+    add_row(fields, "access", index, &[("key", governed), ("default", default.word()), ("listed", listed)]);
     let rules = entry.lists().into_iter().flat_map(|(effect, rules)| rules.iter().map(move |rule| (effect, rule)));
     for (number, (effect, rule)) in rules.enumerate() {
         add_row(fields, &format!("access.{index}.rules"), number, &[("effect", effect), ("rule", &rule.to_string())]);

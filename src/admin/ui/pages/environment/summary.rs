@@ -9,7 +9,7 @@ use crate::{
         widgets::{self, Tone, budget_words, codes, count, facts, notice, prose, quiet, sentence},
     },
     describe::Summary,
-    settings::Unlisted,
+    settings::{Network, Unlisted},
 };
 
 pub(super) async fn panel(request: &PageRequest, current: &Current) -> Markup {
@@ -21,11 +21,11 @@ pub(super) async fn panel(request: &PageRequest, current: &Current) -> Markup {
 }
 
 fn contents(summary: &Summary) -> Markup {
-    let network = &summary.network;
-    let hosts = match network.allow.as_ref().filter(|_| network.enforce) {
+    let Network { allow, enforce, unlisted, own_keys: _, passthrough: _ } = &summary.network;
+    let hosts = match allow.as_ref().filter(|_| *enforce) {
         None => "The whole public internet".to_owned(),
         Some(hosts) => {
-            let others = if network.unlisted == Unlisted::Ask { "need approval" } else { "are refused" };
+            let others = if *unlisted == Unlisted::Ask { "need approval" } else { "are refused" };
             format!("Its services and {}; others {others}", count(hosts.len() as u64, "listed host"))
         }
     };
