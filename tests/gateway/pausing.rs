@@ -26,6 +26,24 @@ async fn a_pause_ends_streams_refuses_everything_and_outlasts_a_reload_and_a_res
     eventually("its use is saved", async || lab.read("/spaces/dev").await["last_used_at"].is_string()).await;
 }
 
+/// The worker that relays a tunnel races the thread that cuts it, so one try would seldom show a fault.
+#[tokio::test]
+async fn every_tunnel_that_a_pause_cuts_is_logged_with_the_reason() {
+    let lab = Lab::start().await;
+    let dev = lab.space("dev").await;
+    for _ in 0..20 {
+        let _open = [dev.tunnel("a.example.test:443").await, dev.tunnel("a.example.test:443").await];
+        lab.ask("POST", "/spaces/dev/pause", Value::Null).await;
+        lab.ask("POST", "/spaces/dev/resume", Value::Null).await;
+    }
+    let reasons = || {
+        let tunnels = lab.audit_lines().into_iter().filter(|line| line["decision"] == "tunnelled");
+        tunnels.map(|line| line["reason"].clone()).collect::<Vec<_>>()
+    };
+    eventually("all are logged", async || reasons().len() == 40).await;
+    assert_eq!(reasons(), vec![json!("space_paused"); 40]);
+}
+
 #[tokio::test]
 async fn a_paused_spaces_key_is_inactive_and_an_expired_space_is_deleted() {
     let lab = Lab::with_web().await;

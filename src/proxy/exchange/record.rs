@@ -124,8 +124,10 @@ impl Record {
     /// Notes why an exchange that was allowed ended early.
     pub(crate) fn note_cut(&self, refusal: &Refusal) {
         let mut notes = self.notes();
-        notes.reason.get_or_insert(refusal.reason);
-        notes.ruling.clone_from(&refusal.ruling);
+        if notes.reason.is_none() {
+            notes.reason = Some(refusal.reason);
+            notes.ruling.clone_from(&refusal.ruling);
+        }
     }
 
     /// `None` if the exchange is not metered, or has been charged.

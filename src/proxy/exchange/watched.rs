@@ -199,11 +199,14 @@ impl Exchange {
     /// Ends the request and drops its bodies. False if it had ended already.
     pub(crate) fn cut(&self, refusal: Refusal) -> bool {
         let Record { up, down, .. } = &self.record;
-        let has_ended = up.is_finished() && down.is_finished();
-        if has_ended || self.cut.set(refusal.clone()).is_err() {
+        if up.is_finished() && down.is_finished() {
             return false;
         }
+        // The reason is noted first, because a relay that the cut wakes logs the exchange at once.
         self.record.note_cut(&refusal);
+        if self.cut.set(refusal).is_err() {
+            return false;
+        }
         up.discard();
         down.abort();
         // An answered request is logged here, so that a client that has stopped reading cannot delay the audit line. An
