@@ -38,7 +38,7 @@ pub(super) async fn handle(client: Arc<ClientConnection>, mut request: Request<I
     let is_gateway = target.endpoint == proxy.live.current().advertise.endpoint;
     if is_gateway || passthrough::decide(&space, &target.endpoint).is_none() {
         let expects_http = is_gateway || space.version.grant.expects_http(&target.endpoint);
-        proxy.tasks.spawn(look_inside(Interception { record, caller, target }, upgrade, expects_http));
+        proxy.tasks.spawn(look_inside(Interception { record: record.into(), caller, target }, upgrade, expects_http));
         return Response::default();
     }
     let restricts_hosts = space.version.grant.restricts_hosts();

@@ -25,7 +25,8 @@ use crate::{
 /// A connection that the gateway inspects. Each request inside gets its own audit line, so `record` is written only if
 /// the connection never carries requests.
 pub(super) struct Interception {
-    pub(super) record: Record,
+    /// It is boxed, or the connection's task would keep room for it while it idles.
+    pub(super) record: Box<Record>,
     pub(super) caller: Caller,
     pub(super) target: Target,
 }
@@ -47,7 +48,7 @@ impl Interception {
         let record = Record::begin(client, &Method::CONNECT);
         record.note_destination(&target, None);
         record.notes().space = caller.space_in(&record.client.proxy.live.current()).ok();
-        Self { record, caller, target }
+        Self { record: record.into(), caller, target }
     }
 
     pub(super) async fn serve<S: Socket>(mut self, mut socket: ReadAhead<S>, mut protocol: Protocol) {
@@ -82,7 +83,7 @@ impl Interception {
     /// A client that was only slow to begin its TLS or HTTP is handed back.
     async fn pass_on<S: Socket>(self, socket: ReadAhead<S>) -> Option<(ReadAhead<S>, Protocol)> {
         let intent = Intent::of_other_protocol(&self.target.endpoint);
-        let tunnel = Passthrough::dial_or_log(self.record, self.caller, self.target, intent).await?;
+        let tunnel = Passthrough::dial_or_log(*self.record, self.caller, self.target, intent).await?;
         tunnel.relay(socket, |protocol| *protocol != Protocol::Other).await
     }
 

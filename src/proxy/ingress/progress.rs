@@ -1,7 +1,8 @@
 //! Knowing when hyper is between two HTTP/1 requests, so that the connection can do without it and its buffers.
 //!
 //! hyper has no call that says so. But it asks its timer for a sleep whenever it starts to wait for a request's
-//! head, so this stands in for the timer.
+//! head, so this stands in for the timer. Counting requests would not serve: hyper may still be reading the rest of
+//! an unwanted body, which would then be taken for the next request. Keeping hyper doubles an idle connection's memory.
 
 use std::{
     pin::Pin,

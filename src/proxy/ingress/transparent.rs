@@ -50,7 +50,7 @@ pub(super) async fn serve(client: Arc<ClientConnection>, stream: TcpStream) {
     // The space's present version must not stay in memory for as long as the connection lasts.
     drop(space);
     if is_inspected {
-        return Interception { record, caller, target }.serve(socket, protocol).await;
+        return Interception { record: record.into(), caller, target }.serve(socket, protocol).await;
     }
     let intent = Intent::of_tunnel(&target.endpoint);
     if let Some(tunnel) = Passthrough::dial_or_log(record, caller, target, intent).await {
