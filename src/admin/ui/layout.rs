@@ -75,9 +75,10 @@ impl PageRequest {
             a.skip href="#main" { "Skip to the content" }
             .frame {
                 (navigation)
-                main #main {
+                main #main.settling[notice.is_some()] {
                     @if let Some(notice) = notice { p.notice.good role="status" { (prose(&notice)) } }
                     (content)
+                    p #liveness.notice.warn role="status" {}
                 }
             }
         };

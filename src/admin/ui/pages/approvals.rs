@@ -124,7 +124,7 @@ fn card(request: &PageRequest, approval: &Approval) -> Markup {
 }
 
 fn buttons(request: &PageRequest, approval: &Approval) -> Markup {
-    html! { form method="post" action=(url_of(request, &approval.id)) {
+    html! { form id={ "decide-" (approval.id) } method="post" action=(url_of(request, &approval.id)) {
         .actions {
             button.primary name="choice" value="once" { "Allow once" }
             button name="choice" value="deny" { "Deny" }

@@ -103,7 +103,8 @@ async fn needs(request: &PageRequest) -> Result<Vec<Markup>, Problem> {
         request.get(&request.at(&format!("/approvals?limit={MOST_OF_A_KIND}"))).await?;
     for Approval { id, space, operation, .. } in approvals {
         let words = html! { (space) " asks to " (code(&operation)) };
-        needs.push(need(Tone::Warn, "approval", words, &request.at(&format!("/approvals/{id}")), "Review"));
+        let label = if request.may(Permission::Write) { "Review" } else { "Open" };
+        needs.push(need(Tone::Warn, "approval", words, &request.at(&format!("/approvals/{id}")), label));
     }
     let failed = request.caller.read().await?.store.failed_setups(&request.team, MOST_OF_A_KIND).await?;
     for space in failed {
@@ -121,7 +122,7 @@ async fn needs(request: &PageRequest) -> Result<Vec<Markup>, Problem> {
     }
     if let Some(budget) = Spent::by_team(request.control(), &request.team).filter(|spent| spent.share() >= NEARLY_SPENT)
     {
-        let words = html! { "The team's AI budget is running out" (budget_meter(budget)) };
+        let words = html! { "The team's AI budget" (how_spent(budget)) };
         needs.push(need(Tone::Warn, "budget", words, &request.at("/usage"), "Open"));
     }
     // Each space that has reached 80% has a warning in history, and the ledger says whether that still holds.
@@ -131,10 +132,14 @@ async fn needs(request: &PageRequest) -> Result<Vec<Markup>, Problem> {
     let budgets =
         spaces.filter_map(|space| Some((space.identity.name.clone(), Spent::by_space(request.control(), &space)?)));
     for (name, budget) in budgets.filter(|(_, budget)| budget.share() >= NEARLY_SPENT).take(MOST_OF_A_KIND as usize) {
-        let words = html! { "The AI budget of " (name) (if budget.share() < 1.0 { " is running out" } else { " is spent" }) (budget_meter(budget)) };
+        let words = html! { "The AI budget of " (name) (how_spent(budget)) };
         needs.push(need(Tone::Warn, "budget", words, &request.space_url(&name), "Open"));
     }
     Ok(needs)
+}
+
+fn how_spent(budget: Spent) -> Markup {
+    html! { (if budget.share() < 1.0 { " is running out" } else { " is spent" }) (budget_meter(budget)) }
 }
 
 async fn traffic(request: &PageRequest) -> Markup {
