@@ -39,9 +39,11 @@ requests! {
     POST NewEnvironment => views::Environment;
     PATCH EnvironmentEdit => views::Environment;
     PUT Edits => views::Environment;
-    POST DryRun<'_> => views::Preview;
+    POST DryRun<'_, Edits> => views::Preview;
     POST Restore => views::Environment;
+    POST DryRun<'_, Restore> => views::Preview;
     POST Upgrade => views::Upgraded;
+    POST DryRun<'_, Upgrade> => views::UpgradePreview;
     POST Revocation => ();
     POST NewSpace => views::Space;
     PATCH SpaceEdit => views::Space;
@@ -128,6 +130,8 @@ pub(crate) struct Restore {
 pub(crate) struct Upgrade {
     /// Without it, every space that the config file does not pin.
     pub(crate) spaces: Option<Vec<Name>>,
+    /// The `from` of each move in a preview. The upgrade is refused if a space would now leave another version.
+    pub(crate) from: Option<Vec<u32>>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -194,9 +198,9 @@ word_enum! { Choice { Allow = "allow", Deny = "deny" } }
 #[derive(Serialize, Deserialize)]
 pub(crate) struct NewKey(pub(crate) Map<String, Value>);
 
-/// Edits to be previewed, and not saved.
+/// A request that goes to its route's `/preview`, and changes nothing.
 #[derive(Serialize)]
-pub(crate) struct DryRun<'a>(pub(crate) &'a Edits);
+pub(crate) struct DryRun<'a, R>(pub(crate) &'a R);
 
 /// Tells a key that is null from one that is absent.
 fn even_if_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<Option<T>, D::Error> {

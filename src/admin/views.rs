@@ -70,6 +70,8 @@ pub(crate) struct Space {
     pub(crate) addresses: Vec<AddressRange>,
     /// The config file declares it, so the API cannot edit it.
     pub(crate) declared: bool,
+    /// The config file keeps it on its version, so it cannot be upgraded.
+    pub(crate) pinned: bool,
     /// The member whose space it is.
     pub(crate) owner: Option<Name>,
     pub(crate) paused: bool,
@@ -172,8 +174,25 @@ pub(crate) struct ListedKey {
 pub(crate) struct Preview {
     #[serde(flatten)]
     pub(crate) diff: Diff,
-    /// Where its access rules do less, or more, than they seem to.
+    /// Where its settings do less, or more, than they seem to.
     pub(crate) notes: Vec<String>,
+    /// The spaces that would move to the new version at once.
+    pub(crate) moves: Vec<VersionMove>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct UpgradePreview {
+    pub(crate) to: u32,
+    pub(crate) moves: Vec<VersionMove>,
+}
+
+/// The spaces that would leave one version, and what would change for them.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct VersionMove {
+    pub(crate) from: u32,
+    pub(crate) spaces: u64,
+    /// Null if this gateway cannot read that version, and for all but the 50 oldest versions.
+    pub(crate) changes: Option<Vec<Difference>>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -322,6 +341,7 @@ pub(super) async fn spaces(draft: &mut Draft, rows: Vec<SpaceRow>) -> Result<Vec
             version: row.version,
             addresses: row.addresses,
             declared: row.owner == Owner::Config,
+            pinned: row.pin.names_version(),
             owner: row.member,
             paused: row.paused_by.is_some(),
             paused_by: row.paused_by,

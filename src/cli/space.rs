@@ -191,7 +191,7 @@ pub(super) async fn execute(Args { output, command }: Args, client: &Client) -> 
         Command::Upgrade(Named { name }) => {
             let space: Space = client.get(&at(&name, "")).await?;
             let path = format!("/teams/{}/environments/{}/upgrade", space.team, space.environment);
-            client.send(&path, Upgrade { spaces: Some(vec![space.name]) }).await?;
+            client.send(&path, Upgrade { spaces: Some(vec![space.name]), from: None }).await?;
             show(client.get(&at(&name, "")).await?)
         }
         Command::Rollback { name, version } => {

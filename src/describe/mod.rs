@@ -1,6 +1,7 @@
-//! Puts a version, a space's access and usage, a refusal or a reload into words.
+//! Puts a version, a change, a space's access and usage, a refusal or a reload into words.
 
 mod access;
+pub(crate) mod changes;
 mod reload;
 mod summary;
 mod usage;
@@ -9,4 +10,4 @@ mod why;
 pub(crate) use reload::{Report, SpacesBehind};
 pub(crate) use summary::Summary;
 pub(crate) use usage::{BudgetState, SpaceUsage};
-pub(crate) use why::{cause_and_remedy, field};
+pub(crate) use why::{cause_and_remedy, endpoint, field};

@@ -129,6 +129,9 @@ impl Version {
     /// Where the access rules and `usable_by` do less, or more, than they seem to.
     pub(crate) fn access_notes(&self, is_member: impl Fn(&Name) -> bool) -> Vec<String> {
         let mut notes = Vec::new();
+        if self.settings.network.allow.is_some() && !self.settings.network.enforce {
+            notes.push("network.enforce is false, so hosts that are not listed are only logged".to_owned());
+        }
         for user in self.settings.usable_by.iter().flatten() {
             if let User::Member(name) = user
                 && !is_member(name)

@@ -12,6 +12,11 @@ pub(crate) fn field(line: &Value, name: &str) -> String {
     }
 }
 
+/// The host and port of a line's request.
+pub(crate) fn endpoint(line: &Value) -> String {
+    format!("{}:{}", field(line, "host"), field(line, "port"))
+}
+
 /// People paste the remedy into a shell, so whatever the space chose is quoted.
 pub(crate) fn cause_and_remedy(line: &Value) -> (String, String) {
     let [space, team, environment, host, service, operation, rule] =
@@ -21,8 +26,8 @@ pub(crate) fn cause_and_remedy(line: &Value) -> (String, String) {
     let (cause, remedy) = match line["reason"].as_str().unwrap_or_default() {
         "" => ("The gateway let it through, so the status is the server's own.".to_owned(), String::new()),
         "host_not_allowed" => (
-            format!("{host} is not on the allowlist (`network.allow`) of the version that the space ran."),
-            change("network", &format!("--allow={}", quote(&host))),
+            format!("{} is not on the allowlist (`network.allow`) of the version that the space ran.", endpoint(line)),
+            change("network", &format!("--allow={}", quote(&endpoint(line)))),
         ),
         "rule_refused" => {
             let governed = quote(if service.is_empty() { &host } else { &service }).into_owned();

@@ -44,9 +44,10 @@ impl Settings {
         self.variables.iter().filter(|(_, variable)| variable.hidden).map(|(name, variable)| (name, &variable.value))
     }
 
-    /// Whether a hidden variable has this name or this value.
+    /// Whether a hidden variable has this name or this value. A short value, such as `true`, is the same by chance.
     pub(crate) fn hides(&self, name: &VariableName, value: &Secret) -> bool {
-        self.hidden_variables().any(|(own_name, own_value)| own_name == name || own_value == value)
+        let may_be_secret = value.expose().chars().count() >= 8;
+        self.hidden_variables().any(|(own_name, own_value)| own_name == name || may_be_secret && own_value == value)
     }
 
     pub(crate) fn hiding(&self, names: &[VariableName]) -> Self {

@@ -14,12 +14,14 @@ pub(crate) struct Difference {
     /// A key of the settings.
     pub(crate) section: Section,
     pub(crate) applies: Applies,
-    /// The entry, in a section that has entries.
+    /// The entry, in a section that has entries. A new order of the repositories has none.
     pub(crate) name: Option<String>,
     pub(crate) change: Edit,
     /// As a reply would show it, so `from` and `to` can look alike when a secret changed.
     pub(crate) from: Value,
     pub(crate) to: Value,
+    /// Whether it could let a space, or a member, do or spend more than before.
+    pub(crate) widens: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -53,18 +55,32 @@ impl Section {
 }
 
 impl Settings {
-    /// Neither side shows the value of a variable that is in `hidden`.
-    pub(crate) fn differences(&self, newer: &Self, hidden: &[VariableName]) -> Vec<Difference> {
+    /// A side does not show the value of a variable that is in its list in `hidden`.
+    pub(crate) fn differences(&self, newer: &Self, hidden: [&[VariableName]; 2]) -> Vec<Difference> {
         let [old, new] = [self, newer].map(|settings| sections(&Form::revealing(settings)));
-        let [shown_old, shown_new] = [self, newer].map(|settings| sections(&Form::redacted(&settings.hiding(hidden))));
+        let shown_old = sections(&Form::redacted(&self.hiding(hidden[0])));
+        let shown_new = sections(&Form::redacted(&newer.hiding(hidden[1])));
         let mut differences = Vec::new();
+        let mut add = |section: Section, name: Option<&String>, change, from: &Value, to: &Value| {
+            differences.extend(section.applies().iter().map(|&applies| Difference {
+                section,
+                applies,
+                name: name.cloned(),
+                change,
+                from: from.clone(),
+                to: to.clone(),
+                widens: self.is_widened_by(newer, section, name.map_or("", |name| name)),
+            }));
+        };
         for section in Section::ALL.iter().copied().filter(|section| old[section.word()] != new[section.word()]) {
             let key = section.word();
-            let names: BTreeSet<_> = if old[key].is_object() && section != Section::Budget {
-                keys(&old[key]).chain(keys(&new[key])).map(Some).collect()
-            } else {
-                [None].into()
-            };
+            let mut names = vec![None];
+            if old[key].is_object() && section != Section::Budget {
+                names = BTreeSet::from_iter(keys(&old[key]).chain(keys(&new[key])).map(Some)).into_iter().collect();
+            }
+            if section == Section::Repositories {
+                names.sort_by_key(|name| newer.repository_names().iter().position(|own| Some(own) == *name));
+            }
             for name in names {
                 let pick = |all: &Value| name.map_or(&all[key], |name| &all[key][name]).clone();
                 let change = match (pick(&old), pick(&new)) {
@@ -73,18 +89,22 @@ impl Settings {
                     (_, Value::Null) => Edit::Removed,
                     _ => Edit::Changed,
                 };
-                differences.extend(section.applies().iter().map(|&applies| Difference {
-                    section,
-                    applies,
-                    name: name.cloned(),
-                    change,
-                    from: pick(&shown_old),
-                    to: pick(&shown_new),
-                }));
+                add(section, name, change, &pick(&shown_old), &pick(&shown_new));
             }
+        }
+        // The first repository is the space's home, so the order matters. New ones are expected at the end.
+        let [old_order, new_order] = [self, newer].map(Self::repository_names);
+        if !new_order
+            .starts_with(&old_order.iter().filter(|name| new_order.contains(name)).cloned().collect::<Vec<_>>())
+        {
+            add(Section::Repositories, None, Edit::Changed, &json!(old_order), &json!(new_order));
         }
         differences.sort_by_key(|difference| difference.section.word());
         differences
+    }
+
+    fn repository_names(&self) -> Vec<String> {
+        self.repositories.iter().map(|checkout| checkout.name.to_string()).collect()
     }
 
     /// The keys that differ, with commas between.

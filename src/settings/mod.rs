@@ -15,12 +15,13 @@ pub(crate) mod secret_source;
 mod space_key;
 mod stored;
 mod usable_by;
+mod widening;
 
 pub(crate) use access::{Access, AccessEntry, AccessForm, Governed, Level, Repositories};
 pub(crate) use budget::{Budget, Per};
 pub(crate) use choices::{AiProfile, Integrations};
 pub(crate) use contents::{Settings, Variable};
-pub(crate) use diff::{Applies, Difference, Edit};
+pub(crate) use diff::{Applies, Difference};
 pub(crate) use edits::Edits;
 pub(crate) use form::{FileForm, Form, Given, SecretKind, Section, VariableForm};
 pub(crate) use network::{Network, OwnKeys, Unlisted};

@@ -116,6 +116,8 @@ pub(crate) enum Among<'a> {
     WithKeys(&'a str),
     /// By its ID.
     Environment(&'a str),
+    /// The spaces that could be moved to the environment of this ID.
+    MovableTo(&'a str),
 }
 
 /// A statement with the columns of a [`SpaceRow`] between its two parts.
@@ -128,6 +130,24 @@ macro_rules! with_columns {
             $after
         )
     };
+}
+
+/// The spaces of the environment `$1` that an upgrade moves. `$2` is [`UpgradeScope::other_owner`].
+macro_rules! may_be_upgraded {
+    () => {
+        "environment = $1 AND pin NOT IN ('version', 'both') AND owner IN ('config', $2)"
+    };
+}
+
+impl UpgradeScope {
+    /// A declared space always follows its environment, unless the file pins it.
+    pub(crate) fn of_save(auto_upgrade: bool) -> Self {
+        if auto_upgrade { Self::All } else { Self::Declared }
+    }
+
+    fn other_owner(self) -> String {
+        to_word(if self == Self::All { Owner::Api } else { Owner::Config })
+    }
 }
 
 impl SpaceRow {
@@ -224,6 +244,9 @@ impl Transaction {
             Among::Team(team) => ("team = $1", team),
             Among::WithKeys(team) => ("team = $1 AND space_key NOT IN ('', 'revoked')", team),
             Among::Environment(id) => ("environment = $1", id),
+            Among::MovableTo(id) => {
+                ("team = (SELECT team FROM environments WHERE id = $1) AND environment <> $1 AND owner = 'api'", id)
+            }
         };
         let name_filter = if filter.text.is_empty() { "" } else { "AND name LIKE $4 ESCAPE '!'" };
         let sql = format!(
@@ -236,12 +259,28 @@ impl Transaction {
         self.spaces(if text.is_empty() { select } else { select.bind(format!("%{text}%")) }).await
     }
 
-    /// How many run each version of an environment.
-    pub(crate) async fn count_by_version(&mut self, environment: &str) -> Result<Vec<(i64, i64)>> {
-        let select = query_as(
-            "SELECT version, COUNT(*) FROM spaces WHERE environment = $1 AND owner <> 'undeclared' GROUP BY version",
-        );
-        Ok(select.bind(environment).fetch_all(&mut *self.sql).await?)
+    /// How many spaces [`Self::upgrade_spaces`] would move from each version, oldest first, if there were a newer one.
+    pub(crate) async fn movable_by_version(
+        &mut self,
+        environment: &str,
+        which: UpgradeScope,
+    ) -> Result<Vec<(u32, u64)>> {
+        let select = query_as::<_, (i64, i64)>(concat!(
+            "SELECT version, COUNT(*) FROM spaces WHERE ",
+            may_be_upgraded!(),
+            " GROUP BY version ORDER BY version"
+        ));
+        let counts = select.bind(environment).bind(which.other_owner()).fetch_all(&mut *self.sql).await?;
+        counts.into_iter().map(|(version, spaces)| Ok((version.try_into()?, spaces.try_into()?))).collect()
+    }
+
+    /// How many spaces run an environment, and how many of those an upgrade would move.
+    pub(crate) async fn count_spaces_on(&mut self, environment: &str, newest: u32) -> Result<(u64, u64)> {
+        let select = query_as("SELECT COUNT(*) FROM spaces WHERE environment = $1 AND owner <> 'undeclared'");
+        let (count,): (i64,) = select.bind(environment).fetch_one(&mut *self.sql).await?;
+        let movable = self.movable_by_version(environment, UpgradeScope::All).await?;
+        let behind = movable.iter().filter(|(version, _)| *version < newest).map(|(_, spaces)| spaces).sum();
+        Ok((count.unsigned_abs(), behind))
     }
 
     pub(crate) async fn spaces_of_member(&mut self, team: &str, member: &str) -> Result<Vec<SpaceRow>> {
@@ -265,13 +304,12 @@ impl Transaction {
 
     /// Moves spaces to the environment's newest version, and returns those that moved.
     pub(crate) async fn upgrade_spaces(&mut self, row: &EnvironmentRow, which: UpgradeScope) -> Result<Vec<SpaceRow>> {
-        let sql = with_columns!(
-            "UPDATE spaces SET version = $2 WHERE environment = $1 AND version < $2 AND pin NOT IN ('version', 'both') \
-             AND owner IN ('config', $3) RETURNING",
-            ""
+        let sql = concat!(
+            "UPDATE spaces SET version = $3 WHERE version < $3 AND ",
+            may_be_upgraded!(),
+            with_columns!(" RETURNING", "")
         );
-        let also = to_word(if which == UpgradeScope::All { Owner::Api } else { Owner::Config });
-        self.spaces(query(sql).bind(&row.id).bind(i64::from(row.version)).bind(also)).await
+        self.spaces(query(sql).bind(&row.id).bind(which.other_owner()).bind(i64::from(row.version))).await
     }
 
     /// Adds or replaces the rows.

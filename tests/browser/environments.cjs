@@ -1,19 +1,7 @@
 // Editing an environment, and what then becomes of its spaces' requests.
-const { STRIPE, api, assert, newTeam, scenario, shellIn } = require("./harness.cjs");
+const { STRIPE, api, assert, scenario, shellIn, withWeb } = require("./harness.cjs");
 
 const SECRET = "a-hidden-value-0123456789";
-
-/** A team with Stripe's key and the environment `web`, which its space of the team's name runs. */
-async function withWeb(signIn, team, options) {
-  const token = await newTeam(team);
-  await api("PUT", `/teams/${team}/integrations/stripe`, { key: "sk_test_of_this_team_1111" });
-  await api("GET", `/teams/${team}/environments`);
-  await api("POST", `/teams/${team}/environments`, { name: "web" });
-  await api("POST", `/teams/${team}/spaces`, { name: team, environment: "web" });
-  const [owner, path] = [await signIn(token, options), `/teams/${team}/environments/web`];
-  await owner.open(path);
-  return { owner, path, token, manifest: () => api("GET", `/spaces/${team}/manifest`) };
-}
 
 scenario("every setting is edited with controls, reviewed, saved, and reaches a space on upgrade", async (signIn) => {
   const { owner, path, manifest } = await withWeb(signIn, "edits");
@@ -32,7 +20,7 @@ scenario("every setting is edited with controls, reviewed, saved, and reaches a 
   await owner.press("Add rule");
   await owner.fill({ Rule: "GET /v1/whose" });
   await owner.audit();
-  await owner.save(2, "+ ••••6789 (hidden)", "+ allow: GET /v1/whose", "+ $7.50 per month", "1 running space", "new spaces");
+  await owner.save(2, "+ (hidden, ends in 6789)", "+ allow: GET /v1/whose", "+ $7.50 per month", "1 running space", "new spaces");
   assert.equal((await manifest()).variables.DB, undefined);
 
   await owner.press("Apply to running spaces");
@@ -126,10 +114,10 @@ scenario("a colleague's save is kept wherever the person changed nothing", async
   await owner.press("Remove MINE");
   await owner.fill({ Tokens: "5000" });
   const variables = { HIDE: { value: "was-in-the-open", hidden: true }, MINE: "1", CR: "a\rb", NEW: "1" };
-  await api("PUT", path, { variables, space_key: null, budget: { usd: 3, per: "month" }, access: { stripe: "read" } });
+  await api("PUT", path, { variables, space_key: null, access: { stripe: "read" } });
   await owner.save(4);
   const { changes } = await api("GET", `${path}/diff`);
-  assert.deepEqual(changes.map(({ section, name, to }) => [section, name, to]), [["budget", null, { usd: 3, tokens: 5000, per: "month" }], ["variables", "MINE", null]]);
+  assert.deepEqual(changes.map(({ section, name, to }) => [section, name, to]), [["budget", null, { tokens: 5000, per: "month" }], ["variables", "MINE", null]]);
 });
 
 scenario("an environment is copied from a declared one, made the default, renamed and deleted", async (signIn) => {

@@ -22,6 +22,18 @@ async function newTeam(name) {
   return (await api("POST", `/teams/${name}/members`, { name: `${name}-owner`, role: "owner" })).token;
 }
 
+/** A team with Stripe's key and the environment `web`, which its space of the team's name runs. */
+async function withWeb(signIn, team, options) {
+  const token = await newTeam(team);
+  await api("PUT", `/teams/${team}/integrations/stripe`, { key: "sk_test_of_this_team_1111" });
+  await api("GET", `/teams/${team}/environments`);
+  await api("POST", `/teams/${team}/environments`, { name: "web" });
+  await api("POST", `/teams/${team}/spaces`, { name: team, environment: "web" });
+  const [owner, path] = [await signIn(token, options), `/teams/${team}/environments/web`];
+  await owner.open(path);
+  return { owner, path, token, manifest: () => api("GET", `/spaces/${team}/manifest`) };
+}
+
 /** A shell in a space, with the variables that it has now. It gives what a script prints. */
 async function shellIn(space) {
   const env = { PATH: process.env.PATH, ...(await api("GET", `/spaces/${space}/manifest`)).variables };
@@ -49,6 +61,15 @@ class Person {
     await target.click();
     if (opensDialog && this.hasScripts) await this.page.locator("dialog[open]").waitFor();
     await this.page.locator("[aria-busy]").waitFor({ state: "detached" });
+  }
+
+  /** Two clicks on one spot, whatever is there by the second. */
+  async doubleClick(control, gap) {
+    await control.click({ trial: true });
+    const { x, y } = await control.boundingBox();
+    await this.page.mouse.click(x + 8, y + 8);
+    await this.page.waitForTimeout(gap);
+    await this.page.mouse.click(x + 8, y + 8);
   }
 
   field(label) {
@@ -137,4 +158,4 @@ function scenario(name, body) {
 /** The stand-in answers this with the end of the key that it got. */
 const STRIPE = 'curl -sS -H "Authorization: Bearer $STRIPE_API_KEY" https://api.stripe.com/v1/whose';
 
-module.exports = { STRIPE, api, assert, newTeam, scenario, shellIn };
+module.exports = { STRIPE, api, assert, newTeam, scenario, shellIn, withWeb };

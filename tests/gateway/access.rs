@@ -232,7 +232,7 @@ async fn commands_edit_show_and_compare_rules() {
         &saved,
         &[
             "access (live)",
-            "+ github = default read; listed repositories only; allow @issues; deny push */* main",
+            "+ github: default: read\n  + github: repositories: listed\n  + github: allow: @issues\n  + github: deny: push */* main",
             "Note: the GraphQL",
         ],
     );

@@ -25,12 +25,12 @@ async fn an_environment_goes_from_nothing_to_upgraded_spaces_and_back() {
         &say(&lab, &format!("environment save web {flags}")).await,
         &[
             "saved web as version 2",
-            "integrations (live)\n - \"all\"\n + slack, stripe",
-            "repositories (access: live; cloning: new spaces)\n + acme/app@next\n",
-            "+ app/.env = (17 bytes)",
+            "integrations (live)\n every connected integration → listed integrations only\n + slack\n + stripe",
+            "repositories (access: live; cloning: new spaces)\n + acme/app: branch next\n ! acme/app: this widens access",
+            "+ app/.env: (17 bytes)",
             "setup_script (new spaces)",
-            "+make\n +echo \\u{1b}[2J",
-            "+ A = \"b=c\"",
+            "+ make\n + \"echo \\u001b[2J\"",
+            "+ A: \"b=c\"",
             "Spaces on older versions: 1.",
         ],
     );
@@ -42,14 +42,19 @@ async fn an_environment_goes_from_nothing_to_upgraded_spaces_and_back() {
         &say(&lab, "environment show web").await,
         &["variables A = \"b=c\"", "legacy_keys none", "repositories acme/app@next"],
     );
+    assert_has(
+        &say(&lab, "environment upgrade web --dry-run").await,
+        &["Spaces that would leave version 1: 1", "+ A: ", "Nothing was moved"],
+    );
     assert_has(&say(&lab, "environment upgrade web").await, &["upgraded: one"]);
     say(
         &lab,
         "environment save web --remove-repository Acme/App --remove-variable A --remove-secret-file app/.env --upgrade",
     )
     .await;
-    assert_has(&say(&lab, "environment diff web").await, &["version 2 to 3", "- acme/app@next", "- A = "]);
-    assert_has(&say(&lab, "environment restore web 2").await, &["version 4", "+ A = "]);
+    assert_has(&say(&lab, "environment diff web").await, &["version 2 to 3", "- acme/app: branch next", "- A: "]);
+    assert_has(&say(&lab, "environment restore web 2 --dry-run").await, &["would save version 4", "+ A: "]);
+    assert_has(&say(&lab, "environment restore web 2").await, &["version 4", "+ A: "]);
     assert_has(&say(&lab, "environment versions web").await, &["\n3 operator 20"]);
     assert_has(&say(&lab, "space upgrade one").await, &["one acme web 4"]);
     say(&lab, "environment rename web site").await;
@@ -79,7 +84,7 @@ async fn a_dotenv_file_is_imported_hidden_and_unexpanded() {
     let import = ["environment", "import", "web", ".env", "--team", "acme"];
     assert_has(&lab.cli(&import).await.failure(), &["reserved names: OPENAI_API_KEY", "--skip-reserved"]);
     let output = lab.cli(&[&import[..], &["--skip-reserved"]].concat()).await.success();
-    assert!(output.contains("+ URL = (hidden, ends in HOME)") && !output.contains("postgres"), "{output}");
+    assert!(output.contains("+ URL: (hidden, ends in HOME)") && !output.contains("postgres"), "{output}");
     let one = lab.new_space("one", "web").await;
     assert_eq!([&one["URL"], &one["PEM"], &one["KEPT"]], ["postgres://x/$HOME", "one\ntwo", "kept-value"]);
 

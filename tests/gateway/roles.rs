@@ -23,6 +23,7 @@ const WHO_MAY: [(&str, &str); 7] = [
     (
         "admin",
         "POST T/environments, PUT E, PATCH E, DELETE E, POST E/preview, POST E/restore, POST E/upgrade, PUT S/environment, \
+        POST E/restore/preview, POST E/upgrade/preview, \
         DELETE S/setup, DELETE T/keys/{id}, PUT T/integrations/{name}, DELETE T/integrations/{name}, PUT T/ai-profiles/{profile}, \
         DELETE T/ai-profiles/{profile}, PUT T/ai-profiles/{profile}/keys/{name}, DELETE T/ai-profiles/{profile}/keys/{name}, \
         PUT T/ai-profiles/{profile}/custom-apis/{name}, DELETE T/ai-profiles/{profile}/custom-apis/{name}, \

@@ -4,25 +4,28 @@ use axum::Json;
 use http::{HeaderName, StatusCode, header::ETAG};
 use utoipa_axum::routes;
 
-use super::openapi::Api;
+use super::{
+    openapi::Api,
+    previews::{notes_on, overlay},
+};
 use crate::admin::{
     caller::{Caller, Permission},
     input::{Body, Named, Paging, Path, Query},
     problem::{Created, Problem, Reply},
     requests::{EnvironmentEdit, NewEnvironment},
-    views::{self, Diff, Environment, Environments, Preview},
+    views::{self, Environment, Environments},
 };
 use crate::{
     control::{Change, Draft},
     model::{Invalid, Name},
-    settings::{Edits, Form, Settings},
+    settings::Form,
     store::{EnvironmentRow, Owner},
 };
 
 pub(super) type Tagged = ([(HeaderName, String); 1], Json<Environment>);
 
 pub(super) fn routes() -> Api {
-    Api::new().routes(routes!(list_environments, create_environment)).routes(routes!(preview)).routes(routes!(
+    Api::new().routes(routes!(list_environments, create_environment)).routes(routes!(
         get_environment,
         save_environment,
         edit_environment,
@@ -84,27 +87,6 @@ async fn save_environment(caller: Caller, Path((team, key)): Named, body: Body) 
     let notes = notes_on(&change.draft, &row, settings)?;
     let (tag, Json(view)) = commit(change, &row).await?;
     Ok((tag, Json(Environment { notes, ..view })))
-}
-
-/// Check a save and say what it would change. Nothing is saved.
-#[utoipa::path(post, path = "/teams/{team}/environments/{environment}/preview", request_body = Form, responses((status = OK, body = Preview)))]
-async fn preview(caller: Caller, Path((team, key)): Named, body: Body) -> Reply<Preview> {
-    caller.team(&team, Permission::Write)?;
-    let ((mut draft, row), edits) = (caller.read_environment(&team, &key).await?, body.parse()?);
-    let (old, new) = draft.edited(&row, |stored| overlay(stored, edits)).await?;
-    let diff = Diff { from: row.version, to: row.version + 1, changes: old.differences(&new, &[]) };
-    Ok(Json(Preview { diff, notes: notes_on(&draft, &row, new)? }))
-}
-
-fn notes_on(draft: &Draft, row: &EnvironmentRow, settings: Settings) -> Result<Vec<String>, Problem> {
-    let team = draft.team(&row.team)?;
-    Ok(draft.compile(row, row.version, settings)?.access_notes(|name| team.members.contains_key(name)))
-}
-
-fn overlay(stored: &Settings, edits: Edits) -> Result<Settings, Invalid> {
-    let form = Form::redacted(stored).with_edits(edits)?;
-    form.check_legacy_is_kept(stored)?;
-    form.into_settings(stored)
 }
 
 /// Rename an environment, or make it the team's default.

@@ -1,5 +1,7 @@
 //! The routes that search history.
 
+use std::collections::BTreeSet;
+
 use axum::Json;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -141,6 +143,8 @@ pub(crate) struct Hosts {
 #[derive(Serialize, Deserialize, ToSchema)]
 pub(crate) struct VisitedHost {
     pub(crate) host: String,
+    /// The lowest and the highest that were asked for.
+    pub(crate) ports: [u16; 2],
     pub(crate) requests: i64,
     pub(crate) refused: i64,
     /// How many spaces asked.
@@ -152,6 +156,13 @@ pub(crate) struct VisitedHost {
     /// Whether requests without a key got through, and no allowlist turned one away. A new allowlist takes only these.
     pub(crate) reached: bool,
     pub(crate) last_seen: Moment,
+}
+
+impl VisitedHost {
+    /// What an allowlist needs for these requests. A bare host would open all of its ports.
+    pub(crate) fn entries(&self) -> impl Iterator<Item = String> {
+        BTreeSet::from(self.ports).into_iter().map(|port| format!("{}:{port}", self.host))
+    }
 }
 
 /// List the hosts that an environment's spaces went to, or tried to.
@@ -170,6 +181,7 @@ async fn list_hosts(caller: Caller, Path((team, key)): Named, Query(asked): Quer
         allowed: is_allowed(&version, &visits),
         needs_entry: needs_entry(&visits),
         reached: visits.passed > 0 && visits.turned_away == 0,
+        ports: visits.ports.map(|port| port as u16),
         host: visits.host,
         requests: visits.requests,
         refused: visits.refused,

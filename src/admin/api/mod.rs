@@ -7,6 +7,7 @@ pub(crate) mod history;
 pub(super) mod keys;
 mod members;
 mod openapi;
+mod previews;
 mod router;
 mod setup;
 pub(super) mod spaces;

@@ -21,6 +21,7 @@ pub(in crate::admin) fn router() -> (Router<Arc<Control>>, OpenApi) {
         .merge(team_keys::routes())
         .merge(environments::routes())
         .merge(versions::routes())
+        .merge(super::previews::routes())
         .merge(spaces::routes())
         .merge(setup::routes())
         .merge(keys::routes())

@@ -9,6 +9,7 @@ use utoipa_axum::routes;
 use super::{
     environments::{Tagged, commit},
     openapi::Api,
+    previews,
 };
 use crate::admin::{
     caller::{Caller, Permission},
@@ -99,9 +100,8 @@ async fn diff(caller: Caller, Path((team, key)): Named, Query(between): Query<Be
     let from = between.from.unwrap_or(to.max(2) - 1);
     let new = draft.settings(&row, to).await.map_err(|error| error.in_field(&["to"]))?;
     let old = draft.settings(&row, from).await.map_err(|error| error.in_field(&["from"]))?;
-    let mut hidden = draft.store.hidden_later(&row, from, &old).await?;
-    hidden.extend(draft.store.hidden_later(&row, to, &new).await?);
-    Ok(Json(Diff { from, to, changes: old.differences(&new, &hidden) }))
+    let hidden = [draft.store.hidden_later(&row, from, &old).await?, draft.store.hidden_later(&row, to, &new).await?];
+    Ok(Json(Diff { from, to, changes: old.differences(&new, [&hidden[0], &hidden[1]]) }))
 }
 
 /// Save an older version's settings as the next version.
@@ -115,7 +115,14 @@ async fn restore(caller: Caller, Path((team, key)): Named, body: Body) -> Result
 /// Move spaces to the newest version.
 #[utoipa::path(post, path = "/teams/{team}/environments/{environment}/upgrade", request_body = Upgrade, responses((status = OK, body = Upgraded)))]
 async fn upgrade(caller: Caller, Path((team, key)): Named, body: Body) -> Reply<Upgraded> {
-    let (mut change, row, Upgrade { spaces }) = caller.change_environment(&team, &key, &body).await?;
+    let (mut change, row, Upgrade { spaces, from }) = caller.change_environment(&team, &key, &body).await?;
+    if let Some(previewed) = from {
+        let behind = previews::behind(&mut change.draft, &row, spaces.as_deref()).await?;
+        if let Some((version, _)) = behind.iter().find(|(version, _)| !previewed.contains(version)) {
+            let why = format!("a space now runs version {version}, which the preview did not cover; preview it again");
+            return Err(Problem::new(StatusCode::PRECONDITION_FAILED, why));
+        }
+    }
     let upgraded = match spaces {
         Some(names) => change.draft.upgrade(&row, &names).await?,
         None => change.draft.upgrade_all(&row, UpgradeScope::All).await?,

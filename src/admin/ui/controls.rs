@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{admin::Problem, control::Control, model::Secret};
 
-/// A typed secret goes back to the browser only encrypted, in a field whose name has this at its end.
+/// A typed secret goes back to the browser only encrypted, as the value of a ticked box whose name has this at its end.
 const SEALED: char = '~';
 const MOST_ERRORS: usize = 20;
 
@@ -126,11 +126,11 @@ impl<'a> Field<'a> {
     }
 
     pub(super) fn secret(self) -> Markup {
-        self.input("password", "", self.secret_placeholder(), true)
+        self.input("password", "", self.example, true)
     }
 
     pub(super) fn secret_lines(self, rows: u8) -> Markup {
-        self.textarea(rows, "", self.secret_placeholder(), true)
+        self.textarea(rows, "", self.example, true)
     }
 
     /// Each option is its value and its label.
@@ -210,11 +210,9 @@ impl<'a> Field<'a> {
             self.form.control.master_key().seal(&format!("{place} in {}", self.name), &Secret::new(self.value())).ok()
         };
         let sealed = place.and_then(seal);
-        html! { @if let Some(sealed) = sealed { input type="hidden" name={ (self.name) (SEALED) } value=(sealed); } }
-    }
-
-    fn secret_placeholder(&self) -> &str {
-        if self.value().is_empty() || self.form.place.is_none() { self.example } else { "Kept as you entered it" }
+        html! { @if let Some(sealed) = sealed {
+            label.sealed { input type="checkbox" checked name={ (self.name) (SEALED) } value=(sealed); "Use what you entered before" }
+        } }
     }
 
     fn value(&self) -> &str {

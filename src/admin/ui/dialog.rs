@@ -44,7 +44,10 @@ impl PageRequest {
     pub(super) fn rests_on(&mut self, state: impl Serialize) {
         let seen = self.control().master_key().fingerprint("dialog", &json!(state).to_string());
         if self.is_post && self.form.fields.filled("rests_on").is_some_and(|given| given != seen) {
-            self.form.fail("", "Someone else changed this first, so nothing was saved. Cancel to see their change, or confirm to replace it");
+            self.form.fail(
+                "",
+                "Someone else changed this first, so nothing was done. Look again, and then confirm or cancel",
+            );
         }
         self.form.fields.set("rests_on", seen);
     }

@@ -1,14 +1,18 @@
 //! Formats environments as text for people to read.
 
 use serde_json::Value;
-use similar::TextDiff;
 
 use crate::{
     admin::views::{Diff, Environment, Preview, Version},
     cli::output::{listed, table},
     describe::Summary,
     model::Checkout,
-    settings::{AccessEntry, Applies, Budget, Difference, Edit, Network, Section, Unlisted},
+    settings::{Applies, Budget, Difference, Network, Section, Unlisted},
+};
+use crate::{
+    admin::views::{UpgradePreview, VersionMove},
+    describe::changes::{ChangeLine, mode, value_lines},
+    model::from_json,
 };
 
 pub(super) fn environments(environments: &[Environment]) -> String {
@@ -37,48 +41,34 @@ pub(super) fn versions(versions: &[Version]) -> String {
 }
 
 pub(super) fn settings(name: &str, reply: &Value) -> String {
-    let row = |&section: &Section| {
-        let text = match &reply["settings"][section.word()] {
-            Value::Object(entries) if !entries.is_empty() && section != Section::Budget => {
-                let line = |(name, entry)| format!("{name} = {}", entry_text(section, entry));
-                entries.iter().map(line).collect::<Vec<_>>().join("\n")
-            }
-            Value::Object(entries) if entries.is_empty() => "none".to_owned(),
-            Value::String(text) => text.trim_end().to_owned(),
-            other => entry_text(section, other),
-        };
-        [section.to_string(), text]
-    };
     if let Some(why) = reply["unreadable"].as_str() {
         return why.to_owned();
     }
+    let settings = &reply["settings"];
+    let row = |&section: &Section| {
+        let mut text = match (section, &settings[section.word()]) {
+            (Section::Repositories, list) => {
+                listed(from_json::<Vec<Checkout>>(list.clone()).unwrap_or_default().iter().map(checkout))
+            }
+            (Section::SetupScript, Value::String(script)) => script.trim_end().to_owned(),
+            (_, Value::Object(entries)) if !entries.is_empty() && section != Section::Budget => {
+                let line = |(name, entry): (&String, _)| format!("{name} = {}", value_text(section, name, entry));
+                entries.iter().map(line).collect::<Vec<_>>().join("\n")
+            }
+            (_, Value::Object(entries)) if entries.is_empty() => "none".to_owned(),
+            (_, value) => value_text(section, "", value),
+        };
+        if settings["safe_for_third_parties"] == true && matches!(section, Section::Integrations | Section::SpaceKey) {
+            text = "none, because it is safe for third parties".to_owned();
+        }
+        [section.to_string(), text]
+    };
     format!("{name}, version {}\n{}", reply["version"], table(None, Section::ALL.iter().map(row)))
 }
 
-fn entry_text(section: Section, value: &Value) -> String {
-    match (section, value) {
-        (Section::Variables, Value::Object(_)) => value["last_four"]
-            .as_str()
-            .filter(|end| !end.is_empty())
-            .map_or("(hidden)".to_owned(), |end| format!("(hidden, ends in {end})")),
-        (Section::SecretFiles, _) if value["bytes"].is_number() => format!("({} bytes)", value["bytes"]),
-        (Section::Repositories, _) if value["name"].is_string() => {
-            serde_json::from_value(value.clone()).as_ref().map(checkout).unwrap_or_default()
-        }
-        (Section::Access, Value::Object(_)) => {
-            serde_json::from_value::<AccessEntry>(value.clone()).map(|entry| entry.to_string()).unwrap_or_default()
-        }
-        (Section::Budget, Value::Object(_)) => {
-            serde_json::from_value::<Budget>(value.clone()).map(|budget| budget.to_string()).unwrap_or_default()
-        }
-        (Section::LegacyCustomApis, _) if value["base_url"].is_string() => value["base_url"].to_string(),
-        (_, Value::Array(items)) => {
-            listed(items.iter().map(|item| item.as_str().map_or_else(|| entry_text(section, item), str::to_owned)))
-        }
-        (Section::LegacyKeys, Value::Object(_)) => "(hidden)".to_owned(),
-        (_, Value::Null) => "not set".to_owned(),
-        _ => value.to_string(),
-    }
+fn value_text(section: Section, name: &str, value: &Value) -> String {
+    let (lines, mode) = (value_lines(section, name, value), mode(section, name, value));
+    if lines.is_empty() && !mode.is_empty() && !value.is_array() { mode.to_owned() } else { listed(lines) }
 }
 
 fn checkout(Checkout { name, branch }: &Checkout) -> String {
@@ -121,7 +111,7 @@ pub(super) fn summary(summary: &Summary) -> String {
 }
 
 pub(super) fn diff(diff: &Diff) -> String {
-    format!("version {} to {}{}", diff.from, diff.to, changes(diff))
+    format!("version {} to {}{}", diff.from, diff.to, changes(&diff.changes))
 }
 
 pub(super) fn saved(environment: &Environment, diff: &Diff) -> String {
@@ -131,17 +121,32 @@ pub(super) fn saved(environment: &Environment, diff: &Diff) -> String {
         count => format!("\nSpaces on older versions: {count}. `moatgate environment upgrade {name}` moves them."),
     };
     let notes: String = environment.notes.iter().map(|note| format!("\nNote: {note}")).collect();
-    format!("saved {name} as version {version}{}{notes}{advice}", changes(diff))
+    format!("saved {name} as version {version}{}{notes}{advice}", changes(&diff.changes))
 }
 
-pub(super) fn preview(Preview { diff, notes }: &Preview) -> String {
+pub(super) fn preview(Preview { diff, notes, moves }: &Preview) -> String {
     let notes: String = notes.iter().map(|note| format!("\nNote: {note}")).collect();
-    format!("would save version {}{}{notes}\nNothing was saved.", diff.to, changes(diff))
+    let moves: String = moves.iter().map(|moved| version_move(moved, moved.from != diff.from)).collect();
+    format!("would save version {}{}{moves}{notes}\nNothing was saved.", diff.to, changes(&diff.changes))
 }
 
-fn changes(diff: &Diff) -> String {
+pub(super) fn upgrade_preview(UpgradePreview { to, moves }: &UpgradePreview) -> String {
+    let moves: String = moves.iter().map(|moved| version_move(moved, true)).collect();
+    format!("would upgrade to version {to}{}\nNothing was moved.", if moves.is_empty() { ": no space" } else { &moves })
+}
+
+fn version_move(VersionMove { from, spaces, changes: differences }: &VersionMove, with_changes: bool) -> String {
+    let what = match differences {
+        _ if !with_changes => String::new(),
+        Some(differences) => changes(differences),
+        None => format!("; `environment diff --from {from}` compares them"),
+    };
+    format!("\n\nSpaces that would leave version {from}: {spaces}{what}")
+}
+
+fn changes(differences: &[Difference]) -> String {
     let mut text = String::new();
-    for section in diff.changes.chunk_by(|a, b| a.section == b.section) {
+    for section in differences.chunk_by(|a, b| a.section == b.section) {
         let applies =
             match [Applies::Live, Applies::NewSpaces].map(|when| section.iter().any(|one| one.applies == when)) {
                 [true, true] => "access: live; cloning: new spaces",
@@ -150,23 +155,18 @@ fn changes(diff: &Diff) -> String {
             };
         text += &format!("\n{} ({applies})", section[0].section);
         for change in section.iter().filter(|change| change.applies == section[0].applies) {
-            text.extend(lines(change).lines().map(|line| format!("\n  {line}")));
+            let name = change.name.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
+            for line in change.lines() {
+                text += &match line {
+                    ChangeLine::Removed(words) => format!("\n  - {name}{words}"),
+                    ChangeLine::Added(words) => format!("\n  + {name}{words}"),
+                    ChangeLine::Remark(words) => format!("\n    {name}{words}"),
+                };
+            }
+            if change.widens {
+                text += &format!("\n  ! {name}this widens access");
+            }
         }
     }
     if text.is_empty() { ": no changes".to_owned() } else { text }
-}
-
-fn lines(Difference { section, name, change, from, to, .. }: &Difference) -> String {
-    if *section == Section::SetupScript {
-        let [old, new] = [from, to].map(|script| script.as_str().unwrap_or_default());
-        return TextDiff::from_lines(old, new).unified_diff().missing_newline_hint(false).to_string();
-    }
-    let name = name.as_ref().filter(|_| *section != Section::Repositories);
-    let label = name.map(|name| format!("{name} = ")).unwrap_or_default();
-    let [from, to] = [from, to].map(|value| entry_text(*section, value));
-    match change {
-        Edit::Added => format!("+ {label}{to}"),
-        Edit::Removed => format!("- {label}{from}"),
-        Edit::Changed => format!("- {label}{from}\n+ {label}{to}"),
-    }
 }

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     admin::{
         history::Hosts,
-        requests::{EnvironmentEdit, NewEnvironment, Restore, Revocation, Upgrade},
+        requests::{DryRun, EnvironmentEdit, NewEnvironment, Revocation, Upgrade},
         views::{Environment, Environments, Versions},
     },
     model::{Moment, given_for},
@@ -26,7 +26,7 @@ use crate::{
 use {
     editor::Edited,
     network::NetworkEdit,
-    save::{Opened, SaveFlags, report_saved},
+    save::{Opened, SaveFlags},
 };
 
 #[derive(clap::Subcommand)]
@@ -145,6 +145,9 @@ Examples:
         name: String,
         /// The spaces to move [default: all of them]
         spaces: Vec<String>,
+        /// Show what would change for the spaces on each version, and move none
+        #[arg(long)]
+        dry_run: bool,
     },
     /// Save an older version's settings as the next version
     Restore {
@@ -152,6 +155,8 @@ Examples:
         name: String,
         /// The version to bring back
         version: u32,
+        #[command(flatten)]
+        flags: SaveFlags,
     },
     /// Rename an environment
     Rename {
@@ -238,15 +243,17 @@ pub(super) async fn execute(command: Command, InTeam { team, output }: InTeam, c
             let path = at(&name, &format!("/diff?from={}&to={}", number(from), number(to)));
             output.show(&client.get(&path).await?, describe::diff)
         }
-        Command::Upgrade { name, spaces } => {
-            let spaces = if spaces.is_empty() { None } else { given_for("spaces", spaces)? };
-            let moved = client.send(&at(&name, "/upgrade"), Upgrade { spaces }).await?;
+        Command::Upgrade { name, spaces, dry_run } => {
+            let upgrade =
+                Upgrade { spaces: if spaces.is_empty() { None } else { given_for("spaces", spaces)? }, from: None };
+            if dry_run {
+                let preview = client.send(&at(&name, "/upgrade/preview"), DryRun(&upgrade)).await?;
+                return output.show(&preview, describe::upgrade_preview);
+            }
+            let moved = client.send(&at(&name, "/upgrade"), upgrade).await?;
             output.show(&moved, |moved| format!("upgraded: {}", listed(&moved.upgraded)))
         }
-        Command::Restore { name, version } => {
-            let saved = client.send(&at(&name, "/restore"), Restore { version }).await?;
-            report_saved(client, output, &at(&name, ""), saved, SaveFlags::default()).await
-        }
+        Command::Restore { name, version, flags } => open(&name).await?.restore(version, flags).await,
         Command::Rename { name, new_name } => {
             show(client.send(&at(&name, ""), EnvironmentEdit { name: Some(new_name), default: None }).await?)
         }

@@ -6,8 +6,8 @@ use http::{HeaderValue, Method};
 use super::describe;
 use crate::{
     admin::{
-        requests::{DryRun, Request, Upgrade},
-        views::Environment,
+        requests::{DryRun, Request, Restore, Upgrade},
+        views::{Environment, Preview},
     },
     cli::{client::Client, output::Output},
     settings::{Edits, Form},
@@ -48,24 +48,37 @@ impl<'a> Opened<'a> {
     pub(super) async fn save(&self, edits: Edits, flags: SaveFlags) -> Result<()> {
         if flags.dry_run {
             let preview = self.client.send(&format!("{}/preview", self.path), DryRun(&edits)).await?;
-            return self.output.show(&preview, describe::preview);
+            return self.show_preview(preview, flags);
         }
-        let (saved, _) = self.client.exchange(Edits::METHOD, &self.path, Some(edits), self.tag.clone()).await?;
-        report_saved(self.client, self.output, &self.path, saved, flags).await
+        self.add_version("", edits, flags).await
     }
-}
 
-pub(super) async fn report_saved(
-    client: &Client,
-    output: Output,
-    path: &str,
-    mut saved: Environment,
-    flags: SaveFlags,
-) -> Result<()> {
-    let diff = client.get(&format!("{path}/diff?to={}", saved.version)).await?;
-    if flags.upgrade {
-        client.send(&format!("{path}/upgrade"), Upgrade { spaces: None }).await?;
-        saved = Environment { notes: saved.notes, ..client.get(path).await? };
+    pub(super) async fn restore(&self, version: u32, flags: SaveFlags) -> Result<()> {
+        let restore = Restore { version };
+        if flags.dry_run {
+            let preview = self.client.send(&format!("{}/restore/preview", self.path), DryRun(&restore)).await?;
+            return self.show_preview(preview, flags);
+        }
+        self.add_version("/restore", restore, flags).await
     }
-    output.show(&saved, |saved| describe::saved(saved, &diff))
+
+    fn show_preview(&self, mut preview: Preview, flags: SaveFlags) -> Result<()> {
+        if flags.upgrade {
+            let note = "--upgrade also gives spaces on older versions what `environment upgrade --dry-run` shows";
+            preview.notes.push(note.to_owned());
+        }
+        self.output.show(&preview, describe::preview)
+    }
+
+    async fn add_version<R: Request<Reply = Environment>>(&self, route: &str, body: R, flags: SaveFlags) -> Result<()> {
+        let Self { client, output, path, tag, .. } = self;
+        let route = format!("{path}{route}");
+        let (mut saved, _): (Environment, _) = client.exchange(R::METHOD, &route, Some(body), tag.clone()).await?;
+        let diff = client.get(&format!("{path}/diff?to={}", saved.version)).await?;
+        if flags.upgrade {
+            client.send(&format!("{path}/upgrade"), Upgrade::default()).await?;
+            saved = Environment { notes: saved.notes, ..client.get(path).await? };
+        }
+        output.show(&saved, |saved| describe::saved(saved, &diff))
+    }
 }

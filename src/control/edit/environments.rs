@@ -1,5 +1,7 @@
 //! What can be done to an environment.
 
+use std::collections::HashSet;
+
 use crate::{
     config::check_services,
     control::{
@@ -8,7 +10,7 @@ use crate::{
     },
     model::{Invalid, Name, Within},
     settings::{AiProfile, Settings},
-    store::{EnvironmentRow, Owner, Page, UpgradeScope},
+    store::{EnvironmentRow, Owner, Page, SpaceRow, UpgradeScope},
 };
 
 impl Draft {
@@ -88,11 +90,18 @@ impl Draft {
     }
 
     pub(crate) async fn restore(&mut self, row: &mut EnvironmentRow, number: u32) -> Result<()> {
+        let settings = self.restored(row, number).await?;
         claim(row)?;
-        let settings = self.settings_as_shown(row, number).await.map_err(|error| error.in_field(&["version"]))?;
-        self.check_grant(row, &settings)?;
         self.record("environment.restored", row).version = Some(number);
         self.add_version(row, settings).await
+    }
+
+    /// The settings that restoring a version would save.
+    pub(crate) async fn restored(&mut self, row: &EnvironmentRow, number: u32) -> Result<Settings> {
+        check_not_declared(row.owner, "environment", &row.name)?;
+        let settings = self.settings_as_shown(row, number).await.map_err(|error| error.in_field(&["version"]))?;
+        self.check_grant(row, &settings)?;
+        Ok(settings)
     }
 
     pub(crate) fn check_grant(&self, row: &EnvironmentRow, settings: &Settings) -> Result<()> {
@@ -123,8 +132,7 @@ impl Draft {
         }
         let kind = if sections.is_some() { "environment.saved" } else { "environment.created" };
         self.record(kind, row).detail = sections;
-        let scope = if settings.auto_upgrade { UpgradeScope::All } else { UpgradeScope::Declared };
-        self.upgrade_all(row, scope).await.map(drop)
+        self.upgrade_all(row, UpgradeScope::of_save(settings.auto_upgrade)).await.map(drop)
     }
 
     pub(crate) async fn rename(&mut self, row: &mut EnvironmentRow, name: Name) -> Result<()> {
@@ -190,11 +198,24 @@ impl Draft {
     pub(crate) async fn upgrade(&mut self, row: &EnvironmentRow, names: &[Name]) -> Result<Vec<Name>> {
         self.check_readable(row).await?;
         let mut moved = Vec::new();
-        for (index, name) in names.iter().enumerate() {
+        for space in self.behind_among(row, names).await? {
+            moved.push(space.name.clone());
+            self.put_space(SpaceRow { version: row.version, ..space }).await?;
+        }
+        if !moved.is_empty() {
+            self.record("environment.upgraded", row).of_spaces(moved.iter());
+        }
+        Ok(moved)
+    }
+
+    /// The named spaces that an upgrade would move.
+    pub(crate) async fn behind_among(&mut self, row: &EnvironmentRow, names: &[Name]) -> Result<Vec<SpaceRow>> {
+        let (mut behind, mut seen) = (Vec::new(), HashSet::new());
+        for (index, name) in names.iter().enumerate().filter(|(_, name)| seen.insert(*name)) {
             let here = ["spaces", &index.to_string()];
             let found = self.store.space(name).await?;
             let space = found.filter(|space| space.environment == row.id && space.owner != Owner::Undeclared);
-            let mut space = space.ok_or_else(|| Invalid::at(&here, format!("{} has no space `{name}`", row.name)))?;
+            let space = space.ok_or_else(|| Invalid::at(&here, format!("{} has no space `{name}`", row.name)))?;
             if space.version == row.version {
                 continue;
             }
@@ -202,14 +223,9 @@ impl Draft {
                 let why = format!("the config file pins {name} to version {}", space.version);
                 return Err(Rejection::conflict(&here, why));
             }
-            space.version = row.version;
-            self.put_space(space).await?;
-            moved.push(name.clone());
+            behind.push(space);
         }
-        if !moved.is_empty() {
-            self.record("environment.upgraded", row).of_spaces(moved.iter());
-        }
-        Ok(moved)
+        Ok(behind)
     }
 
     /// Takes a key out of every version and copy that has it, for good.

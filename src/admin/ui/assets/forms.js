@@ -27,17 +27,19 @@ export function guardUnsavedChanges() {
   });
   addEventListener("pageshow", ({ persisted }) => {
     // Back can bring a page from before the change that it made.
-    if (persisted && isLeaving) location.reload();
+    if (persisted && document.querySelector("[aria-busy]")) location.reload();
   });
 }
 
 export function submitInPlace() {
   document.addEventListener("submit", async (event) => {
     const form = event.target;
-    if (!(form instanceof HTMLFormElement) || form.getAttribute("id") !== "form") return;
-    event.preventDefault();
-    if (form.hasAttribute("aria-busy")) return;
+    if (!(form instanceof HTMLFormElement) || form.getAttribute("method") !== "post") return;
+    // A double click sends a form once.
+    if (form.hasAttribute("aria-busy")) return event.preventDefault();
     form.setAttribute("aria-busy", "true");
+    if (form.getAttribute("id") !== "form") return;
+    event.preventDefault();
     const body = new URLSearchParams();
     for (const [name, value] of new FormData(form, event.submitter)) body.append(name, String(value));
     try {
@@ -70,9 +72,12 @@ function leaveFor(url) {
 function replace(form, answer, sent) {
   const focused = document.activeElement?.id;
   // The gateway sends a secret back only sealed, so what was typed is put back from here.
-  for (const sealed of answer.querySelectorAll('input[name$="~"]')) {
+  for (const sealed of answer.querySelectorAll("label.sealed")) {
     const control = sealed.previousElementSibling;
-    if (control instanceof HTMLInputElement || control instanceof HTMLTextAreaElement) control.value = sent.get(control.name) ?? "";
+    if (!(control instanceof HTMLInputElement || control instanceof HTMLTextAreaElement) || !sent.get(control.name)) continue;
+    control.value = sent.get(control.name) ?? "";
+    // Emptying the box must take the secret back, so no other copy of it stays in the form.
+    sealed.remove();
   }
   form.replaceWith(answer);
   const wanted = answer.querySelector("[role=alert], [aria-invalid]") ?? answer.querySelector("[autofocus]") ?? document.getElementById(focused ?? "");

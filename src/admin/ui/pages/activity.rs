@@ -17,7 +17,7 @@ use crate::{
         },
     },
     control::Rejection,
-    describe::{Summary, cause_and_remedy, field},
+    describe::{Summary, cause_and_remedy, endpoint, field},
     store::Owner,
 };
 
@@ -96,7 +96,7 @@ pub(in crate::admin::ui) async fn request(request: &mut PageRequest) -> Outcome 
     let is_editable = request.may(Permission::Write) && environment.is_some_and(|row| row.owner != Owner::Config);
     let (mut is_fixed, environment) = (false, environment.map(|row| request.environment_url(&row.name)));
     if let Some(url) = environment.as_ref().filter(|_| get("reason") == "host_not_allowed") {
-        let endpoint = format!("{}:{}", get("host"), get("port")).parse();
+        let endpoint = endpoint(&line).parse();
         let summary = request.get::<Summary>(&format!("{url}/summary")).await;
         is_fixed = summary.is_ok_and(|summary| endpoint.is_ok_and(|endpoint| summary.network.allows(&endpoint)));
     }
@@ -161,7 +161,7 @@ fn ways_on(
     };
     html! {
         @if let Some(url) = environment.filter(|_| is_editable && reason == "host_not_allowed") {
-            (action(&format!("{url}/allow-host?host={}&space={}", escape(&field(line, "host")), escape(&field(line, "space"))), "Allow this host"))
+            (action(&format!("{url}/allow-host?host={}&space={}", escape(&endpoint(line)), escape(&field(line, "space"))), "Allow this host"))
         }
         @if let Some(id) = line["approval"].as_str() { a.button href=(request.at(&format!("/approvals/{}", escape(id)))) { "See the approval" } }
         @if let Some((url, (section, words))) = environment.zip(setting) {

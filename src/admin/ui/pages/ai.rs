@@ -46,9 +46,12 @@ pub(in crate::admin::ui) async fn list(request: &mut PageRequest) -> Outcome {
 fn profile_panel(request: &PageRequest, profile: &Profile) -> Markup {
     let at = |rest: &str| request.at(&format!("/ai/{}/{rest}", profile.name));
     let title = html! { (profile.name) @if profile.default { (badge(Tone::Info, "team default")) } @if profile.declared { (badge(Tone::Plain, "config file")) } };
+    let config = request.control().config();
+    let is_default_declared =
+        config.teams.get(&*request.team).is_some_and(|team| team.keys.default_ai_profile.is_some());
     let actions = html! { @if request.may(Permission::Write) {
         (action(&at("custom-apis/+"), "Add custom API"))
-        @if !profile.default { (action(&at("make-default"), "Make default")) }
+        @if !profile.default && !is_default_declared { (action(&at("make-default"), "Make default")) }
         @if !profile.declared { (risky_action(&at("delete"), "Delete")) }
     } };
     let rows = html! {
@@ -125,6 +128,9 @@ pub(in crate::admin::ui) async fn make_default(request: &mut PageRequest) -> Out
 pub(in crate::admin::ui) async fn delete_profile(request: &mut PageRequest) -> Outcome {
     request.require(Permission::Write)?;
     let (name, back) = (name_in_path(request, "profile")?, request.at("/ai"));
+    let Profiles { profiles } = request.get(&request.at("/ai-profiles")).await?;
+    let keys = profiles.iter().filter(|own| own.name == name).flat_map(|own| own.keys.iter().chain(&own.custom_apis));
+    request.rests_on(keys.map(|key| (&key.name, key.updated_at)).collect::<Vec<_>>());
     if request.delete(&route(request, &name)).await {
         return request.done(&format!("Deleted the profile {name}."), &back);
     }
@@ -175,7 +181,9 @@ pub(in crate::admin::ui) async fn custom_api(request: &mut PageRequest) -> Outco
         _ => {}
     }
     let stored = api.as_ref().filter(|_| !is_new).and_then(|api| stored_api(request, api));
-    request.rests_on(&stored);
+    if let Some(api) = api.as_ref().filter(|_| !is_new) {
+        api.rest_on_stored_key(request);
+    }
     if let Some(stored) = stored.as_ref().filter(|_| !request.is_post) {
         for (name, value) in json!(stored).as_object().into_iter().flatten() {
             request.form.fields.set(name, value.as_str().unwrap_or_default());

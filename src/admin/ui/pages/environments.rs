@@ -48,11 +48,7 @@ pub(in crate::admin::ui) async fn list(request: &mut PageRequest) -> Outcome {
     let (mut store, mut rows) = (request.caller.read().await?.store, Vec::new());
     for row in &found {
         let is_safe = store.settings(row, row.version).await?.is_ok_and(|settings| settings.safe_for_third_parties);
-        let by_version = store.count_by_version(&row.id).await?;
-        let below = |version: i64| {
-            by_version.iter().filter(|(own, _)| *own < version).map(|(_, spaces)| spaces.unsigned_abs()).sum()
-        };
-        let (spaces, behind): (u64, u64) = (below(i64::MAX), below(row.version.into()));
+        let (spaces, behind) = store.count_spaces_on(&row.id, row.version).await?;
         rows.push(html! { tr {
             td.main { a href=(request.environment_url(&row.name)) { (row.name) } " " (marks(row.is_default, is_safe, row.owner == Owner::Config)) }
             td { "v" (row.version) }

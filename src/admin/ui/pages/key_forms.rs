@@ -122,6 +122,10 @@ impl KeyForm {
         request.team_entry().is_some_and(|team| team.keys.all().any(|key| key.id == self.id))
     }
 
+    pub(super) fn rest_on_stored_key(&self, request: &mut PageRequest) {
+        request.rests_on(request.team_entry().and_then(|team| Some(team.stored_key(&self.id)?.updated_at)));
+    }
+
     fn is_used_by(&self, space: &Space) -> bool {
         space.version.grant.granted().iter().any(|key| key.id == self.id)
     }
@@ -155,7 +159,7 @@ impl KeyForm {
         would_get: impl Fn(&Space) -> bool,
     ) -> Outcome {
         request.require(Permission::Write)?;
-        request.rests_on(request.team_entry().and_then(|team| Some(team.stored_key(&self.id)?.updated_at)));
+        self.rest_on_stored_key(request);
         let (usual, other_kind, other) = parts_of(&self.name, is_built_in);
         let entry = entry(&request.form, usual.iter().chain(other));
         if request.is_post && entry.is_empty() {
@@ -176,6 +180,7 @@ impl KeyForm {
 
     pub(super) async fn remove(&self, request: &mut PageRequest) -> Outcome {
         request.require(Permission::Write)?;
+        self.rest_on_stored_key(request);
         if request.delete(&self.route).await {
             return request.done(&format!("Removed the key for {}.", self.name), &self.back);
         }

@@ -18,6 +18,7 @@ use crate::{
     },
     control::Rejection,
 };
+use crate::{config::Role, model::Name};
 
 const ROLES: [(&str, &str); 3] = [
     ("member", "Member: reads"),
@@ -38,6 +39,9 @@ async fn named(request: &PageRequest) -> Result<Member, Problem> {
 pub(in crate::admin::ui) async fn list(request: &mut PageRequest) -> Outcome {
     let mut members = all(request).await?;
     let (total, may_manage, add) = (members.len() as u64, request.may(Permission::Manage), request.at("/members/+"));
+    // Only the operator can leave a team without an owner.
+    let owners: Vec<_> = members.iter().filter(|one| one.role == Role::Owner).map(|one| one.name.clone()).collect();
+    let is_last_owner = |name: &Name| owners == std::slice::from_ref(name) && request.caller.member_name().is_some();
     members.retain(|member| request.finds(&member.name) && *member.name > *request.page().after);
     let next = views::cut(&mut members, PAGE_SIZE, |member| member.name.to_string());
     let rows = html! { @for Member { name, role, expires_at, declared, .. } in &members { tr {
@@ -46,7 +50,8 @@ pub(in crate::admin::ui) async fn list(request: &mut PageRequest) -> Outcome {
         td { (role.word()) }
         td.quiet { @if let Some(moment) = expires_at { "removed " (when(*moment)) } }
         td.actions {
-            @if *declared { (quiet("Set in the config file")) } @else if may_manage { (action(&url, "Change")) (action(&format!("{url}/remove"), "Remove")) }
+            @if *declared { (quiet("Set in the config file")) } @else if may_manage && is_last_owner(name) { (quiet("The only owner")) }
+            @else if may_manage { (action(&url, "Change")) (action(&format!("{url}/remove"), "Remove")) }
         }
     } } };
     let body = html! {

@@ -52,7 +52,7 @@ pub(in crate::admin::ui) async fn page(request: &mut PageRequest) -> Outcome {
     let all_activity = html! { a href=(request.at(&format!("/activity?space={name}"))) { "All activity" } };
     let requests =
         lines::or_problem(request, &recent, empty("Nothing yet", "Requests appear here once the space is connected."));
-    let content = html! {
+    let top = html! {
         (heading(title, if space.declared { "The config file declares it, so only the operator can move or delete it, in that file." } else { "" }, actions))
         @if let Some(who) = &space.paused_by {
             (notice(Tone::Warn, html! { p { (who) " paused this space, so its requests are refused." } @if may_use { (post_button(&at("resume"), "Resume")) } }))
@@ -60,6 +60,9 @@ pub(in crate::admin::ui) async fn page(request: &mut PageRequest) -> Outcome {
         @if setup.as_ref().is_some_and(|setup| setup.state == Some(SetupState::Failed)) {
             (notice(Tone::Bad, html! { p { "Its set-up failed. " a href="#setup" { "See the output" } "." } }))
         }
+    };
+    let content = html! {
+        (live("top", html! { .stack { (top) } }))
         .with-aside {
             .stack {
                 @if may_use { (panel("Connect", "", connect(name, &at("credentials")))) }
@@ -68,7 +71,7 @@ pub(in crate::admin::ui) async fn page(request: &mut PageRequest) -> Outcome {
                 @if let Some(setup) = &setup { (live("setup", setup_panel(setup, may_write.then(|| at("reset-setup"))))) }
             }
             aside.stack {
-                (panel("About", "", html! { .body { (about(request, &space).await?) } }))
+                (panel("About", "", live("about", html! { .body { (about(request, &space).await?) } })))
                 (panel("AI spending", html! { a href=(request.at(&format!("/usage?space={name}"))) { "Usage" } }, live("spending", spending(&usage, spent))))
             }
         }
@@ -95,7 +98,7 @@ async fn about(request: &PageRequest, space: &Space) -> Result<Markup, Problem> 
     let version = html! {
         @if let Some(row) = &environment {
             a href=(request.environment_url(&row.name)) { (row.name) } " v" (space.version)
-            @if space.version < row.version {
+            @if space.pinned { " " (badge(Tone::Plain, "pinned by the config file")) } @else if space.version < row.version {
                 " " (badge(Tone::Warn, format!("v{} is newer", row.version)))
                 @if may_write { " " a href={ (request.environment_url(&row.name)) "/upgrade?space=" (space.name) } data-dialog { "Upgrade" } }
             }

@@ -84,6 +84,7 @@ pub(in crate::admin::ui) async fn rotate(request: &mut PageRequest) -> Outcome {
 
 pub(in crate::admin::ui) async fn delete(request: &mut PageRequest) -> Outcome {
     let target = Target::read(request, Permission::Use).await?;
+    request.rests_on(target.space.created_at);
     if request.delete(&target.route("")).await {
         return request.done(&format!("Deleted the space {}.", target.space.name), &request.at("/spaces"));
     }

@@ -46,7 +46,7 @@ pub(in crate::admin::ui) async fn delete(request: &mut PageRequest) -> Outcome {
     if request.delete(&current.url).await {
         return request.done(&format!("Deleted the environment {name}."), &request.at("/environments"));
     }
-    let effect = match current.spaces() {
+    let effect = match current.spaces {
         0 => "No space runs it. This cannot be undone.".to_owned(),
         spaces => format!(
             "It is run by {}, which will go on unchanged but get no upgrade. This cannot be undone.",

@@ -8,7 +8,7 @@ use super::{
     changes,
     entered::Entered,
     frame::Current,
-    merge::{BEGAN, began_with, merge},
+    merge::merge,
     read_only,
     sections::{self, Choices},
     settings_form::fields_of,
@@ -23,11 +23,11 @@ use crate::{
             controls::Form,
             fields::Fields,
             page_request::{Outcome, PageRequest},
-            widgets::{Tone, notice, prose, sentence},
+            widgets::{Tone, notice},
         },
         views::{Diff, Environment, Preview},
     },
-    settings::Edits,
+    settings::{self, Edits},
     text::dotenv,
 };
 
@@ -46,9 +46,8 @@ pub(in crate::admin::ui) async fn page(request: &mut PageRequest) -> Outcome {
                 return request.done(&format!("Saved {} as v{}.{reach}", saved.name, saved.version), &current.url);
             }
         } else {
-            let fields = fields_of(&current.view.settings);
             editor.request.form.fields =
-                fields.with("base", &current.view.version.to_string()).with(BEGAN, &began_with(&fields));
+                fields_of(&current.view.settings).with("base", &current.view.version.to_string());
         }
         editor.render()
     } else {
@@ -73,7 +72,6 @@ struct Review {
     preview: Preview,
     /// It stands for the edits that are shown, so that no others can be saved unseen.
     fingerprint: String,
-    upgrades: bool,
     is_empty: bool,
 }
 
@@ -86,11 +84,10 @@ impl Editor<'_> {
             return Ok(None);
         }
         let Some((edits, preview)) = self.check().await else { return Ok(None) };
-        let (view, upgrades) = (&self.current.view, self.request.form.fields.has("auto_upgrade"));
-        let subject = format!("{} {} {}", view.id, view.version, json!(edits));
+        let subject = json!([self.current.state_of(&preview.moves), &edits]).to_string();
         let fingerprint = self.request.control().master_key().fingerprint("reviewed edits", &subject);
         if self.request.form.fields.get("reviewed") != fingerprint {
-            self.review = Some(Review { preview, fingerprint, upgrades, is_empty: edits.0.is_empty() });
+            self.review = Some(Review { preview, fingerprint, is_empty: edits.0.is_empty() });
             return Ok(None);
         }
         match self.request.exchange(Method::PUT, &self.current.url, edits, Some(&self.current.tag)).await {
@@ -110,7 +107,16 @@ impl Editor<'_> {
         let base: u32 = self.request.form.fields.get("base").parse().unwrap_or(newest);
         if base != newest {
             self.conflict = Some(self.request.get(&self.current.at(&format!("/diff?from={base}"))).await?);
-            merge(&mut self.request.form.fields, &fields_of(&self.current.view.settings));
+            let (mut draft, row) =
+                self.request.caller.read_environment(&self.request.team, &self.current.view.id).await?;
+            let began_with = fields_of(&settings::Form::redacted(&draft.settings(&row, base).await?));
+            let who = self.current.view.versions.first().map_or("Someone", |version| &version.saved_by);
+            for field in merge(&mut self.request.form.fields, &began_with, &fields_of(&self.current.view.settings)) {
+                let why = format!(
+                    "{who} changed this too, as shown at the top. Yours is kept here. Save again to replace theirs"
+                );
+                self.request.form.fail(&field, why);
+            }
             self.request.form.fields.set("base", newest.to_string());
         }
         Ok(())
@@ -153,7 +159,7 @@ impl Editor<'_> {
         html! { form #form.stack method="post" action=(request.environment_url(&view.id)) data-dirty[request.is_post] {
             // Enter presses a form's first button, which must not be a Remove.
             button hidden { (save) }
-            @for name in ["base", BEGAN] { input type="hidden" name=(name) value=(form.fields.get(name)); }
+            input type="hidden" name="base" value=(form.fields.get("base"));
             @if let Some(diff) = &self.conflict { (self.render_conflict(diff)) }
             (form.other_errors(&controls))
             @if let Some(review) = &self.review { (self.render_review(review, &save)) }
@@ -178,19 +184,18 @@ impl Editor<'_> {
         html! { section.panel role="alert" {
             .body { (notice(Tone::Warn, html! { p {
                 strong { (who) " saved v" (diff.to) " while you were editing." }
-                " Nothing was overwritten, and your edits are still here. Their changes are now in the form too, except where you changed the same entry. They changed:"
+                " Nothing was overwritten, and your edits are still here. Their changes are now in the form too, except where you both changed the same thing, which is marked. They changed:"
             } })) }
             (changes::list(&diff.changes))
         } }
     }
 
-    fn render_review(&self, Review { preview, fingerprint, upgrades, is_empty }: &Review, save: &str) -> Markup {
+    fn render_review(&self, Review { preview, fingerprint, is_empty }: &Review, save: &str) -> Markup {
         html! { section #review.panel tabindex="-1" autofocus aria-labelledby="review-title" {
             header { h2 #review-title { "Review v" (preview.diff.to) } span.quiet { "Not saved yet" } }
             (changes::list(&preview.diff.changes))
             .body hidden[*is_empty] {
-                @for note in &preview.notes { (notice(Tone::Warn, html! { p { (prose(&sentence(note))) } })) }
-                p { (self.current.reach(*upgrades)) }
+                (self.current.reach(preview))
                 p.hint { "An upgrade brings what is marked live to a running space. The rest is only for spaces that have not been set up." }
                 // Only this button saves, so a double click on the other cannot skip the review.
                 .actions { button.primary name="reviewed" value=(fingerprint) { (save) } span.quiet { "or go on editing below." } }
@@ -226,6 +231,8 @@ fn arrange(form: &mut Form) -> bool {
     // This comes last, so that no new row gets the removed one's number, and with it what the script kept of it.
     if let Some(row) = form.fields.filled("remove").map(str::to_owned) {
         form.fields.remove(&row);
+        // The row's buttons are gone, so the keyboard goes on from its list's Add.
+        row.rsplit_once('.').unwrap_or_default().0.clone_into(&mut form.focus);
     }
     is_arranging
 }

@@ -3,6 +3,7 @@
 use http::{Method, StatusCode};
 use maud::{Markup, html};
 
+use super::changes;
 use crate::admin::{
     Problem,
     caller::Permission,
@@ -12,7 +13,7 @@ use crate::admin::{
         page_request::{Outcome, PageRequest, escape},
         widgets::{Tone, action, badge, count, main_action, notice, prose, risky_action, sentence},
     },
-    views::Environment,
+    views::{Environment, Preview, VersionMove},
 };
 
 pub(super) struct Current {
@@ -21,52 +22,33 @@ pub(super) struct Current {
     pub(super) tag: String,
     /// In the dashboard and in the API.
     pub(super) url: String,
-    /// Each version that is run, with its number of spaces.
-    by_version: Vec<(i64, i64)>,
+    /// How many spaces run it.
+    pub(super) spaces: u64,
+    /// How many of those an upgrade would move.
+    pub(super) behind: u64,
 }
 
 impl Current {
     pub(super) async fn read(request: &PageRequest) -> Result<Self, Problem> {
         let path = request.environment_url(&request.parameter("environment"));
         let (view, tag): (Environment, _) = request.exchange(Method::GET, &path, (), None).await?;
-        let by_version = request.caller.read().await?.store.count_by_version(&view.id).await?;
-        Ok(Self { url: request.environment_url(&view.name), view, tag, by_version })
+        let (spaces, behind) = request.caller.read().await?.store.count_spaces_on(&view.id, view.version).await?;
+        Ok(Self { url: request.environment_url(&view.name), view, tag, spaces, behind })
     }
 
     pub(super) fn at(&self, rest: &str) -> String {
         format!("{}{rest}", self.url)
     }
 
-    pub(super) fn spaces(&self) -> u64 {
-        self.by_version.iter().map(|(_, spaces)| spaces.unsigned_abs()).sum()
-    }
-
-    /// How many spaces run an older version.
-    pub(super) fn behind(&self) -> u64 {
-        let older = self.by_version.iter().filter(|(version, _)| *version < self.view.version.into());
-        older.map(|(_, spaces)| spaces.unsigned_abs()).sum()
-    }
-
-    pub(super) fn oldest_in_use(&self) -> u32 {
-        let versions = self.by_version.iter().filter_map(|(version, _)| u32::try_from(*version).ok());
-        versions.min().unwrap_or(self.view.version)
-    }
-
     pub(super) fn is_editable_by(&self, request: &PageRequest) -> bool {
         request.may(Permission::Write) && !self.view.declared && self.view.unreadable.is_none()
     }
 
-    /// For a form that shows what it will do. [`Self::submit`] refuses it if that is out of date.
-    pub(super) fn seen(&self) -> Markup {
-        html! { input type="hidden" name="seen" value=(self.tag); }
-    }
-
     pub(super) async fn submit<R: Request>(&self, request: &mut PageRequest, rest: &str, body: R) -> Option<R::Reply> {
-        if !request.is_post {
+        if !request.is_post || !request.form.errors.is_empty() {
             return None;
         }
-        let seen = request.form.fields.filled("seen").unwrap_or(&self.tag);
-        match request.exchange(R::METHOD, &self.at(rest), body, Some(seen)).await {
+        match request.exchange(R::METHOD, &self.at(rest), body, Some(&self.tag)).await {
             Ok((reply, _)) => return Some(reply),
             Err(problem) if problem.status == StatusCode::PRECONDITION_FAILED => {
                 let why = "Someone else changed this environment first, so nothing was done. Look again, and confirm";
@@ -77,15 +59,23 @@ impl Current {
         None
     }
 
-    /// Which spaces a new version reaches, if it has `auto_upgrade` or not.
-    pub(super) fn reach(&self, upgrades: bool) -> String {
-        let (spaces, next) = (count(self.spaces(), "running space"), self.view.version + 1);
-        match (self.spaces(), upgrades) {
-            (0, _) => format!("No space runs this environment yet. New spaces get v{next}."),
-            (_, true) => format!("This reaches {spaces} at once, except any that the config file pins to a version."),
-            (_, false) => format!(
-                "New spaces get v{next}. Its {spaces} will not change until you upgrade, unless declared in the config file."
-            ),
+    /// All that a confirmation of this preview rests on. How many spaces run each version may change meanwhile.
+    pub(super) fn state_of(&self, moves: &[VersionMove]) -> (String, Vec<u32>) {
+        (self.tag.clone(), moves.iter().map(|moved| moved.from).collect())
+    }
+
+    /// What a new version does beside its changes: its notes, which spaces it reaches, and what else those get.
+    pub(super) fn reach(&self, Preview { diff, notes, moves }: &Preview) -> Markup {
+        let moving: u64 = moves.iter().map(|moved| moved.spaces).sum();
+        let staying = self.spaces.saturating_sub(moving);
+        html! {
+            @for note in notes { (notice(Tone::Warn, html! { p { (prose(&sentence(note))) } })) }
+            p {
+                "New spaces get v" (diff.to) "."
+                @if moving > 0 { " This reaches " (count(moving, "running space")) " at once." }
+                @if staying > 0 { " It leaves " (count(staying, "running space")) " unchanged for now." }
+            }
+            (changes::by_version(&self.url, moves.iter().filter(|moved| moved.from != diff.from)))
         }
     }
 
@@ -96,8 +86,11 @@ impl Current {
             (marks(view.default, view.settings.safe_for_third_parties, view.declared))
         };
         let copy = request.at(&format!("/environments/+?copy_from={}", escape(&view.name)));
+        let config = request.control().config();
+        let is_default_declared =
+            config.teams.get(&*request.team).is_some_and(|team| team.default_environment.is_some());
         let actions = html! { @if may_write {
-            @if !view.default { (action(&self.at("/make-default"), "Make default")) }
+            @if !view.default && !is_default_declared { (action(&self.at("/make-default"), "Make default")) }
             @if !view.declared { (action(&copy, "Copy")) (action(&self.at("/rename"), "Rename")) }
             @if !view.declared && !view.default { (risky_action(&self.at("/delete"), "Delete")) }
         } };
@@ -110,9 +103,9 @@ impl Current {
                     @if may_write { (action(&copy, &format!("Copy of {}", view.name))) }
                 }))
             }
-            @if self.behind() > 0 {
+            @if self.behind > 0 {
                 (notice(Tone::Info, html! {
-                    p { (count(self.behind(), "space")) (if self.behind() == 1 { " runs" } else { " run" }) " an older version than v" (view.version) "." }
+                    p { (count(self.behind, "space")) (if self.behind == 1 { " runs" } else { " run" }) " an older version than v" (view.version) "." }
                     @if may_write { (main_action(&self.at("/upgrade"), "Apply to running spaces")) }
                 }))
             }

@@ -2,7 +2,18 @@
 
 use maud::html;
 
-use super::frame::Current;
+use super::{changes, frame::Current};
+use crate::{
+    admin::{
+        Problem,
+        history::VisitedHost,
+        requests::DryRun,
+        ui::{fields::Fields, pages::space_rows, widgets::quiet},
+        views::VersionMove,
+    },
+    model::Name,
+    settings::Unlisted,
+};
 use crate::{
     admin::{
         caller::Permission,
@@ -11,10 +22,10 @@ use crate::{
         ui::{
             dialog::Dialog,
             page_request::{Outcome, PAGE_SIZE, PageRequest, escape},
-            widgets::{Tone, action, badge, codes, count, empty, number, panel, post_button, table, when},
+            widgets::{Tone, action, badge, count, empty, number, panel, post_button, table, when},
         },
     },
-    model::{Host, HostRule, Invalid, given_for},
+    model::{HostRule, Invalid, given_for},
 };
 
 const SINCE: &str = "/hosts?since=7d";
@@ -27,14 +38,17 @@ pub(in crate::admin::ui) async fn list(request: &mut PageRequest) -> Outcome {
     hosts.sort_by_key(|one| one.allowed);
     let start = request.query.get("after").parse().unwrap_or(0_usize).min(hosts.len());
     let next = Some(start + PAGE_SIZE as usize).filter(|next| *next < hosts.len()).map(|next| next.to_string());
+    // Otherwise the save would bring some spaces more than the host, which the person must see first.
+    let is_one_click = !current.view.settings.auto_upgrade || current.behind == 0;
     let rows = html! { @for one in hosts[start..].iter().take(PAGE_SIZE as usize) { tr {
-        td.main { a href=(request.at(&format!("/activity?environment={}&host={}", current.view.name, escape(&one.host)))) { code { (one.host) } } }
+        td.main { a href=(request.at(&format!("/activity?host={}", escape(&one.host)))) { code { (one.host) } } " " (quiet(port_words(one))) }
         td { @if one.allowed { (badge(Tone::Good, "allowed")) } @else { (badge(Tone::Bad, "not allowed")) } }
         td { (count(one.requests.unsigned_abs(), "request")) @if one.refused > 0 { span.quiet { ", " (number(one.refused.unsigned_abs())) " refused" } } }
         td { (count(one.spaces.unsigned_abs(), "space")) }
         td.quiet { (when(one.last_seen)) }
         td.actions { @if may_edit && !one.allowed {
-            (post_button(&current.at(&format!("/allow-host?host={}", escape(&one.host))), "Allow"))
+            @let url = current.at(&format!("/allow-host?{}", Fields(one.entries().map(|entry| ("host".to_owned(), entry)).collect()).encode()));
+            @if is_one_click { (post_button(&url, "Allow")) } @else { (action(&url, "Allow")) }
         } }
     } } };
     let actions = html! {
@@ -46,7 +60,7 @@ pub(in crate::admin::ui) async fn list(request: &mut PageRequest) -> Outcome {
             (empty("No hosts in the last 7 days", "They appear here once this environment's spaces send requests."))
         } @else {
             @if may_edit && has_list {
-                p.body.quiet { "Allow saves v" (current.view.version + 1) " with the host on the list. " (current.reach(current.view.settings.auto_upgrade)) }
+                p.body.quiet { "Allow saves v" (current.view.version + 1) " with the host and its port on the list. " (if current.view.settings.auto_upgrade { "Spaces get it at once." } else { "Running spaces get it when you upgrade them." }) }
             }
             (table(&["Host", "In the current version", "Requests", "From", "Last seen", ""], rows))
         }
@@ -56,43 +70,50 @@ pub(in crate::admin::ui) async fn list(request: &mut PageRequest) -> Outcome {
     current.show(request, "Hosts", panel("Hosts that its spaces asked for", actions, body)).await
 }
 
+fn port_words(VisitedHost { ports, .. }: &VisitedHost) -> String {
+    match ports {
+        [lowest, highest] if lowest == highest => format!("port {lowest}"),
+        [lowest, highest] => format!("ports {lowest} and {highest}"),
+    }
+}
+
 /// Adds one host to the allowlist, or makes an allowlist of all that have been reached.
 pub(in crate::admin::ui) async fn allow(request: &mut PageRequest) -> Outcome {
     request.require(Permission::Write)?;
-    let (current, one) = (Current::read(request).await?, request.query.filled("host").map(str::to_owned));
-    let (mut settings, back) = (current.view.settings.clone(), current.at("/hosts"));
-    let hosts = match &one {
-        Some(host) => vec![host.clone()],
-        None if request.is_post => request.form.fields.all("hosts").map(str::to_owned).collect(),
-        None => {
-            let Hosts { hosts, .. } = request.get(&current.at(SINCE)).await?;
-            hosts.into_iter().filter(|one| one.reached && is_one_host(&one.host)).map(|one| one.host).collect()
-        }
-    };
-    // A space chose these names, so none may stand for more than one host.
-    if hosts.len() > 1000 || !hosts.iter().all(|host| is_one_host(host)) {
-        let why = "this is not the name of one host; a pattern goes in the environment's settings";
-        return Err(Invalid::new(why).into());
-    }
-    if one.is_some() && settings.network.allow.is_none() {
+    let (current, is_one) = (Current::read(request).await?, request.query.has("host"));
+    let (entries, back) = (wanted_entries(request, &current).await?, current.at("/hosts"));
+    let mut settings = current.view.settings.clone();
+    if is_one && settings.network.allow.is_none() {
         return Err(Invalid::new("this environment allows every public host already").into());
     }
-    // Only a space on the current version is offered, so that its upgrade brings nothing but the host.
-    let asker = request.query.filled("space").and_then(|name| request.live_space(name)).filter(|space| {
-        space.version.environment() == current.view.name && space.version.number == current.view.version
-    });
-    let asker = asker.map(|space| space.identity.name.clone()).filter(|_| !current.view.settings.auto_upgrade);
+    // A list that is not enforced would not do what its button says.
+    settings.network.enforce |= !is_one;
     let allowed = settings.network.allow.get_or_insert_default();
-    for host in given_for::<Vec<HostRule>>("hosts", hosts.clone())? {
-        if !allowed.contains(&host) {
-            allowed.push(host);
+    for entry in &entries {
+        if !allowed.contains(entry) {
+            allowed.push(entry.clone());
         }
     }
-    if let Some(saved) = current.submit(request, "", settings.edits_since(&current.view.settings)).await {
-        let what = one.map_or(count(hosts.len() as u64, "host"), |host| format!("`{host}`"));
+    let (edits, words) = (settings.edits_since(&current.view.settings), entries.iter().map(ToString::to_string));
+    let what = if is_one {
+        format!("`{}`", words.collect::<Vec<_>>().join("` and `"))
+    } else {
+        count(entries.len() as u64, "host")
+    };
+    if edits.0.is_empty() && request.is_post {
+        return request.done(&format!("v{} allows {what} already.", current.view.version), &back);
+    }
+    let preview = request.send(&current.at("/preview"), DryRun(&edits)).await?;
+    let asker = asker(request, &current).await.filter(|_| !settings.auto_upgrade);
+    request.rests_on((current.state_of(&preview.moves), asker.as_ref().map(|(_, missed)| current.state_of(missed))));
+    if let Some(saved) = current.submit(request, "", edits).await {
         let mut notice = format!("Saved v{}, which allows {what}.", saved.version);
-        if let Some(name) = asker.filter(|_| request.form.fields.has("upgrade")) {
-            match request.send(&current.at("/upgrade"), Upgrade { spaces: Some(vec![name.clone()]) }).await {
+        if let Some((name, missed)) = asker.filter(|_| request.form.fields.has("upgrade")) {
+            let from = missed.first().map_or(current.view.version, |moved| moved.from);
+            match request
+                .send(&current.at("/upgrade"), Upgrade { spaces: Some(vec![name.clone()]), from: Some(vec![from]) })
+                .await
+            {
                 Ok(_) => notice += &format!(" {name} runs it now."),
                 Err(problem) => notice += &format!(" {name} was not upgraded: {}.", problem.message()),
             }
@@ -100,20 +121,47 @@ pub(in crate::admin::ui) async fn allow(request: &mut PageRequest) -> Outcome {
         return request.done(&notice, &back);
     }
     if !request.is_post {
-        request.form.fields.tick("upgrade", true);
+        // An upgrade that brings more than the host is for the person to choose.
+        request.form.fields.tick("upgrade", asker.as_ref().is_some_and(|(_, missed)| missed.is_empty()));
     }
+    let others = if settings.network.unlisted == Unlisted::Ask { "needs a person's approval" } else { "is refused" };
     let controls = html! {
-        div { (codes(&hosts)) }
-        @for host in &hosts { input type="hidden" name="hosts" value=(host); }
-        (current.seen())
-        @if let Some(name) = asker { (request.form.field("upgrade", &format!("Upgrade {name} to it now")).checkbox()) }
-        @if one.is_none() { p { "Every other host is then refused, apart from the services whose keys a space gets." } }
+        .panel { (changes::list(&preview.diff.changes)) }
+        @if !is_one {
+            @for entry in &entries { input type="hidden" name="hosts" value=(entry); }
+            p { "Every other host then " (others) ", apart from the services whose keys a space gets." }
+        }
+        (current.reach(&preview))
+        @if let Some((name, missed)) = &asker {
+            (request.form.field("upgrade", &format!("Upgrade {name} to it now")).checkbox())
+            @if !missed.is_empty() { p { (name) " is behind, so an upgrade also brings it this:" } (changes::by_version(&current.url, missed)) }
+        }
     };
-    let dialog = Dialog::new(if one.is_some() { "Allow this host" } else { "Allow only these hosts" }, &back);
-    let dialog = dialog.effect(current.reach(current.view.settings.auto_upgrade)).controls(controls);
-    request.ask(dialog.button(format!("Save as v{}", current.view.version + 1))).await
+    let dialog = Dialog::new(if is_one { "Allow this host" } else { "Allow only these hosts" }, &back);
+    request.ask(dialog.controls(controls).button(format!("Save as v{}", preview.diff.to))).await
 }
 
-fn is_one_host(text: &str) -> bool {
-    !text.contains('*') && text.parse::<Host>().is_ok()
+async fn wanted_entries(request: &PageRequest, current: &Current) -> Result<Vec<HostRule>, Problem> {
+    let entries: Vec<String> = if request.query.has("host") {
+        request.query.all("host").map(str::to_owned).collect()
+    } else if request.is_post {
+        request.form.fields.all("hosts").map(str::to_owned).collect()
+    } else {
+        let Hosts { hosts, .. } = request.get(&current.at(SINCE)).await?;
+        hosts.iter().filter(|one| one.reached && !one.host.contains('*')).flat_map(VisitedHost::entries).collect()
+    };
+    // A space chose these names, so none may stand for more than one host.
+    if entries.len() > 2000 || entries.iter().any(|entry| entry.contains('*')) {
+        return Err(
+            Invalid::new("this is not the name of one host; a pattern goes in the environment's settings").into()
+        );
+    }
+    Ok(given_for("hosts", entries)?)
+}
+
+/// The space whose request was refused, if it can be upgraded, with what it has missed since its version.
+async fn asker(request: &PageRequest, current: &Current) -> Option<(Name, Vec<VersionMove>)> {
+    let space = space_rows::of_team(request, request.query.get("space")).await.ok().filter(|space| !space.declared)?;
+    let upgrade = Upgrade { spaces: Some(vec![space.name.clone()]), from: None };
+    Some((space.name, request.send(&current.at("/upgrade/preview"), DryRun(&upgrade)).await.ok()?.moves))
 }

@@ -1,97 +1,159 @@
 //! Joining a person's edits with a version that someone else saved meanwhile.
 //!
-//! A form is taken as units: each row of a list, by its name, and each other field. The form carries a hash of each unit
-//! as it began, so it is known which the person touched. Every other unit follows the newest version.
+//! A form is taken as units: each row of a list, by its name, and each setting that stands alone. A unit that only one of
+//! the two has changed takes that change. If both have changed only its items, such as hosts or rules, it takes both.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     admin::ui::fields::{Fields, is_under},
-    config::hash_token,
     settings::Section,
 };
 
 /// Each list, and the cell that names a row of it.
 const LISTS: [(&str, &str); 4] =
     [("repositories", "name"), ("variables", "name"), ("secret_files", "path"), ("access", "key")];
-pub(super) const BEGAN: &str = "began";
+/// The fields that hold items, each with the field that turns them on. The first three hold them all in one text, and the
+/// others are groups of boxes.
+const SETS: [(&str, &str); 7] = [
+    ("network.allow", "network.restricted"),
+    ("usable_by.names", "usable_by.chosen"),
+    ("network.passthrough", ""),
+    ("integrations.only", "integrations.all"),
+    ("space_key.scopes", "space_key.enabled"),
+    ("legacy_keys", ""),
+    ("legacy_custom_apis", ""),
+];
+/// No version has more units than this, and each one that is replaced costs a pass over the form.
+const MOST_UNITS: usize = 1000;
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 struct Unit {
-    /// The list that it is a row of.
-    list: Option<&'static str>,
-    /// A row's prefix, or else the field's name.
-    place: String,
-    /// A row's fields by the rest of their names, or else the field's values.
-    fields: Vec<(String, String)>,
+    /// Its filled fields. A row's go by the rest of their names.
+    cells: BTreeMap<String, String>,
+    /// A rule is its effect and its words.
+    items: Vec<String>,
 }
 
-impl Unit {
-    /// A browser leaves out what is not ticked, and writes line breaks in its own way.
-    fn hash(&self) -> Option<String> {
-        let filled = self.fields.iter().filter(|(_, value)| !value.is_empty());
-        let mut fields: Vec<_> =
-            filled.map(|(name, value)| (name, value.replace("\r\n", "\n").replace('\r', "\n"))).collect();
-        fields.sort();
-        (!fields.is_empty()).then(|| short_hash(&format!("{fields:?}")))
-    }
-}
+/// A row's list and name, or else the start of a unit's fields' names and nothing.
+type UnitName = (String, String);
 
-fn short_hash(text: &str) -> String {
-    hash_token(text)[..16].to_owned()
-}
-
-fn units(fields: &Fields) -> BTreeMap<String, Unit> {
-    let mut units = BTreeMap::<_, Unit>::new();
-    for (list, named_by) in LISTS {
-        for (place, row) in fields.split_rows(list) {
-            let key = short_hash(&format!("{list} {}", row.get(named_by)));
-            units.insert(key, Unit { list: Some(list), place, fields: row.0 });
+/// Takes into `mine` what `theirs` has changed since `base`. Returns a field of each unit where the two clash, which stays mine.
+pub(super) fn merge(mine: &mut Fields, base: &Fields, theirs: &Fields) -> Vec<String> {
+    let [(own_units, own_rows), (base_units, _), (their_units, _)] = [&*mine, base, theirs].map(units);
+    let names: BTreeSet<_> = base_units.keys().chain(their_units.keys()).take(2 * MOST_UNITS).collect();
+    let (mut clashes, mut gone) = (Vec::new(), Vec::new());
+    for name in names {
+        let [own, base, their] =
+            [&own_units, &base_units, &their_units].map(|all| all.get(name).cloned().unwrap_or_default());
+        let merged = if their == base || their == own {
+            continue;
+        } else if own == base {
+            their
+        } else if own.cells == their.cells {
+            let kept = own.items.iter().filter(|item| their.items.contains(item) || !base.items.contains(item));
+            let added = their.items.iter().filter(|item| !base.items.contains(item) && !own.items.contains(item));
+            Unit { items: kept.chain(added).cloned().collect(), cells: their.cells.clone() }
+        } else {
+            clashes.push(field_to_mark(name, own_rows.get(name), &own));
+            continue;
+        };
+        match (LISTS.iter().any(|(list, _)| *list == name.0), own_rows.get(name)) {
+            (false, _) => write_setting(mine, &name.0, merged),
+            (true, Some(row)) if merged.cells.is_empty() => gone.push(row),
+            (true, row) => write_row(mine, &row.cloned().unwrap_or_else(|| mine.next_row(&name.0)), merged),
         }
     }
-    let is_own_unit = |name: &str| {
+    // Rows go last, so that no new one gets the number of an old one, and with it what the script kept of that.
+    for row in gone {
+        mine.remove(row);
+    }
+    // Only the repositories have an order that matters.
+    let order = |fields: &Fields| {
+        Vec::from_iter(fields.split_rows("repositories").into_iter().map(|(_, row)| row.get("name").to_owned()))
+    };
+    let is_untouched = own_units.iter().filter(is_repository).eq(base_units.iter().filter(is_repository));
+    if is_untouched && order(mine) != order(theirs) {
+        mine.remove("repositories");
+        mine.0.extend(theirs.0.iter().filter(|(name, _)| is_under(name, "repositories")).cloned());
+    }
+    clashes
+}
+
+fn is_repository(((list, _), _): &(&UnitName, &Unit)) -> bool {
+    list == "repositories"
+}
+
+/// The units, and the prefix of each row.
+fn units(fields: &Fields) -> (BTreeMap<UnitName, Unit>, BTreeMap<UnitName, String>) {
+    let (mut units, mut rows) = (BTreeMap::<_, Unit>::new(), BTreeMap::new());
+    // A browser leaves out what is not ticked, and writes line breaks in its own way.
+    let filled = |(name, value): &(String, String)| {
+        (!value.is_empty()).then(|| (name.clone(), value.replace("\r\n", "\n").replace('\r', "\n")))
+    };
+    for (list, named_by) in LISTS {
+        for (prefix, row) in fields.split_rows(list) {
+            let cells = row.0.iter().filter(|(name, _)| !is_under(name, "rules")).filter_map(filled).collect();
+            let rules = row.split_rows("rules").into_iter().filter(|(_, rule)| rule.has("rule"));
+            let items = rules.map(|(_, rule)| format!("{} {}", rule.get("effect"), rule.get("rule"))).collect();
+            let name = (list.to_owned(), row.get(named_by).to_owned());
+            rows.insert(name.clone(), prefix);
+            units.insert(name, Unit { cells, items });
+        }
+    }
+    let is_setting = |name: &str| {
         Section::ALL.iter().any(|section| is_under(name, section.word()))
             && !LISTS.iter().any(|(list, _)| is_under(name, list))
     };
-    for (name, value) in fields.0.iter().filter(|(name, _)| is_own_unit(name)) {
-        let unit = units.entry(short_hash(name)).or_default();
-        unit.place.clone_from(name);
-        unit.fields.push((name.clone(), value.clone()));
+    for (name, value) in fields.0.iter().filter(|(name, _)| is_setting(name)).filter_map(filled) {
+        let unit = units.entry((unit_of(&name).to_owned(), String::new())).or_default();
+        if SETS.iter().any(|(set, _)| *set == name) {
+            unit.items.extend(value.replace(',', " ").split_whitespace().map(str::to_owned));
+        } else {
+            unit.cells.insert(name, value);
+        }
     }
-    units
+    // Boxes are in the page's order, and not in that of the settings.
+    for (set, _) in &SETS[3..] {
+        units.entry(((*set).to_owned(), String::new())).or_default().items.sort();
+    }
+    (units, rows)
 }
 
-/// The value of [`BEGAN`] for a form that starts with these fields.
-pub(super) fn began_with(fields: &Fields) -> String {
-    units(fields).iter().filter_map(|(key, unit)| Some(format!("{key}:{} ", unit.hash()?))).collect()
+/// A budget's amount means nothing apart from its period, nor does a list apart from what turns it on.
+fn unit_of(field: &str) -> &str {
+    if is_under(field, "budget") {
+        return "budget";
+    }
+    SETS.iter().find(|(_, switch)| *switch == field).map_or(field, |(set, _)| set)
 }
 
-/// Takes from `newest` each unit that the person has left alone.
-pub(super) fn merge(fields: &mut Fields, newest: &Fields) {
-    let began = fields.get(BEGAN).to_owned();
-    let began: HashMap<_, _> = began.split(' ').filter_map(|pair| pair.split_once(':')).collect();
-    let (own, theirs) = (units(fields), units(newest));
-    let keys =
-        theirs.keys().chain(own.keys().filter(|key| !theirs.contains_key(*key) && began.contains_key(key.as_str())));
-    // No version has more units than this, and each one that is replaced costs a pass over the form.
-    let mut outdated = Vec::new();
-    for key in keys.take(1000) {
-        let [own_hash, their_hash] = [&own, &theirs].map(|units| units.get(key).and_then(Unit::hash));
-        if own_hash.as_deref() != began.get(key.as_str()).copied() || own_hash == their_hash {
-            continue;
-        }
-        outdated.push((own.get(key), theirs.get(key)));
+fn field_to_mark((start, _): &UnitName, row: Option<&String>, own: &Unit) -> String {
+    let switch = SETS.iter().find(|(set, switch)| set == start && !switch.is_empty());
+    match (LISTS.iter().find(|(list, _)| list == start), row, switch) {
+        (Some((_, named_by)), Some(row), _) => format!("{row}.{named_by}"),
+        (.., Some((_, switch))) => (*switch).to_owned(),
+        _ if start == "budget" && !own.cells.contains_key("budget.usd") => "budget.tokens".to_owned(),
+        _ if start == "budget" => "budget.usd".to_owned(),
+        _ => start.clone(),
     }
-    // New rows are numbered before any is removed, so that none gets the number of another.
-    for unit in outdated.iter().filter_map(|(_, theirs)| *theirs) {
-        let Some(row) = unit.list.map(|list| fields.next_row(list)) else { continue };
-        fields.0.extend(unit.fields.iter().map(|(rest, value)| (format!("{row}.{rest}"), value.clone())));
+}
+
+fn write_setting(fields: &mut Fields, start: &str, Unit { cells, items }: Unit) {
+    fields.0.retain(|(name, _)| unit_of(name) != start);
+    fields.0.extend(cells);
+    match start {
+        "usable_by.names" => fields.add(start, items.join(", ")),
+        "network.allow" | "network.passthrough" => fields.add(start, items.join("\n")),
+        _ => fields.add_each(start, items),
     }
-    for (own, theirs) in outdated {
-        if let Some(own) = own {
-            fields.remove(&own.place);
-        }
-        fields.0.extend(theirs.filter(|unit| unit.list.is_none()).into_iter().flat_map(|unit| unit.fields.clone()));
+}
+
+fn write_row(fields: &mut Fields, prefix: &str, Unit { cells, items }: Unit) {
+    fields.remove(prefix);
+    fields.0.extend(cells.into_iter().map(|(rest, value)| (format!("{prefix}.{rest}"), value)));
+    for (index, (effect, rule)) in items.iter().filter_map(|item| item.split_once(' ')).enumerate() {
+        fields.add(format!("{prefix}.rules.{index}.effect"), effect);
+        fields.add(format!("{prefix}.rules.{index}.rule"), rule);
     }
-    fields.set(BEGAN, began_with(newest));
 }

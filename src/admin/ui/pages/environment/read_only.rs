@@ -2,14 +2,16 @@
 
 use maud::{Markup, html};
 
-use super::changes::entry_lines;
 use crate::{
     admin::ui::widgets::{budget_words, code, codes, facts, output, panel, quiet},
+    describe::changes::entry_lines,
     settings::{AiProfile, Form, Integrations, Network, Section, Unlisted, VariableForm},
 };
 
 const PANELS: [(&str, &str); 3] =
     [("repositories", "Workspace"), ("integrations", "AI and integrations"), ("access", "Access")];
+
+pub(super) const NONE_WHILE_SAFE: &str = "None, because this environment is safe for third parties.";
 
 pub(super) fn settings(settings: &Form) -> Markup {
     html! { .stack { @for (id, title) in PANELS {
@@ -53,6 +55,8 @@ fn rows(section: Section, settings: &Form) -> Vec<(&'static str, Markup)> {
             AiProfile::None => ("AI profile", words("None")),
             AiProfile::Named(name) => ("AI profile", words(name)),
         },
+        Section::Integrations if settings.safe_for_third_parties => ("Integrations", words(NONE_WHILE_SAFE)),
+        Section::SpaceKey if settings.safe_for_third_parties => ("Space key", words(NONE_WHILE_SAFE)),
         Section::Integrations => match &settings.integrations {
             Integrations::All => ("Integrations", words("Every connected integration")),
             Integrations::Only(names) => ("Integrations", codes(names)),
@@ -103,7 +107,7 @@ fn rules(settings: &Form) -> Markup {
     html! {
         @if settings.access.is_empty() { (quiet("None")) }
         @for (key, entry) in &settings.access {
-            p { (code(key)) } (output(&format!("Rules for {key}"), &entry_lines(&entry.clone().into())))
+            p { (code(key)) } (output(&format!("Rules for {key}"), &entry_lines(&entry.clone().into()).join("\n")))
         }
     }
 }

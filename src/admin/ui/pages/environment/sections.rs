@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 
+use super::read_only::NONE_WHILE_SAFE;
 use crate::{
     admin::ui::{controls::Form, fields::Fields, widgets::panel},
     settings::{self, AccessEntry, Network, SCOPES, Section},
@@ -54,8 +55,8 @@ fn controls(section: Section, form: &Form, choices: &Choices, settings: &setting
             ("setup", field("Script").hint(hint).example("npm ci").lines(5))
         }
         Section::AiProfile => ("ai", ai_profile(form, choices)),
-        Section::Integrations => ("integrations", integrations(form, choices)),
-        Section::SpaceKey => ("space_key", space_key(form)),
+        Section::Integrations => ("integrations", unless_safe(integrations(form, choices))),
+        Section::SpaceKey => ("space_key", unless_safe(space_key(form))),
         Section::SafeForThirdParties => {
             let hint = "For spaces that you hand to outsiders: no integrations, private repositories or space key, \
                         and AI only by a named profile.";
@@ -82,8 +83,13 @@ fn controls(section: Section, form: &Form, choices: &Choices, settings: &setting
     }
 }
 
-fn add_button(list: &str, label: &str) -> Markup {
-    html! { button name="add" value=(list) { (label) } }
+/// The style sheet shows one or the other, as the box for safe mode is ticked.
+fn unless_safe(controls: Markup) -> Markup {
+    html! { p.if-safe { (NONE_WHILE_SAFE) } .stack.unless-safe { (controls) } }
+}
+
+fn add_button(form: &Form, list: &str, label: &str) -> Markup {
+    html! { button name="add" value=(list) autofocus[form.errors.is_empty() && form.focus == list] { (label) } }
 }
 
 fn remove_button((prefix, row): &Row, named_by: &str) -> Markup {
@@ -110,7 +116,7 @@ fn repositories(form: &Form) -> Markup {
                 (remove_button(row, "name"))
             }
         }
-        .actions { (add_button("repositories", "Add repository")) }
+        .actions { (add_button(form, "repositories", "Add repository")) }
     }
 }
 
@@ -132,7 +138,7 @@ fn variables(form: &Form) -> Markup {
                 (remove_button(row, "name"))
             }
         }
-        .actions { (add_button("variables", "Add variable")) }
+        .actions { (add_button(form, "variables", "Add variable")) }
         details open[form.fields.has("dotenv.text")] {
             summary { "Paste .env" }
             .stack {
@@ -160,7 +166,7 @@ fn secret_files(form: &Form) -> Markup {
                 (remove_button(row, "path"))
             }
         }
-        .actions { (add_button("secret_files", "Add file")) }
+        .actions { (add_button(form, "secret_files", "Add file")) }
     }
 }
 
@@ -230,7 +236,7 @@ fn access(form: &Form) -> Markup {
         h3 { "Rules" }
         p.quiet { "Without rules, a space can do all that a key can. A request takes the first of deny, ask, allow and the default that matches." }
         @for row in &form.fields.split_rows("access") { (access_entry(form, row)) }
-        .actions { (add_button("access", "Add rules for a service or host")) }
+        .actions { (add_button(form, "access", "Add rules for a service or host")) }
         details {
             summary { "How to write a rule" }
             dl.facts { @for (meaning, rule) in EXAMPLES { dt { (meaning) } dd { code { (rule) } } } }
@@ -268,7 +274,7 @@ fn access_entry(form: &Form, row: &Row) -> Markup {
                 (remove_button(&rule, "rule"))
             }
         }
-        .actions { (add_button(&format!("{prefix}.rules"), "Add rule")) }
+        .actions { (add_button(form, &format!("{prefix}.rules"), "Add rule")) }
     } }
 }
 

@@ -3,18 +3,19 @@
 use maud::html;
 
 use super::{changes, frame::Current};
+use crate::admin::views::UpgradePreview;
 use crate::model::given_for;
 use crate::{
     admin::{
         caller::Permission,
-        requests::{Move, Upgrade},
+        requests::{DryRun, Move, Upgrade},
         ui::{
             dialog::Dialog,
             page_request::{Outcome, PageRequest, escape},
             pages::space_rows::{self, state},
             widgets::{Tone, action, badge, count, empty, panel, some_spaces, table},
         },
-        views::{Diff, Space, Upgraded},
+        views::Upgraded,
     },
     store::Among,
 };
@@ -24,9 +25,9 @@ pub(in crate::admin::ui) async fn list(request: &mut PageRequest) -> Outcome {
     let (spaces, next) = space_rows::find(request, Among::Environment(&current.view.id)).await?;
     let rows = html! { @for space in &spaces { tr {
         td { a href=(request.space_url(&space.name)) { (space.name) } }
-        td { "v" (space.version) @if space.version < current.view.version { " " (badge(Tone::Warn, "behind")) } }
+        td { "v" (space.version) " " @if space.pinned { (badge(Tone::Plain, "pinned by the config file")) } @else if space.version < current.view.version { (badge(Tone::Warn, "behind")) } }
         td { (state(space)) }
-        td.actions { @if may_write && space.version < current.view.version {
+        td.actions { @if may_write && !space.pinned && space.version < current.view.version {
             (action(&current.at(&format!("/upgrade?space={}", space.name)), "Upgrade"))
         } }
     } } };
@@ -34,7 +35,7 @@ pub(in crate::admin::ui) async fn list(request: &mut PageRequest) -> Outcome {
         (request.search_box("Search spaces"))
         @if may_write {
             (action(&current.at("/move-here"), "Move a space here…"))
-            @if current.behind() > 0 { (action(&current.at("/upgrade"), "Upgrade all")) }
+            @if current.behind > 0 { (action(&current.at("/upgrade"), "Upgrade all")) }
         }
     };
     let body = html! {
@@ -51,31 +52,32 @@ pub(in crate::admin::ui) async fn list(request: &mut PageRequest) -> Outcome {
         }
         (request.pager(next.as_deref()))
     };
-    current.show(request, "Spaces", panel(count(current.spaces(), "space"), actions, body)).await
+    current.show(request, "Spaces", panel(count(current.spaces, "space"), actions, body)).await
 }
 
 pub(in crate::admin::ui) async fn upgrade(request: &mut PageRequest) -> Outcome {
     request.require(Permission::Write)?;
     let (current, name) = (Current::read(request).await?, request.query.filled("space").map(str::to_owned));
-    let (newest, back) = (current.view.version, current.at("/spaces"));
-    let upgrade = Upgrade { spaces: given_for("space", name.clone().map(|name| vec![name]))? };
-    if let Some(Upgraded { upgraded }) = current.submit(request, "/upgrade", upgrade).await {
-        return request
-            .done(&format!("Upgraded {} to v{newest}.", some_spaces(upgraded.len() as u64, &upgraded)), &back);
+    let (back, spaces) = (current.at("/spaces"), given_for("space", name.clone().map(|name| vec![name]))?);
+    let upgrade = Upgrade { spaces, from: None };
+    let UpgradePreview { to, moves } = request.send(&current.at("/upgrade/preview"), DryRun(&upgrade)).await?;
+    let (tag, from) = current.state_of(&moves);
+    request.rests_on((tag, &from));
+    if let Some(Upgraded { upgraded }) =
+        current.submit(request, "/upgrade", Upgrade { from: Some(from), ..upgrade }).await
+    {
+        return request.done(&format!("Upgraded {} to v{to}.", some_spaces(upgraded.len() as u64, &upgraded)), &back);
     }
-    let (from, which, button) = match &name {
-        Some(name) => {
-            (request.get::<Space>(&format!("/spaces/{}", escape(name))).await?.version, name.clone(), "Upgrade")
-        }
-        None => (current.oldest_in_use(), count(current.behind(), "space"), "Upgrade all"),
-    };
-    let diff: Diff = request.get(&current.at(&format!("/diff?from={from}"))).await?;
-    let effect = format!(
-        "What is marked live applies at once, and streams that lose their access end. Open shells keep their old variables. Since v{from}:"
-    );
-    let dialog = Dialog::new(format!("Upgrade {which} to v{newest}"), &back).effect(effect);
-    let controls = html! { .panel { (changes::list(&diff.changes)) } (current.seen()) };
-    request.ask(dialog.controls(controls).button(button)).await
+    if moves.is_empty() {
+        return request
+            .ask(Dialog::new("Nothing to upgrade", &back).effect(format!("No space can move to v{to} now.")))
+            .await;
+    }
+    let button = if name.is_some() { "Upgrade" } else { "Upgrade all" };
+    let which = name.unwrap_or_else(|| count(moves.iter().map(|moved| moved.spaces).sum(), "space"));
+    let effect = "What is marked live applies at once, and streams that lose their access end. Open shells keep their old variables.";
+    let dialog = Dialog::new(format!("Upgrade {which} to v{to}"), &back).effect(effect);
+    request.ask(dialog.controls(changes::by_version(&current.url, &moves)).button(button)).await
 }
 
 pub(in crate::admin::ui) async fn move_here(request: &mut PageRequest) -> Outcome {
@@ -97,9 +99,13 @@ pub(in crate::admin::ui) async fn move_here(request: &mut PageRequest) -> Outcom
         "The space gets the keys, rules and variables of {} v{} at once. Its repositories and setup script run only if it has never been set up.",
         view.name, view.version
     );
-    let (others, _) = space_rows::find(request, Among::Team(&request.team)).await?;
-    let movable = others.iter().filter(|space| space.environment != view.name && !space.declared);
-    let names: Vec<_> = movable.map(|space| &*space.name).collect();
+    let (others, _) = space_rows::find(request, Among::MovableTo(&view.id)).await?;
+    if others.is_empty() {
+        let new = request.at(&format!("/spaces/+?environment={}", view.name));
+        let why = html! { "Every space of the team is here already, or the config file declares it. You can " a href=(new) { "create one" } "." };
+        return request.ask(Dialog::new("No space can be moved here", &back).effect(why)).await;
+    }
+    let names: Vec<_> = others.iter().map(|space| &*space.name).collect();
     let controls = request.form.field("space", "Space").suggesting(&names);
     request.ask(Dialog::new("Move a space here", &back).effect(effect).controls(controls).button("Move")).await
 }

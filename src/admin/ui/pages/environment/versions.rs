@@ -6,7 +6,7 @@ use super::{changes, frame::Current, read_only};
 use crate::admin::{
     Problem,
     caller::Permission,
-    requests::Restore,
+    requests::{DryRun, Restore},
     ui::{
         dialog::Dialog,
         page_request::{Outcome, PAGE_SIZE, PageRequest, escape},
@@ -59,14 +59,13 @@ pub(in crate::admin::ui) async fn page(request: &mut PageRequest) -> Outcome {
 pub(in crate::admin::ui) async fn restore(request: &mut PageRequest) -> Outcome {
     request.require(Permission::Write)?;
     let (current, number) = (Current::read(request).await?, number(request)?);
-    let restored = current.submit(request, "/restore", Restore { version: number }).await;
-    if let Some(saved) = restored {
+    let restore = Restore { version: number };
+    let preview = request.send(&current.at("/restore/preview"), DryRun(&restore)).await?;
+    request.rests_on(current.state_of(&preview.moves));
+    if let Some(saved) = current.submit(request, "/restore", restore).await {
         return request.done(&format!("Saved the settings of v{number} as v{}.", saved.version), &current.url);
     }
-    let diff: Diff = request.get(&current.at(&format!("/diff?from={}&to={number}", current.view.version))).await?;
-    let old: VersionSettings = request.get(&current.at(&format!("/versions/{number}"))).await?;
     let dialog = Dialog::new(format!("Restore v{number}"), &current.at("/versions"))
-        .effect(current.reach(old.settings.auto_upgrade))
-        .controls(html! { .panel { (changes::list(&diff.changes)) } (current.seen()) });
-    request.ask(dialog.button(format!("Save as v{}", current.view.version + 1))).await
+        .controls(html! { .panel { (changes::list(&preview.diff.changes)) } (current.reach(&preview)) });
+    request.ask(dialog.button(format!("Save as v{}", preview.diff.to))).await
 }
