@@ -34,6 +34,18 @@ async fn environments_are_edited() {
 
 #[tokio::test]
 #[ignore = "needs the client tier and Chromium"]
+async fn a_preview_is_the_change() {
+    in_browser("previews.cjs").await;
+}
+
+#[tokio::test]
+#[ignore = "needs the client tier and Chromium"]
+async fn a_form_saves_what_is_on_screen() {
+    in_browser("forms.cjs").await;
+}
+
+#[tokio::test]
+#[ignore = "needs the client tier and Chromium"]
 async fn a_team_is_run() {
     in_browser("team.cjs").await;
 }

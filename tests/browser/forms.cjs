@@ -1,0 +1,106 @@
+// A form saves what is on screen, with two people at work and double clicks, and a live page says when it is not live.
+const { STRIPE, api, assert, scenario, shellIn, withWeb } = require("./harness.cjs");
+
+for (const [team, javaScriptEnabled] of [["abandons", true], ["unticks", false]]) {
+  scenario(`a secret that was typed and taken back is not saved, ${javaScriptEnabled ? "with" : "without"} scripts`, async (signIn) => {
+    const { owner, path, manifest } = await withWeb(signIn, team, { javaScriptEnabled });
+    await api("PUT", path, { variables: { DB: { value: "the-working-value", hidden: true } }, auto_upgrade: true });
+    await owner.page.reload();
+    await owner.press("Replace");
+    await owner.fill({ Value: "an-abandoned-value", "US dollars": "lots" });
+    await owner.review();
+    await owner.fill(javaScriptEnabled ? { Value: "" } : { "Use what you entered before": false });
+    await owner.fill({ "US dollars": "5" });
+    await owner.save(3);
+    assert.equal((await manifest()).variables.DB, "the-working-value");
+    // Without scripts, the refused form is itself a page, whose status the browser logs.
+    if (!javaScriptEnabled) assert.match(owner.problems.splice(0).join(), /^[^,]* status of 422 [^,]*$/);
+  });
+}
+
+scenario("an emptied paste blocks nothing, and removing a row keeps the keyboard's place", async (signIn) => {
+  const { owner } = await withWeb(signIn, "pastes");
+  await owner.press("Paste .env");
+  await owner.fill({ "Lines of a .env file": "no equals sign" });
+  await owner.press("Add these variables");
+  await owner.errorOf("Lines of a .env file");
+  await owner.fill({ "Lines of a .env file": "", Script: "true" });
+  await owner.press("Add variable");
+  await owner.press("Remove");
+  assert.equal(await owner.page.locator(":focus").innerText(), "Add variable");
+  await owner.save(2);
+});
+
+scenario("two people's hosts and rules are both kept, and their budgets clash", async (signIn) => {
+  const { owner, path } = await withWeb(signIn, "clashes");
+  const settings = (hosts, rules, budget) => ({ network: { allow: hosts }, access: { stripe: { default: "none", allow: rules } }, budget });
+  await api("PUT", path, settings(["a.test", "gone.test"], ["GET /a"], { usd: 1, per: "month" }));
+  await owner.page.reload();
+  await owner.press("Add rule");
+  await owner.fill({ Rule: "GET /mine", "Allowed hosts": "a.test\ngone.test\nmine.test", "US dollars": "300" });
+  await api("PUT", path, settings(["a.test", "theirs.test"], ["GET /a", "GET /theirs"], { usd: 10, per: "day" }));
+  await owner.review();
+  assert.match(await owner.errorOf("US dollars"), /operator changed this too/i);
+  await owner.save(4);
+  const { network, access, budget } = (await api("GET", path)).settings;
+  assert.deepEqual(network.allow, ["a.test", "mine.test", "theirs.test"]);
+  assert.deepEqual(access.stripe.allow, ["GET /a", "GET /mine", "GET /theirs"]);
+  assert.deepEqual(budget, { usd: 300, per: "month" });
+});
+
+scenario("Remove leaves a key that a colleague has replaced meanwhile", async (signIn) => {
+  const { owner } = await withWeb(signIn, "removes");
+  await owner.press("Integrations", owner.page.locator("nav").first());
+  await owner.press("Remove", owner.row("stripe"));
+  await api("PUT", "/teams/removes/integrations/stripe", { key: "sk_test_of_a_colleague_2222" });
+  await owner.press("Remove key");
+  await owner.sees("Someone else changed this first");
+  assert.match(await (await shellIn("removes"))(STRIPE), /2222/);
+});
+
+/** The Approvals page of a team whose space must ask, and a way to make it ask. */
+async function withApprovals(signIn, team) {
+  const { owner, path } = await withWeb(signIn, team);
+  await api("PUT", path, { access: { stripe: { default: "none", ask: ["* /v1/whose"] } }, auto_upgrade: true });
+  const shell = await shellIn(team);
+  await owner.press("Approvals");
+  return { owner, ask: (body) => shell(`${STRIPE} -d ${body}`) };
+}
+
+scenario("a double click allows one request, and not the next", async (signIn) => {
+  const { owner, ask } = await withApprovals(signIn, "doubles");
+  for (const gap of [20, 150, 300]) {
+    const first = ask(`first-${gap}`);
+    await owner.sees(`first-${gap}`);
+    const second = ask(`second-${gap}`);
+    await owner.sees(`second-${gap}`);
+    await owner.doubleClick(owner.page.getByRole("button", { name: "Allow once" }).first(), gap);
+    assert.match(await first, /1111/);
+    await owner.page.getByText(`first-${gap}`).waitFor({ state: "detached" });
+    await owner.press("Deny");
+    assert.match(await second, /was denied/);
+    await owner.sees("Nothing is waiting");
+  }
+});
+
+scenario("a live page goes on under a focused link, and says when it stops", async (signIn) => {
+  const { owner, ask } = await withApprovals(signIn, "stalls");
+  const { page } = owner;
+  await page.locator("#approvals a").focus();
+  const held = ask("under-focus");
+  await owner.sees("under-focus");
+
+  await page.getByText("under-focus").selectText();
+  await owner.sees("Not live: Updates wait while text is selected");
+  await owner.audit();
+  await page.evaluate("getSelection().empty()");
+  await page.getByText("Not live").waitFor({ state: "detached" });
+
+  await page.context().setOffline(true);
+  await owner.sees("Not live: The gateway cannot be reached");
+  await page.context().setOffline(false);
+  await page.getByText("Not live").waitFor({ state: "detached" });
+  for (const problem of owner.problems.splice(0)) assert.match(problem, /ERR_INTERNET_DISCONNECTED/);
+  await owner.press("Deny");
+  assert.match(await held, /was denied/);
+});
