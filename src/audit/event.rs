@@ -8,6 +8,25 @@ use crate::model::Name;
 
 const MOST_NAMED: usize = 100;
 
+/// A filter's value as lines have it. People also type a reason or an event as a page shows it, such as "rule refused".
+pub(crate) fn searchable_word(field: &str, typed: &str) -> String {
+    let word = typed.trim().to_lowercase();
+    match (field, word.split_once(' ')) {
+        ("event", _) if word == "sign-in" => "dashboard.signed_in".to_owned(),
+        ("event", Some(_)) => {
+            let word = word.replace(' ', "_");
+            // An event is a subject, a dot and what happened to it. These subjects have two words.
+            let subject = ["ai_profile", "legacy_key", "space_keys", "space_key"]
+                .into_iter()
+                .find(|subject| word.starts_with(subject));
+            let (start, rest) = word.split_at(subject.map_or(0, str::len));
+            format!("{start}{}", rest.replacen('_', ".", 1))
+        }
+        ("reason", _) => word.replace(' ', "_"),
+        _ => word,
+    }
+}
+
 #[derive(Default, Serialize)]
 pub(crate) struct Event {
     time: String,
@@ -17,6 +36,8 @@ pub(crate) struct Event {
     pub(crate) team: Option<Name>,
     #[serde(skip_serializing_if = "Option::is_none")]
     environment: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    filed_as: Option<Name>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) version: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -37,8 +58,9 @@ impl Event {
         Self { time, event, actor: actor.to_owned(), ..Self::default() }
     }
 
-    pub(crate) fn in_environment(self, team: &Name, environment: &Name, version: u32) -> Self {
-        Self { team: Some(team.clone()), environment: Some(environment.clone()), version: Some(version), ..self }
+    pub(crate) fn in_environment(self, team: &Name, environment: &Name, filed_as: &Name, version: u32) -> Self {
+        let filed_as = (filed_as != environment).then(|| filed_as.clone());
+        Self { environment: Some(environment.clone()), filed_as, version: Some(version), ..self.in_team(team) }
     }
 
     pub(crate) fn in_team(self, team: &Name) -> Self {
@@ -82,5 +104,20 @@ impl SpaceTally {
     /// `None` if there are no spaces.
     pub(crate) fn into_event(self, kind: &'static str, actor: &str) -> Option<Event> {
         (self.count > 0).then(|| Event { spaces: self.first, ..Event::new(kind, actor).with_count(self.count) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_event_is_found_by_the_words_that_show_it() {
+        for event in
+            ["key.rotated", "environment.made_default", "ai_profile.created", "space_keys.issued", "space_key.revoked"]
+        {
+            assert_eq!(searchable_word("event", &event.replace(['.', '_'], " ").to_uppercase()), event);
+            assert_eq!(searchable_word("event", event), event);
+        }
     }
 }

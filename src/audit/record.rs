@@ -49,8 +49,11 @@ pub(crate) struct Line<'a> {
     pub(crate) space: Option<&'a str>,
     /// The space that a caller with wrong credentials said it was. Most lines leave it out.
     pub(crate) claimed_space: Option<&'a str>,
+    pub(crate) claimed_team: Option<&'a str>,
     pub(crate) team: Option<&'a str>,
     pub(crate) environment: Option<&'a str>,
+    /// The name that history keeps the environment under. Left out if it is the same.
+    pub(crate) filed_as: Option<&'a str>,
     pub(crate) version: Option<u32>,
     pub(crate) method: &'a str,
     pub(crate) host: Option<&'a Host>,
@@ -92,6 +95,8 @@ impl Line<'_> {
             peer,
             space,
             claimed_space,
+            claimed_team,
+            filed_as,
             team,
             environment,
             version,
@@ -114,9 +119,14 @@ impl Line<'_> {
         } = *self;
         write_fields!(request_id peer space team environment version method host port path service decision reason status
             bytes_up bytes_down duration_ms complete);
-        for (key, value) in
-            [("claimed_space", claimed_space), ("operation", operation), ("rule", rule), ("approval", approval)]
-        {
+        for (key, value) in [
+            ("claimed_space", claimed_space),
+            ("claimed_team", claimed_team),
+            ("filed_as", filed_as),
+            ("operation", operation),
+            ("rule", rule),
+            ("approval", approval),
+        ] {
             if let Some(value) = value {
                 write!(text, ",\"{key}\":").map_err(serde_json::Error::io)?;
                 serde_json::to_writer(&mut *text, value)?;

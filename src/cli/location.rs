@@ -1,6 +1,11 @@
 //! Where the commands find the gateway: by `MOATGATE_URL`, or else through the config's state folder.
 
-use std::{env, net::Ipv4Addr, path::Path};
+use std::{
+    env,
+    io::{self, IsTerminal},
+    net::Ipv4Addr,
+    path::Path,
+};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use http::Uri;
@@ -9,7 +14,7 @@ use rustls::ClientConfig;
 use crate::{
     config::Origin,
     control::StateDir,
-    model::{Host, Secret, Target},
+    model::{Host, Secret, Target, printable},
     tls::Roots,
 };
 
@@ -35,6 +40,7 @@ impl Location {
         );
         match variable("MOATGATE_URL") {
             Some(url) => {
+                let token = token.or_else(|| ask_for_token(&url));
                 Self::remote(&url, token.with_context(|| format!("MOATGATE_URL is set, so set {TOKEN_VARIABLE} too"))?)
             }
             None => Self::local(&origin.paths()?.state_dir, token),
@@ -74,6 +80,15 @@ impl Location {
         let token = token.unwrap_or(operators);
         Ok(Self { url: format!("{scheme}://{address}"), token, tls: pinned.pinning_config() })
     }
+}
+
+/// `None` where nobody is there to type it.
+fn ask_for_token(url: &str) -> Option<Secret> {
+    if !io::stdin().is_terminal() {
+        return None;
+    }
+    let typed = rpassword::prompt_password(format!("Your token for {} (hidden): ", printable(url))).ok()?;
+    Some(typed.trim()).filter(|token| !token.is_empty() && token.bytes().all(|b| b.is_ascii_graphic())).map(Secret::new)
 }
 
 fn variable(name: &str) -> Option<String> {

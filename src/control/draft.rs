@@ -126,6 +126,11 @@ impl Draft {
     }
 
     pub(super) fn record(&mut self, kind: &'static str, row: &EnvironmentRow) -> &mut Event {
-        self.events.push_mut(Event::new(kind, &self.actor).in_environment(&row.team, &row.name, row.version))
+        self.events.push_mut(Event::new(kind, &self.actor).in_environment(
+            &row.team,
+            &row.name,
+            &row.filed_as,
+            row.version,
+        ))
     }
 }

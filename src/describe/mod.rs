@@ -10,4 +10,4 @@ mod why;
 pub(crate) use reload::{Report, SpacesBehind};
 pub(crate) use summary::Summary;
 pub(crate) use usage::{BudgetState, SpaceUsage};
-pub(crate) use why::{cause_and_remedy, endpoint, field};
+pub(crate) use why::{cause_and_remedy, endpoint, field, push_of};

@@ -12,6 +12,11 @@ pub(crate) fn field(line: &Value, name: &str) -> String {
     }
 }
 
+/// What a push did, which its path does not show. Empty for any other line.
+pub(crate) fn push_of(line: &Value) -> String {
+    if field(line, "path").ends_with("/git-receive-pack") { field(line, "operation") } else { String::new() }
+}
+
 /// The host and port of a line's request.
 pub(crate) fn endpoint(line: &Value) -> String {
     format!("{}:{}", field(line, "host"), field(line, "port"))

@@ -97,6 +97,11 @@ fn restate(message: &str) -> String {
     let expected = match expected {
         "a map" => "a table",
         "a sequence" => "a list",
+        "u16" => "a whole number from 0 to 65535",
+        "u32" => "a whole number from 0 to 4294967295",
+        "u64" | "usize" => "a whole number from 0",
+        "i32" | "i64" => "a whole number",
+        "f64" => "a number",
         other if other.starts_with("struct ") => "a table",
         other => other,
     };
@@ -177,6 +182,10 @@ mod tests {
     fn a_value_of_the_wrong_type_is_described_and_not_quoted() {
         let message = restate(r#"invalid type: string "hunter2, expected x", expected a boolean"#);
         assert_eq!(message, "expected a boolean, found a string");
+        assert_eq!(
+            restate(r#"invalid type: string "x", expected u64"#),
+            "expected a whole number from 0, found a string"
+        );
     }
 
     #[test]

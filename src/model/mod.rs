@@ -27,7 +27,7 @@ pub(crate) use glob::{Glob, SegmentSet, fits_part, matches_wildcards};
 pub(crate) use host::{Endpoint, Host, INTERNAL_HOST, Target};
 pub(crate) use host_pattern::{HostPattern, HostRule};
 pub(crate) use invalid::{Invalid, Within, did_you_mean, from_json, given_for, reads_as_words, redact};
-pub(crate) use moment::{Lifetime, Moment};
+pub(crate) use moment::{EndOf, Lifetime, Moment};
 pub(crate) use name::{Name, VariableName};
 pub(crate) use port_pair::PortPair;
 pub(crate) use range::AddressRange;

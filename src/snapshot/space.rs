@@ -91,7 +91,7 @@ impl Space {
     pub(crate) fn payer(&self) -> Payer {
         let Version { team, grant, .. } = &*self.version;
         let accounts = [(self.account.clone(), grant.space_budget), (Account::of_team(team), grant.team_budget)];
-        let environment = self.version.environment();
+        let environment = self.version.filed_as.clone();
         Payer { team: team.clone(), space: self.identity.name.clone(), environment, accounts }
     }
 
@@ -129,6 +129,8 @@ pub(crate) struct SharedByVersions {
 /// One version of an environment, shared by the spaces that run it.
 pub(crate) struct Version {
     pub(crate) team: Name,
+    /// The name under which history and usage keep its environment.
+    pub(crate) filed_as: Name,
     pub(crate) shared: Arc<RwLock<SharedByVersions>>,
     pub(crate) hidden: Arc<HiddenValues>,
     pub(crate) number: u32,
@@ -177,6 +179,7 @@ mod tests {
         let name = Name::built_in("dev");
         let version = Version {
             team: name.clone(),
+            filed_as: name.clone(),
             shared: Arc::new(SharedByVersions { name: name.clone(), recently_hidden: Arc::default() }.into()),
             hidden: Arc::default(),
             number: 1,

@@ -13,7 +13,7 @@ use super::{
 macro_rules! select {
     ($rest:literal) => {
         query_as::<_, Columns>(concat!(
-            "SELECT id, team, name, owner, is_default, is_deleted, version FROM environments ",
+            "SELECT id, team, name, filed_as, owner, is_default, is_deleted, version FROM environments ",
             $rest
         ))
     };
@@ -86,6 +86,12 @@ impl Transaction {
         rows.into_iter().map(EnvironmentRow::read).collect()
     }
 
+    /// The environment whose history and usage are kept under a name, even if it has been renamed or deleted.
+    pub(crate) async fn environment_filed_as(&mut self, team: &str, name: &str) -> Result<Option<EnvironmentRow>> {
+        let select = select!("WHERE team = $1 AND filed_as = $2 ORDER BY is_deleted LIMIT 1");
+        select.bind(team).bind(name).fetch_optional(&mut *self.sql).await?.map(EnvironmentRow::read).transpose()
+    }
+
     /// Adds or replaces the row. If it is the default, it takes the mark from any other.
     pub(crate) async fn put_environment(&mut self, row: &EnvironmentRow) -> Result<()> {
         self.preloaded.forget(&row.team);
@@ -94,12 +100,12 @@ impl Transaction {
             self.execute(unmark.bind(&*row.team)).await?;
         }
         let put = query(
-            "INSERT INTO environments (id, team, name, owner, is_default, is_deleted, version) \
-             VALUES ($1, $2, $3, $4, $5, $6, $7) \
-             ON CONFLICT (id) DO UPDATE SET name = $3, owner = $4, is_default = $5, is_deleted = $6, version = $7",
+            "INSERT INTO environments (id, team, name, owner, is_default, is_deleted, version, filed_as) \
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8) \
+             ON CONFLICT (id) DO UPDATE SET name = $3, owner = $4, is_default = $5, is_deleted = $6, version = $7, filed_as = $8",
         );
         let put = put.bind(&row.id).bind(&*row.team).bind(&*row.name).bind(to_word(row.owner));
         let put = put.bind(i64::from(row.is_default)).bind(i64::from(row.is_deleted)).bind(i64::from(row.version));
-        self.execute(put).await
+        self.execute(put.bind(&*row.filed_as)).await
     }
 }

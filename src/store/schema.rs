@@ -16,6 +16,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/0007_approvals.sql"),
     include_str!("migrations/0008_dashboard.sql"),
     include_str!("migrations/0009_approval_requests.sql"),
+    include_str!("migrations/0010_filed_as.sql"),
 ];
 
 impl Store {

@@ -1,6 +1,10 @@
 //! Text as a POSIX shell reads it back.
 
-use std::{borrow::Cow, collections::BTreeMap, path::Path};
+use std::{
+    borrow::Cow,
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use crate::model::VariableName;
 
@@ -66,7 +70,11 @@ fn steers_the_reader(name: &str) -> bool {
 
 /// A command line that runs this program with the same config.
 pub(crate) fn command(arguments: &str, config: Option<&Path>) -> String {
-    let program = std::env::args_os().next().unwrap_or("moatgate".into());
+    let mut program = PathBuf::from(std::env::args_os().next().unwrap_or("moatgate".into()));
+    // The other shell may be in another folder. A bare name was found on the path.
+    if program.components().count() > 1 {
+        program = std::path::absolute(&program).unwrap_or(program);
+    }
     let config = config.map(|path| format!(" -c {}", quote(&path.to_string_lossy()))).unwrap_or_default();
     format!("{} {arguments}{config}", quote(&program.to_string_lossy()))
 }

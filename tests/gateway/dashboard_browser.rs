@@ -17,6 +17,7 @@ async fn in_browser(script: &str) {
     node.env("NODE_PATH", installed("node/node_modules"))
         .env("MOATGATE_URL", format!("http://{}", lab.admin_address()));
     node.env("MOATGATE_TOKEN", std::fs::read_to_string(lab.path("state/admin.token")).unwrap().trim());
+    node.env("MOATGATE_FOLDER", Path::new(env!("CARGO_BIN_EXE_moatgate")).parent().unwrap());
     let output = node.output().await.unwrap();
     assert!(
         output.status.success(),
@@ -42,6 +43,12 @@ async fn a_preview_is_the_change() {
 #[ignore = "needs the client tier and Chromium"]
 async fn a_form_saves_what_is_on_screen() {
     in_browser("forms.cjs").await;
+}
+
+#[tokio::test]
+#[ignore = "needs the client tier and Chromium"]
+async fn history_and_figures_agree() {
+    in_browser("history.cjs").await;
 }
 
 #[tokio::test]

@@ -22,6 +22,7 @@ use crate::{
     snapshot::Version,
     store::{HostVisits, Search},
 };
+use crate::{audit::searchable_word, model::EndOf};
 
 const USUAL_PAGE: u32 = 100;
 const LARGEST_PAGE: u32 = 1000;
@@ -47,8 +48,9 @@ struct Filters {
     /// RFC 3339, a date, or an age such as `2h`.
     #[param(value_type = Option<String>)]
     since: Option<Moment>,
+    /// A date stands for its end. A request is found if any of it ran between the two times.
     #[param(value_type = Option<String>)]
-    until: Option<Moment>,
+    until: Option<EndOf>,
     /// 100 by default. A page has at most 1,000 lines.
     limit: Option<u32>,
     /// The `next` of the page before.
@@ -88,6 +90,12 @@ async fn search(caller: &Caller, team: &str, asked: Filters) -> Reply<Lines> {
         return Err(Invalid::at(&["limit"], "expected a number from 1").into());
     }
     let decision = decision.map(|decision| decision.word().to_owned());
+    let environment = match environment.map(|name| name.trim().to_lowercase().replace('\0', " ")) {
+        Some(name) => Some(
+            caller.read().await?.store.environment(team, &name).await?.map_or(name, |row| row.filed_as.to_string()),
+        ),
+        None => None,
+    };
     let given = [
         ("space", space),
         ("environment", environment),
@@ -98,9 +106,9 @@ async fn search(caller: &Caller, team: &str, asked: Filters) -> Reply<Lines> {
         ("event", event),
     ];
     // Every stored value is in lower case, and none has a NUL, which PostgreSQL would refuse.
-    let clean = |value: String| value.trim().to_lowercase().replace('\0', " ");
-    let filters = given.into_iter().filter_map(|(field, value)| Some((field, clean(value?)))).collect();
-    let request_id = request_id.map(clean);
+    let clean = |field, value: String| searchable_word(field, &value).replace('\0', " ");
+    let filters = given.into_iter().filter_map(|(field, value)| Some((field, clean(field, value?)))).collect();
+    let (request_id, until) = (request_id.map(|id| clean("request_id", id)), until.map(|end| end.0));
     let search = Search { filters, request_id, until, after, limit: limit + 1, ..kept_lines(caller, team, since) };
     let _turn = caller.turn(Work::Search).await;
     let (mut rows, missing) =
@@ -175,7 +183,7 @@ async fn list_hosts(caller: Caller, Path((team, key)): Named, Query(asked): Quer
     drop(draft);
     let _turn = caller.turn(Work::Search).await;
     let (history, search) = (&caller.control.history, kept_lines(&caller, &row.team, asked.since));
-    let (visits, missing) = (history.hosts(&search, &row.name).await?, history.missing(&search).await?);
+    let (visits, missing) = (history.hosts(&search, &row.filed_as).await?, history.missing(&search).await?);
     caller.check_rights_still_hold()?;
     let hosts = visits.into_iter().filter(|visits| visits.host != INTERNAL_HOST).map(|visits| VisitedHost {
         allowed: is_allowed(&version, &visits),

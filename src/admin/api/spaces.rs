@@ -175,7 +175,7 @@ async fn get_manifest(caller: Caller, Path(name): Path<String>) -> Reply<Manifes
         snapshot.manifest(&space, &snapshot.advertise).map_err(|why| Problem::new(StatusCode::CONFLICT, why))?;
     let version = &space.version;
     let event = Event::new("space.credentials_read", caller.name());
-    let mut event = event.in_environment(&version.team, &version.environment(), version.number);
+    let mut event = event.in_environment(&version.team, &version.environment(), &version.filed_as, version.number);
     caller.control.audit.record(event.of_space(&space.identity.name));
     Ok(Json(manifest))
 }

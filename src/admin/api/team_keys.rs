@@ -132,6 +132,10 @@ async fn put_key(caller: &Caller, team: &Name, key: KeyName, name: &Name, body: 
     if entry.contains_key("allow_minting") {
         return Err(Invalid::at(&["allow_minting"], "only the operator can allow this, in the config file").into());
     }
+    for (part, value) in entry.iter().filter(|(part, _)| *part != "private_key") {
+        let Ok(secret) = from_json::<GivenSecret>(value.clone()) else { continue };
+        secret.check_is_bare().map_err(|why| Invalid::at(&[part], why))?;
+    }
     let (values, mut change) = (from_json(entry)?, caller.change().await?);
     change.draft.put_key(team, key.clone(), KeyDetails::Values(values)).await?;
     commit(caller, change, team, &key, name).await

@@ -88,7 +88,15 @@ async fn team_usage(caller: Caller, Path(team): Path<String>, Query(asked): Quer
         limit: asked.limit,
     };
     let mut draft = caller.read().await?;
-    let rows = draft.store.usage(query).await?.into_iter().map(|(key, tally)| UsageRow {
+    let mut rows = draft.store.usage(query).await?;
+    if query.by == GroupBy::Environment {
+        for (key, _) in &mut rows {
+            let Some(row) = draft.store.environment_filed_as(&team, key).await? else { continue };
+            let is_name_reused = row.is_deleted && draft.store.environment(&team, &row.name).await?.is_some();
+            *key = format!("{}{}", row.name, if is_name_reused { " (deleted)" } else { "" });
+        }
+    }
+    let rows = rows.into_iter().map(|(key, tally)| UsageRow {
         key,
         requests: tally.requests,
         input_tokens: tally.input_tokens,

@@ -98,6 +98,13 @@ impl CheckedRequest {
         self.head.uri.path_and_query().map_or("/", |url| url.as_str())
     }
 
+    fn own_url(&self, control: &Control) -> String {
+        let header = |name: &str| self.head.headers.get(name).and_then(|value| value.to_str().ok());
+        let has_tls = control.config().admin_tls.is_some() || header("x-forwarded-proto") == Some("https");
+        let host = header("host").or(self.head.uri.authority().map(|authority| authority.as_str()));
+        format!("{}://{}", if has_tls { "https" } else { "http" }, host.unwrap_or_default())
+    }
+
     fn keep_session(&mut self, cookie: &Secret) {
         self.cookies.set(cookies::SESSION, cookie.expose(), SESSION_LIFETIME.seconds());
     }
@@ -171,6 +178,7 @@ impl FromRequest<Dashboard> for PageRequest {
         let Some(caller) = checked.caller(dashboard).await.map_err(|problem| error_page(&problem))? else {
             return Err(checked.ask_to_sign_in(dashboard).unwrap_or_else(|problem| error_page(&problem)));
         };
+        let own_url = checked.own_url(&dashboard.control);
         if let Some(sealed) = checked.fields.filled(INTERRUPTED) {
             let dated = dashboard.control.master_key().open(&checked.place_of_form(), sealed);
             let parts = dated.as_ref().and_then(|dated| dated.expose().split_once(' '));
@@ -187,6 +195,7 @@ impl FromRequest<Dashboard> for PageRequest {
             raw.map_err(|_| error_page(&Problem::new(StatusCode::NOT_FOUND, "there is no page at this address")))?;
         let parameters = Fields(raw.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect());
         Ok(Self {
+            own_url,
             caller,
             api: dashboard.api.clone(),
             team: String::new(),

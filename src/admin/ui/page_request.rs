@@ -54,6 +54,8 @@ pub(super) struct PageRequest {
     pub(super) api: Router,
     /// Empty on a page that is about no team.
     pub(super) team: String,
+    /// The gateway, as this browser reaches it.
+    pub(super) own_url: String,
     pub(super) path: String,
     pub(super) parameters: Fields,
     pub(super) query: Fields,

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use serde_json::Value;
 
 use crate::describe::field;
+use crate::describe::push_of;
 use crate::model::{printable, printable_json};
 
 /// Writes rows as they come, so its columns have fixed widths.
@@ -32,7 +33,7 @@ fn row(entry: &Value) -> String {
     let field = |name| field(entry, name);
     let words = if entry["event"].is_null() {
         let id = if entry["reason"].is_null() { String::new() } else { format!("(why {})", field("request_id")) };
-        vec![field("method"), field("host") + &field("path"), field("reason"), id]
+        vec![field("method"), field("host") + &field("path"), push_of(entry), field("reason"), id]
     } else {
         vec![field("event"), field("environment"), field("detail"), format!("by {}", field("actor"))]
     };

@@ -119,6 +119,10 @@ impl Draft {
         if sections.is_some() && settings.hidden_variables().next().is_some() {
             self.changed_environments.insert(row.id.clone());
         }
+        // A new environment must not inherit the hosts and usage of one that had its name before.
+        if row.version == 0 && self.store.environment_filed_as(&row.team, &row.name).await?.is_some() {
+            row.filed_as = row.id.replace('.', "-").parse().map_err(Invalid::new)?;
+        }
         row.version += 1;
         self.store.put_environment(row).await?;
         let (taken, limit) =

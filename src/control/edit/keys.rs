@@ -45,7 +45,7 @@ impl Draft {
         let sent_as =
             |api: &CustomApi<()>| (api.base_url.clone(), api.header.clone(), api.query.clone(), api.prefix.clone());
         let key = match (&api.key, old) {
-            (Some(key), _) => key.clone(),
+            (Some(key), _) => key.check_is_bare().map(|()| key.clone()).map_err(|why| Invalid::at(&["key"], why))?,
             (None, Some(KeyDetails::CustomApi(old))) if sent_as(&old.with_key(())) == sent_as(&api.with_key(())) => {
                 old.key.clone()
             }

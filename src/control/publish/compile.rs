@@ -83,7 +83,16 @@ impl Draft {
         let shared =
             Arc::new(RwLock::new(SharedByVersions { name: row.name.clone(), recently_hidden: Arc::default() }));
         let hidden = HiddenValues::of_variables(settings.hidden_variables()).into();
-        Ok(Version { team: row.team.clone(), shared, hidden, number, settings, grant, keyring })
+        Ok(Version {
+            team: row.team.clone(),
+            filed_as: row.filed_as.clone(),
+            shared,
+            hidden,
+            number,
+            settings,
+            grant,
+            keyring,
+        })
     }
 
     pub(super) async fn shared_by_versions_of(&mut self, environment_id: &str) -> Result<SharedByVersions> {

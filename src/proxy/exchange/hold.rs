@@ -82,6 +82,7 @@ impl<'a> Hold<'a> {
         if question.service.is_none() && self.exchange.proxy().live.current().upstream.refuses_outright(&route) {
             return Err(upstream_failure(&route.target, &Failure::PrivateAddress));
         }
+        self.exchange.record.notes().held_by = Some(question.ruling.clone().into());
         self.can_be_retried = request.preview.can_be_retried;
         let memory = self.exchange.memory().another(request.preview.size())?;
         let consent = self.look_for_consent(space, question, request).await?;

@@ -49,6 +49,8 @@ pub(crate) struct Notes {
     pub(crate) path: Option<PathAndQuery>,
     /// The ID of the approval that the request was held for.
     pub(crate) approval: Option<Arc<str>>,
+    /// The rule that the request was last held by.
+    pub(crate) held_by: Option<Box<Ruling>>,
     /// The form of error that the client reads, where the request and not its host says so.
     pub(crate) error_shape: Option<ErrorShape>,
     /// `None` until the request is permitted, and again once it is refused.
@@ -176,12 +178,10 @@ impl Record {
         let redactor = target.map(|target| Redactor::new(target.host(), whole_path, hidden));
         let redacted = |text| Some(redactor.as_ref()?.path(text));
         // A client that leaves while it is held gets no refusal, so its reason is worked out here.
-        let unstated = || match permit {
-            Some(permit) => permit.would_be_refused_for(),
-            None => notes.approval.as_ref().map(|_| Reason::ApprovalPending),
-        };
+        let held_by = notes.held_by.as_deref().filter(|_| permit.is_none() && reason.is_none());
+        let unstated = || permit.map_or(held_by.map(|_| Reason::ApprovalPending), Permit::would_be_refused_for);
         let reason = reason.or_else(unstated).map(Reason::code);
-        let ruling = notes.ruling.as_deref().or_else(|| permit?.ruling());
+        let ruling = notes.ruling.as_deref().or(held_by).or_else(|| permit?.ruling());
         if let (Decision::Injected, Some(space), Some(permit)) = (decision, space, permit) {
             note_key_use(space, permit, status, reason);
         }
@@ -202,6 +202,7 @@ impl Record {
         if space.is_none() && !proxy.unidentified_lines.admits(self.client.peer.ip()) {
             return;
         }
+        let environment = version.map(|version| version.environment());
         proxy.audit.record_traffic(
             &Line {
                 time: self.time,
@@ -209,8 +210,12 @@ impl Record {
                 peer: self.client.peer.ip().to_canonical(),
                 space: space.map(|space| &*space.identity.name),
                 claimed_space: notes.claimed_space.as_deref(),
+                claimed_team: claimed.as_ref().map(|space| &*space.version.team),
                 team: version.map(|version| &*version.team),
-                environment: version.map(|version| version.environment()).as_deref(),
+                environment: environment.as_deref(),
+                filed_as: version
+                    .map(|version| &*version.filed_as)
+                    .filter(|name| Some(*name) != environment.as_deref()),
                 version: version.map(|version| version.number),
                 method: shortened(self.method.as_str(), LONGEST_LOGGED_METHOD),
                 host: target.map(Target::host),

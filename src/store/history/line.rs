@@ -6,11 +6,16 @@ use serde::Deserialize;
 
 use super::shares;
 
+/// The term of a request that ran for longer than this. It may be stored long after the times that a search names.
+pub(super) const LONG_REQUEST: (&str, &str) = ("long", "");
+const LONG_MILLISECONDS: u64 = 30_000;
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Line<'a> {
     time: &'a str,
     port: Option<u16>,
+    duration_ms: u64,
     /// A change's. It is kept in the column for a request's.
     #[serde(borrow)]
     pub(super) id: Option<&'a str>,
@@ -20,10 +25,13 @@ pub(super) struct Line<'a> {
     event: Field<'a>,
     reason: Field<'a>,
     space: Field<'a>,
+    spaces: Vec<Text<'a>>,
     claimed_space: Field<'a>,
+    claimed_team: Field<'a>,
     host: Field<'a>,
     service: Field<'a>,
     environment: Field<'a>,
+    filed_as: Field<'a>,
     decision: Field<'a>,
     /// Milliseconds since 1970.
     #[serde(skip)]
@@ -46,7 +54,8 @@ impl<'a> Line<'a> {
         let json = line.trim_end();
         let mut line: Self = serde_json::from_str(json).ok()?;
         let at = humantime::parse_rfc3339(line.time).ok()?.duration_since(UNIX_EPOCH).ok()?.as_millis() as i64;
-        Some(Self { at, json, space: line.space.or(line.claimed_space.take()), ..line })
+        let (team, environment) = (line.team.or(line.claimed_team.take()), line.filed_as.take().or(line.environment));
+        Some(Self { at, json, team, environment, ..line })
     }
 
     pub(super) fn team(&self) -> &str {
@@ -57,6 +66,11 @@ impl<'a> Line<'a> {
         self.decision.is_some()
     }
 
+    pub(super) fn ended_at(&self) -> i64 {
+        self.at.saturating_add_unsigned(self.duration_ms)
+    }
+
+    /// Anyone can claim to be a space, so such lines are not in its part, where they could push out its own.
     pub(super) fn part(&self) -> &str {
         shares::part_of(text(&self.space), text(&self.decision))
     }
@@ -78,12 +92,15 @@ impl<'a> Line<'a> {
             ("event", &self.event),
             ("reason", &self.reason),
             ("space", &self.space),
+            ("space", &self.claimed_space),
             ("host", &self.host),
             ("service", &self.service),
             ("environment", &self.environment),
             ("decision", &self.decision),
         ];
-        fields.into_iter().filter_map(|(name, field)| Some((name, &*field.as_ref()?.0)))
+        let spaces = self.spaces.iter().filter(|name| name.0 != text(&self.space)).map(|name| ("space", &*name.0));
+        let long = (self.duration_ms > LONG_MILLISECONDS).then_some(LONG_REQUEST);
+        fields.into_iter().filter_map(|(name, field)| Some((name, &*field.as_ref()?.0))).chain(spaces).chain(long)
     }
 
     /// About what the row takes with its indexes. A sixth is added for pages that are not full.

@@ -7,16 +7,18 @@ use sqlx::{AnyExecutor, AnyPool, AssertSqlSafe, query_as, query_scalar};
 
 use super::{
     History,
+    line::{LONG_REQUEST, Line},
     terms::{BLOCK, EVERY_LINE, common_ids, term},
 };
 use crate::model::Moment;
 
 /// A line has the time at which its request began, and is stored when that ends. A search up to a time looks this
-/// much further, in milliseconds.
-const LONGEST_REQUEST: i64 = 60_000;
+/// much further, in milliseconds, and beyond that only at the lines that are marked as long.
+const LOOK_AHEAD: i64 = 60_000;
 const BLOCKS_PER_SELECT: i64 = 64;
-const LINES_PER_SELECT: usize = 1024;
+const LINES_PER_SELECT: usize = 128;
 
+#[derive(Clone)]
 pub(crate) struct Search<'a> {
     /// Empty for the lines that belong to no team.
     pub(crate) team: &'a str,
@@ -36,7 +38,7 @@ impl Search<'_> {
     pub(super) async fn range(&self, readers: &AnyPool) -> Result<RangeInclusive<i64>> {
         let oldest = query_scalar("SELECT COALESCE(MIN(id), 1) FROM history").fetch_one(readers).await?;
         let first = last_id_before(readers, self.since.0).await? + 1;
-        let last = last_id_before(readers, self.until.map_or(i64::MAX, |until| until.0 + LONGEST_REQUEST)).await?;
+        let last = last_id_before(readers, self.until.map_or(i64::MAX, |until| until.0 + LOOK_AHEAD)).await?;
         Ok(first.max(oldest)..=last.min(self.after.map_or(i64::MAX, |after| after.saturating_sub(1))))
     }
 
@@ -59,15 +61,20 @@ impl Search<'_> {
         Ok(with_every_term.flat_map(|rows| common_ids(rows[0].0, rows.iter().map(|(_, list)| list.as_str()))).collect())
     }
 
-    /// Up to `limit` of these lines whose own time is in the span, newest first.
-    async fn lines(&self, readers: &AnyPool, ids: &[i64], limit: usize) -> Result<Vec<(i64, String)>> {
-        let select = query_as(AssertSqlSafe(format!(
-            "SELECT id, line FROM history WHERE id IN ({}) AND team = $1 AND at BETWEEN {} AND {} ORDER BY id DESC LIMIT {limit}",
+    /// Those of these lines whose request ran at some time in the span, newest first.
+    async fn lines(&self, readers: &AnyPool, ids: &[i64]) -> Result<Vec<(i64, String)>> {
+        let select = query_as::<_, (i64, i64, String)>(AssertSqlSafe(format!(
+            "SELECT id, at, line FROM history WHERE id IN ({}) AND team = $1 AND at <= {} ORDER BY id DESC",
             list(ids),
-            self.since.0,
             self.until.map_or(i64::MAX, |until| until.0),
         )));
-        Ok(select.persistent(false).bind(self.team).fetch_all(readers).await?)
+        let rows = select.persistent(false).bind(self.team).fetch_all(readers).await?;
+        let ran_on = |json: &str| Line::read(json).is_some_and(|line| line.ended_at() >= self.since.0);
+        Ok(rows
+            .into_iter()
+            .filter(|(_, at, json)| *at >= self.since.0 || ran_on(json))
+            .map(|(id, _, json)| (id, json))
+            .collect())
     }
 }
 
@@ -78,8 +85,22 @@ impl History {
     }
 
     async fn find(&self, search: &Search<'_>) -> Result<Vec<(i64, String)>> {
-        let (readers, limit) = (&self.pools().await?.readers, search.limit as usize);
-        let range = search.range(readers).await?;
+        let readers = &self.pools().await?.readers;
+        let (range, mut found) = (search.range(readers).await?, Vec::new());
+        if search.until.is_some() {
+            let mut long = search.clone();
+            long.filters.push((LONG_REQUEST.0, LONG_REQUEST.1.to_owned()));
+            let (first, last) = Search { until: None, ..search.clone() }.range(readers).await?.into_inner();
+            found = self.find_in(&long, first.max(range.end() + 1)..=last).await?;
+        }
+        found.extend(self.find_in(search, range).await?);
+        found.truncate(search.limit as usize);
+        Ok(found)
+    }
+
+    /// Stops once it has as many lines as the search wants, or more.
+    async fn find_in(&self, search: &Search<'_>, range: RangeInclusive<i64>) -> Result<Vec<(i64, String)>> {
+        let readers = &self.pools().await?.readers;
         let select = query_scalar("SELECT id FROM history WHERE request_id = $1 AND request_id <> '' ORDER BY id DESC");
         let of_request: Option<Vec<i64>> = match &search.request_id {
             Some(request_id) => Some(select.bind(request_id).fetch_all(readers).await?),
@@ -93,8 +114,8 @@ impl History {
             let mut ids = search.ids_in(readers, &blocks).await?;
             ids.retain(|id| range.contains(id) && of_request.as_ref().is_none_or(|ids| ids.contains(id)));
             for ids in ids.chunks(LINES_PER_SELECT) {
-                found.extend(search.lines(readers, ids, limit - found.len()).await?);
-                if found.len() == limit {
+                found.extend(search.lines(readers, ids).await?);
+                if found.len() >= search.limit as usize {
                     return Ok(found);
                 }
             }

@@ -34,6 +34,30 @@ async fn every_page(history: &History, mut search: Search<'_>) -> Vec<i64> {
 }
 
 #[tokio::test]
+async fn a_request_is_found_at_any_time_that_it_ran() {
+    let folder = tempfile::tempdir().unwrap();
+    let (history, start) = (History::in_folder(folder.path()), Moment::now().0 - 3_600_000);
+    for (number, seconds) in [(1, 1), (3, 20), (5, 1800)] {
+        let mut line = line(number, start);
+        line["duration_ms"] = json!(seconds * 1000);
+        history.add(&HistoryBatch::of(vec![line.to_string()]), Moment(start + seconds * 1000 + 900)).await.unwrap();
+    }
+    for (second, numbers) in [(-1, &[][..]), (1, &[5, 3, 1]), (10, &[5, 3]), (600, &[5]), (1802, &[])] {
+        let since = Moment(start + second * 1000);
+        let search = Search {
+            team: "t1",
+            filters: Vec::new(),
+            request_id: None,
+            since,
+            until: Some(since),
+            after: None,
+            limit: 1,
+        };
+        assert_eq!(every_page(&history, search).await, numbers, "at {second} s");
+    }
+}
+
+#[tokio::test]
 async fn a_search_finds_what_a_scan_finds_across_blocks_pages_and_pruning() {
     let folder = tempfile::tempdir().unwrap();
     let (history, start, mut bytes) = (History::in_folder(folder.path()), Moment::now().0 - LINES * 100, 0);

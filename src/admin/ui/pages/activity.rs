@@ -4,7 +4,8 @@ use http::StatusCode;
 use maud::{Markup, html};
 use serde_json::Value;
 
-use super::{environments, lines};
+use super::{approvals, environments, lines};
+use crate::admin::views::Approval;
 use crate::{
     admin::{
         caller::Permission,
@@ -23,12 +24,12 @@ use crate::{
 
 /// Each is a parameter of the API's search, with its label and an example.
 const USUAL: [(&str, &str, &str); 3] =
-    [("space", "Space", ""), ("host", "Host", "api.github.com"), ("since", "Since", "2h, or 2030-01-31")];
+    [("space", "Space", ""), ("host", "Host", "api.github.com"), ("since", "Since", "2h, or 2030-01-31 14:00")];
 const MORE: [(&str, &str, &str); 6] = [
     ("environment", "Environment", ""),
     ("service", "Service", "github"),
-    ("reason", "Reason", "rule_refused"),
-    ("event", "Change", "key.rotated"),
+    ("reason", "Reason", "rule refused"),
+    ("event", "Change", "key rotated"),
     ("request_id", "Request ID", ""),
     ("until", "Until", "1h"),
 ];
@@ -88,11 +89,21 @@ pub(in crate::admin::ui) async fn list(request: &mut PageRequest) -> Outcome {
 pub(in crate::admin::ui) async fn request(request: &mut PageRequest) -> Outcome {
     let found: Lines =
         request.get(&request.at(&format!("/history?request_id={}", escape(&request.parameter("request"))))).await?;
-    let line = lines::parse(&found)
+    let mut line = lines::parse(&found)
         .pop()
         .ok_or_else(|| Rejection::not_found("history has no such request. It may be too old"))?;
-    let (get, rows) = (|name| field(&line, name), environments::all(request).await?);
-    let environment = rows.iter().find(|row| *row.name == *get("environment"));
+    let (rows, filed_as) =
+        (environments::all(request).await?, line.get("filed_as").unwrap_or(&line["environment"]).clone());
+    let environment = rows.iter().find(|row| filed_as == *row.filed_as);
+    if let Some(row) = environment {
+        // The links and the remedy need the name that it has now.
+        line["environment"] = row.name.to_string().into();
+    }
+    let get = |name| field(&line, name);
+    let mut approval = None;
+    if let Some(id) = line["approval"].as_str() {
+        approval = request.get::<Approval>(&request.at(&format!("/approvals/{}", escape(id)))).await.ok();
+    }
     let is_editable = request.may(Permission::Write) && environment.is_some_and(|row| row.owner != Owner::Config);
     let (mut is_fixed, environment) = (false, environment.map(|row| request.environment_url(&row.name)));
     if let Some(url) = environment.as_ref().filter(|_| get("reason") == "host_not_allowed") {
@@ -115,10 +126,20 @@ pub(in crate::admin::ui) async fn request(request: &mut PageRequest) -> Outcome 
         ("Outcome", lines::outcome(&line)),
         ("Time", html! { (get("time").replace('T', " ").replace('Z', " UTC")) }),
         ("Space", link(&space, get("space"))),
-        ("Environment", html! { (link(&environment, get("environment"))) " v" (get("version")) }),
+        ("Said that it was", html! { (get("claimed_space")) }),
+        (
+            "Environment",
+            html! { @if line["version"].is_number() { (link(&environment, get("environment"))) " v" (get("version")) } },
+        ),
         ("Service", html! { (get("service")) }),
         ("Operation", code(&get("operation"))),
         ("Rule", code(&get("rule"))),
+        (
+            "Approval",
+            html! { @if let Some(approval) = &approval {
+                a href=(request.at(&format!("/approvals/{}", approval.id))) { (approvals::state(approval)) }
+            } },
+        ),
         ("Status", html! { (get("status")) }),
         (
             "Transfer",

@@ -71,10 +71,10 @@ fn withdraw_link(request: &PageRequest, approval: &Approval) -> Markup {
     html! { @if is_in_force && request.may(Permission::Write) { (action(&format!("{}/withdraw", url_of(request, &approval.id)), "Withdraw")) } }
 }
 
-fn state(Approval { state, decided_by, until, open_until, .. }: &Approval) -> Markup {
+pub(super) fn state(Approval { state, decided_by, until, open_until, .. }: &Approval) -> Markup {
     html! {
         @match (state, until) {
-            (ApprovalState::Pending, _) => (badge(Tone::Warn, "waiting")),
+            (ApprovalState::Pending, _) => (badge(Tone::Warn, "undecided")),
             (ApprovalState::Allowed, None) => (badge(Tone::Good, if open_until.is_some() { "allowed once" } else { "allowed" })),
             (ApprovalState::Allowed, Some(until)) => (badge(Tone::Good, html! { "allowed, " (if until.has_passed() { "ended " } else { "ends " }) (when(*until)) })),
             (ApprovalState::Denied, _) => (badge(Tone::Bad, "denied")),
@@ -134,6 +134,7 @@ fn buttons(request: &PageRequest, approval: &Approval) -> Markup {
                 select name="for" aria-label="How long to allow it for" { @for (value, label) in DURATIONS { option value=(value) { (label) } } }
             }
         }
+        p.hint { "If its client has stopped waiting, allowing it lets the next try through." }
         p.hint { "Allowing for a while covers every request of this space that falls under " (codes(&approval.covers)) }
     } }
 }

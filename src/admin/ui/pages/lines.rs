@@ -12,7 +12,7 @@ use crate::{
             widgets::{Tone, badge, code, empty, prose, sentence, table},
         },
     },
-    describe::field,
+    describe::{field, push_of},
     model::printable,
 };
 
@@ -39,12 +39,13 @@ fn row(request: &PageRequest, line: &Value) -> Markup {
     html! { tr {
         td.tight.quiet { time datetime=(time) title=(time) { (time.get(5..19).unwrap_or_default().replace('T', " ")) } }
         td.tight { (outcome(line)) }
-        td.tight { (field(line, "space")) }
+        td.tight { (field(line, "space")) (field(line, "claimed_space")) }
         td.main {
             @if id.is_empty() {
                 (change(line))
             } @else {
                 a href=(request.at(&format!("/activity/{}", escape(&id)))) { (code(&shortened(&request_line(line)))) }
+                " " (code(&shortened(&push_of(line))))
             }
         }
     } }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use maud::{Markup, html};
+use serde_json::Value;
 
 use super::{lines, spaces::may_create, usage};
 use crate::{
@@ -62,8 +63,12 @@ async fn first_steps(request: &PageRequest) -> Result<Option<Markup>, Problem> {
     let space =
         request.caller.read().await?.store.spaces_of_team(&request.team, Page { after: "", limit: 1 }).await?.pop();
     for decision in ["injected", "passed", "tunnelled"] {
-        let found = request.get::<Lines>(&request.at(&format!("/history?decision={decision}&limit=1"))).await;
-        if found.is_ok_and(|found| !found.lines.is_empty()) && (decision == "injected" || has_key) {
+        let found = request.get::<Lines>(&request.at(&format!("/history?decision={decision}&limit=100"))).await;
+        // A key that its vendor turns down has not got anyone anywhere yet.
+        let has_worked = |line: &Value| !matches!(line["status"].as_u64(), Some(401 | 403));
+        if found.is_ok_and(|found| found.next.is_some() || lines::parse(&found).iter().any(has_worked))
+            && (decision == "injected" || has_key)
+        {
             return Ok(None);
         }
     }
@@ -125,9 +130,15 @@ async fn needs(request: &PageRequest) -> Result<Vec<Markup>, Problem> {
         let words = html! { "The team's AI budget" (how_spent(budget)) };
         needs.push(need(Tone::Warn, "budget", words, &request.at("/usage"), "Open"));
     }
-    // Each space that has reached 80% has a warning in history, and the ledger says whether that still holds.
-    let warnings = request.get::<Lines>(&request.at("/history?event=budget.warning&limit=200")).await;
-    let warned: BTreeSet<_> = warnings.iter().flat_map(lines::parse).map(|line| field(&line, "space")).collect();
+    // Each space that has reached 80% has a line in history, and the ledger says whether that still holds.
+    let mut warned = BTreeSet::new();
+    for event in ["budget.warning", "budget.exhausted"] {
+        let found = request.get::<Lines>(&request.at(&format!("/history?event={event}&limit=200"))).await;
+        warned.extend(found.iter().flat_map(lines::parse).map(|line| field(&line, "space")));
+    }
+    // A budget that is lowered, or that a fork has spent, shows only in what it refuses.
+    let refused = request.get::<Lines>(&request.at("/history?reason=budget_exceeded&limit=200")).await;
+    warned.extend(refused.iter().flat_map(lines::parse).map(|line| field(&line, "space")));
     let spaces = warned.iter().filter_map(|name| request.live_space(name));
     let budgets =
         spaces.filter_map(|space| Some((space.identity.name.clone(), Spent::by_space(request.control(), &space)?)));

@@ -7,6 +7,7 @@ use super::{
     lines,
     space_rows::{self, state},
 };
+use crate::{admin::usage::UsageReport, config::Origin, model::Dollars, text::shell};
 use crate::{
     admin::{
         Problem,
@@ -18,7 +19,7 @@ use crate::{
             layout::{heading, live},
             page_request::{Outcome, PageRequest},
             widgets::{
-                Tone, action, badge, codes, copyable, cost, empty, facts, notice, number, output, panel, post_button,
+                Tone, action, badge, codes, copyable, cost, count, empty, facts, notice, output, panel, post_button,
                 prose, quiet, risky_action, sentence, when,
             },
         },
@@ -26,7 +27,6 @@ use crate::{
     },
     audit::Decision,
     control::Setup,
-    describe::SpaceUsage,
     model::METHODS,
     proxy::Explanation,
     store::SetupState,
@@ -37,7 +37,7 @@ pub(in crate::admin::ui) async fn page(request: &mut PageRequest) -> Outcome {
     let (name, url) = (&space.name, request.space_url(&space.name));
     let may_use = request.caller.live_space(&request.control().live.snapshot(), name, Permission::Use).is_ok();
     let (may_write, at) = (request.may(Permission::Write), |rest: &str| format!("{url}/{rest}"));
-    let usage: SpaceUsage = request.get(&format!("/spaces/{name}/usage")).await?;
+    let usage: UsageReport = request.get(&request.at(&format!("/usage?by=space&space={name}"))).await?;
     let spent = request.live_space(name).and_then(|space| Spent::by_space(request.control(), &space));
     let recent = request.get::<Lines>(&request.at(&format!("/history?space={name}&limit=10"))).await;
     let setup = if may_use { Some(request.get::<Setup>(&format!("/spaces/{name}/setup")).await?) } else { None };
@@ -65,7 +65,7 @@ pub(in crate::admin::ui) async fn page(request: &mut PageRequest) -> Outcome {
         (live("top", html! { .stack { (top) } }))
         .with-aside {
             .stack {
-                @if may_use { (panel("Connect", "", connect(name, &at("credentials")))) }
+                @if may_use { (panel("Connect", "", connect(request, name, &at("credentials")))) }
                 (panel("Recent activity", all_activity, live("recent", requests)))
                 div #explain { (panel("Would this request be allowed?", "", explain(request, name).await?)) }
                 @if let Some(setup) = &setup { (live("setup", setup_panel(setup, may_write.then(|| at("reset-setup"))))) }
@@ -79,10 +79,18 @@ pub(in crate::admin::ui) async fn page(request: &mut PageRequest) -> Outcome {
     request.show(name, content).await
 }
 
-fn connect(name: &str, credentials: &str) -> Markup {
+fn connect(request: &PageRequest, name: &str, credentials: &str) -> Markup {
+    let arguments = format!("space env {name}");
+    let (place, command) = if request.may(Permission::Operate) {
+        let config = if let Origin::File(path) = request.control().origin() { Some(&**path) } else { None };
+        ("In a shell on the gateway's machine, this", shell::command(&arguments, config))
+    } else {
+        let command = format!("MOATGATE_URL={} moatgate {arguments}", shell::quote(&request.own_url));
+        ("In a shell that has moatgate, this asks for your token and", command)
+    };
     html! { .body {
-        p { "In a shell where " code { "moatgate" } " reaches this gateway, this sets the proxy, the CA and the placeholders:" }
-        (copyable(&format!("eval \"$(moatgate space env {name})\"")))
+        p { (place) " sets the proxy, the CA and the placeholders:" }
+        (copyable(&format!("eval \"$({command})\"")))
         .actions { (action(credentials, "Connect a container or VM…")) }
     } }
 }
@@ -123,13 +131,14 @@ async fn about(request: &PageRequest, space: &Space) -> Result<Markup, Problem> 
     ]))
 }
 
-fn spending(usage: &SpaceUsage, spent: Option<Spent>) -> Markup {
-    let total = if usage.requests == 0 { "$0.00".to_owned() } else { cost(usage.cost_usd) };
-    let period = if usage.budget.is_some() { "in its budget's period" } else { "this month" };
+/// The space's own calls, as Usage counts them. Its budget counts those of its forks too.
+fn spending(usage: &UsageReport, spent: Option<Spent>) -> Markup {
+    let own = usage.rows.first();
+    let (calls, tokens) = own.map_or((0, 0), |row| (row.requests, row.input_tokens.saturating_add(row.output_tokens)));
     html! { .body {
-        .figures { p { strong { (total) } (quiet(period)) } }
-        @if let Some(spent) = spent { (budget_meter(spent)) }
-        p.quiet { (number(usage.requests)) " calls, " (number(usage.input_tokens + usage.output_tokens)) " tokens" }
+        .figures { p { strong { (cost(own.map_or(Some(Dollars(0)), |row| row.cost_usd))) } (quiet("this month")) } }
+        p.quiet { (count(calls, "call")) ", " (count(tokens, "token")) }
+        @if let Some(spent) = spent { div { p.quiet { "Its budget, which a space and its forks share" } (budget_meter(spent)) } }
     } }
 }
 

@@ -73,9 +73,14 @@ fn report(request: &PageRequest, reports: &[UsageReport]) -> Markup {
     }
     let space = |name: &str| {
         let live = request.live_space(name);
+        let spent =
+            live.as_ref().filter(|_| includes_today(days)).and_then(|space| Spent::by_space(request.control(), space));
         html! {
             a href=(request.url_with(&request.query.with("space", name))) { (name) }
-            @if let Some(spent) = live.and_then(|space| Spent::by_space(request.control(), &space)) { (budget_meter(spent)) }
+            @if live.is_some() { " " a.quiet href=(request.space_url(name)) aria-label={ "Open the space " (name) } { "open" } }
+            @if let Some((space, spent)) = live.as_ref().zip(spent) {
+                a href={ (request.environment_url(&space.version.environment())) "#section-ai" } { (budget_meter(spent)) }
+            }
         }
     };
     let top = |title: &str, report: &UsageReport| {
@@ -110,17 +115,25 @@ pub(super) async fn this_month(request: &PageRequest) -> Result<UsageReport, Pro
 
 pub(super) fn totals(request: &PageRequest, days: &UsageReport) -> Markup {
     let sum = |part: fn(&UsageRow) -> u64| days.rows.iter().map(part).fold(0, u64::saturating_add);
+    let has_price = days.rows.iter().any(|row| row.cost_usd.is_some());
+    let budget = Spent::by_team(request.control(), &request.team).filter(|_| includes_today(days));
     html! {
         .figures {
-            p { strong { (cost(Some(Dollars(sum(|row| row.cost_usd.unwrap_or_default().0))))) } (quiet("spent")) }
+            p { strong { (cost(has_price.then(|| Dollars(sum(|row| row.cost_usd.unwrap_or_default().0))))) } (quiet("spent")) }
             p { strong { (number(sum(|row| row.requests))) } (quiet("calls")) }
             p { strong { (number(sum(|row| row.input_tokens.saturating_add(row.output_tokens)))) } (quiet("tokens")) }
         }
         @if let estimated @ 1.. = sum(|row| row.estimated_requests) {
             p { (quiet(format!("The cost of {} is an estimate, because the usage or a rate was not known.", count(estimated, "call")))) }
         }
-        @if let Some(spent) = Spent::by_team(request.control(), &request.team) { div { p.quiet { "The team's budget" } (budget_meter(spent)) } }
+        @if let unpriced @ 1.. = sum(|row| row.unpriced_requests) { p { (quiet(format!("{} had no price.", count(unpriced, "call")))) } }
+        @if let Some(spent) = budget { div { p.quiet { a href=(request.at("/settings")) { "The team's budget" } } (budget_meter(spent)) } }
     }
+}
+
+/// A budget's meter is about the present, so it does not belong beside the past.
+fn includes_today(report: &UsageReport) -> bool {
+    report.to >= today().to_string()
 }
 
 pub(super) fn chart(days: &UsageReport) -> Markup {
