@@ -18,6 +18,20 @@ for (const [team, javaScriptEnabled] of [["abandons", true], ["unticks", false]]
   });
 }
 
+scenario("a key that was typed and taken back is not saved", async (signIn) => {
+  const { owner } = await withWeb(signIn, "keeps");
+  const [url, path] = ["https://search.example.test/v1", "/teams/keeps/ai-profiles/main"];
+  await api("PUT", path, { default: true });
+  await api("PUT", `${path}/custom-apis/search`, { base_url: url, key: "the-working-key-4444" });
+  await owner.open("/teams/keeps/ai/main/custom-apis/search");
+  await owner.fill({ "Base URL": "no address", Key: "an-abandoned-key-5555" });
+  await owner.press("Save");
+  await owner.errorOf("Base URL");
+  await owner.fill({ "Base URL": url, Key: "" });
+  await owner.press("Save");
+  await owner.sees("••••4444");
+});
+
 scenario("an emptied paste blocks nothing, and removing a row keeps the keyboard's place", async (signIn) => {
   const { owner } = await withWeb(signIn, "pastes");
   await owner.press("Paste .env");

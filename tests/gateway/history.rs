@@ -132,7 +132,7 @@ async fn the_remedy_that_why_prints_allows_the_request_and_hosts_adds_only_what_
         &["api.stripe.com", "leaves it out"],
     );
     lab.cli(&["environment", "hosts", "web", "--team", "acme", "--allow"]).await.success();
-    assert_eq!(lab.read(WEB).await["settings"]["network"]["allow"], json!(["a.example.test"]));
+    assert_eq!(lab.read(WEB).await["settings"]["network"]["allow"], json!(["a.example.test:80"]));
 }
 
 #[tokio::test]
@@ -161,7 +161,7 @@ async fn allowing_the_listed_hosts_adds_none_that_was_refused() {
     );
     assert_eq!(
         ruled.lab.read(WEB).await["settings"]["network"]["allow"],
-        json!(["ruled.example.test", "logged.example.test", "reached.example.test"])
+        json!(["ruled.example.test", "logged.example.test:80", "reached.example.test:80"])
     );
 }
 

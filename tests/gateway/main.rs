@@ -31,6 +31,7 @@ mod config_errors;
 mod costs;
 mod dashboard;
 mod dashboard_browser;
+mod dashboard_words;
 mod database_urls;
 mod declared;
 mod destinations;
