@@ -85,6 +85,11 @@ pub(crate) fn cause_and_remedy(line: &Value) -> (String, String) {
             format!("A person denied it; `moatgate approval show {} --team {team}` says who.", field(line, "approval")),
             "The same request, sent again, asks anew.".to_owned(),
         ),
+        "identity_required" if line["claimed_team"].is_string() => (
+            "The caller had credentials of this space from before a rotation, or called from the wrong address."
+                .to_owned(),
+            format!("moatgate space env {}", field(line, "claimed_space")),
+        ),
         "space_paused" => ("The space was paused.".to_owned(), format!("moatgate space resume {space}")),
         "wrong_placeholder" => (
             "The placeholder is another space's or service's, or from before a rotation.".to_owned(),

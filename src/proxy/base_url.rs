@@ -5,6 +5,7 @@ use std::sync::Arc;
 use http::uri::PathAndQuery;
 
 use crate::{
+    credentials::SpaceCredentials,
     model::Target,
     policy::{Reason, Refusal},
     redact::is_base_url_token,
@@ -29,10 +30,11 @@ impl<'a> BaseUrl<'a> {
     }
 
     pub(super) fn space(&self, snapshot: &Snapshot) -> Option<Arc<Space>> {
-        snapshot
-            .spaces
-            .named(self.space)
-            .filter(|space| space.identity.credentials.base_url_token().matches(self.token))
+        snapshot.spaces.named(self.space).filter(|space| self.has_token_of(&space.identity.credentials))
+    }
+
+    pub(super) fn has_token_of(&self, credentials: &SpaceCredentials) -> bool {
+        credentials.base_url_token().matches(self.token)
     }
 
     /// The vendor's URL that this one stands for.

@@ -24,6 +24,8 @@ pub(crate) struct Identity {
 
 pub(crate) struct Space {
     pub(crate) identity: Identity,
+    /// From before its last rotation. They open nothing, and only tell its stale clients from strangers.
+    pub(crate) previous_credentials: Option<Box<SpaceCredentials>>,
     pub(crate) version: Arc<Version>,
     pub(crate) addresses: Box<[AddressRange]>,
     /// The ID of its space key, if it has one.
@@ -50,6 +52,7 @@ impl Space {
     ) -> Self {
         Self {
             identity,
+            previous_credentials: None,
             version,
             addresses: addresses.into(),
             key_id: None,

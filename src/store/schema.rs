@@ -16,7 +16,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/0007_approvals.sql"),
     include_str!("migrations/0008_dashboard.sql"),
     include_str!("migrations/0009_approval_requests.sql"),
-    include_str!("migrations/0010_filed_as.sql"),
+    include_str!("migrations/0010_history_names.sql"),
 ];
 
 impl Store {

@@ -17,7 +17,7 @@ use crate::{
 };
 
 const ROWS_PER_INSERT: usize = 250;
-const COLUMNS: usize = 14;
+const COLUMNS: usize = 15;
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct SpaceRow {
@@ -27,6 +27,8 @@ pub(crate) struct SpaceRow {
     pub(crate) environment: String,
     pub(crate) version: u32,
     pub(crate) seed: String,
+    /// Empty until the space is rotated.
+    pub(crate) previous_seed: String,
     pub(crate) addresses: Vec<AddressRange>,
     pub(crate) owner: Owner,
     pub(crate) pin: ConfigPin,
@@ -126,7 +128,7 @@ macro_rules! with_columns {
         concat!(
             $before,
             " name, team, environment, version, seed, addresses, owner, pin, space_key, account, member, paused_by, ",
-            "created_at, expires_at ",
+            "created_at, expires_at, previous_seed ",
             $after
         )
     };
@@ -158,6 +160,7 @@ impl SpaceRow {
             environment: environment.id.clone(),
             version: environment.version,
             seed: Self::new_seed(),
+            previous_seed: String::new(),
             addresses: Vec::new(),
             owner,
             pin: ConfigPin::Nothing,
@@ -190,6 +193,7 @@ impl SpaceRow {
             environment: text("environment")?,
             version: number("version")?.try_into()?,
             seed: text("seed")?,
+            previous_seed: text("previous_seed")?,
             addresses: text("addresses")?.split_whitespace().map(parse).collect::<Result<_>>()?,
             owner: from_word(text("owner")?)?,
             pin: from_word(text("pin")?)?,
@@ -318,12 +322,12 @@ impl Transaction {
         for rows in rows.chunks(ROWS_PER_INSERT) {
             let mut put = query(AssertSqlSafe(format!(
                 "INSERT INTO spaces (name, team, environment, version, seed, addresses, owner, pin, space_key, account, \
-                 member, paused_by, created_at, expires_at) VALUES {} \
+                 member, paused_by, created_at, expires_at, previous_seed) VALUES {} \
                  ON CONFLICT (name) DO UPDATE SET team = excluded.team, environment = excluded.environment, \
                  version = excluded.version, seed = excluded.seed, addresses = excluded.addresses, \
                  owner = excluded.owner, pin = excluded.pin, space_key = excluded.space_key, account = excluded.account, \
                  member = excluded.member, paused_by = excluded.paused_by, created_at = excluded.created_at, \
-                 expires_at = excluded.expires_at",
+                 expires_at = excluded.expires_at, previous_seed = excluded.previous_seed",
                 tuples(rows.len(), COLUMNS)
             )));
             for row in rows {
@@ -333,6 +337,7 @@ impl Transaction {
                 put = put.bind(row.key.text()).bind(&*row.account.0).bind(row.member.as_deref().unwrap_or_default());
                 put = put.bind(row.paused_by.as_deref().unwrap_or_default());
                 put = put.bind(Moment::or_zero(row.created_at)).bind(Moment::or_zero(row.expires_at));
+                put = put.bind(&row.previous_seed);
             }
             self.execute(put).await?;
         }

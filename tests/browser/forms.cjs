@@ -62,6 +62,27 @@ scenario("two people's hosts and rules are both kept, and their budgets clash", 
   assert.deepEqual(budget, { usd: 300, per: "month" });
 });
 
+scenario("a colleague's rule is kept under a new default, and their secret or their opposite rule is a clash", async (signIn) => {
+  const { owner, path } = await withWeb(signIn, "twice");
+  await api("PUT", path, { access: { stripe: "all" }, variables: { PW: { value: "short1", hidden: true } } });
+  await owner.page.reload();
+  await owner.press("Replace");
+  await owner.fill({ Value: "mine-2", "By default": { label: "Allow nothing" } });
+  await api("PUT", path, { access: { stripe: { default: "all", deny: ["GET /a"] } }, variables: { PW: { value: "their3", hidden: true } } });
+  await owner.review();
+  assert.match(await owner.page.locator("#section-variables").innerText(), /changed this too/);
+  await owner.save(4);
+  const { default: level, deny } = (await api("GET", path)).settings.access.stripe;
+  assert.deepEqual([level, deny], ["none", ["GET /a"]]);
+
+  await owner.open(path);
+  await owner.press("Add rule");
+  await owner.fill({ Rule: "GET /b" });
+  await api("PUT", path, { access: { stripe: { default: "none", deny: ["GET /a", "GET /b"] } } });
+  await owner.review();
+  assert.match(await owner.errorOf("Service or host"), /changed this too/);
+});
+
 scenario("Remove leaves a key that a colleague has replaced meanwhile", async (signIn) => {
   const { owner } = await withWeb(signIn, "removes");
   await owner.press("Integrations", owner.page.locator("nav").first());
@@ -112,6 +133,8 @@ scenario("a live page goes on under a focused link, and says when it stops", asy
 
   await page.context().setOffline(true);
   await owner.sees("Not live: The gateway cannot be reached");
+  await owner.press("Allow once");
+  await owner.sees("so nothing was done");
   await page.context().setOffline(false);
   await page.getByText("Not live").waitFor({ state: "detached" });
   for (const problem of owner.problems.splice(0)) assert.match(problem, /ERR_INTERNET_DISCONNECTED/);

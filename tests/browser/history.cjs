@@ -99,6 +99,7 @@ scenario("a fork's page has its own spending, and a spent budget needs a person"
   const [parent, child] = [await shellIn("parent"), await shellIn("child")];
   for (const shell of [parent, child, child]) await shell(THINK);
   await comesToSee(owner, "/teams/parent/spaces/child", "2 calls");
+  await owner.sees("fork of parent");
   await comesToSee(owner, "/teams/parent/spaces/parent", "1 call,");
 
   await api("PUT", path, { budget: { usd: 2, per: "total" }, auto_upgrade: true });

@@ -98,6 +98,26 @@ scenario("allowing only the hosts that were reached enforces the list", async (s
   assert.match(await (await shellIn("enforces"))("curl -sS http://b.example.test/"), /not on the allowlist/);
 });
 
+scenario("Allow and Move do nothing that their page did not say", async (signIn) => {
+  const { owner, path } = await withWeb(signIn, "outdated");
+  await api("PUT", path, { network: { allow: [] }, auto_upgrade: true });
+  await visit(owner, path, "outdated", "http://a.example.test/");
+  await owner.open(`${path}/hosts`);
+  await api("PUT", "/spaces/outdated/environment", { environment: "web", version: 1 });
+  await owner.press("Allow", owner.row("a.example.test"));
+  await owner.sees("For 1 space on v1");
+  assert.match(owner.problems.splice(0).join(), /^[^,]* status of 422 [^,]*$/);
+  assert.equal((await api("GET", path)).version, 2);
+
+  await owner.open("/teams/outdated/environments/base/spaces");
+  await owner.press("Move a space here…");
+  await owner.fill({ Space: "outdated" });
+  await api("PUT", "/teams/outdated/environments/base", { variables: { LATE: "1" } });
+  await owner.press("Move");
+  await owner.sees("Someone else changed this first");
+  assert.equal((await api("GET", "/spaces/outdated")).environment, "web");
+});
+
 scenario("moving a space here says why none can be moved", async (signIn) => {
   const { owner, path } = await withWeb(signIn, "nobody");
   await owner.open(`${path}/spaces`);

@@ -47,7 +47,11 @@ async fn a_push_shows_its_branches() {
     let ruled = Ruled::start().await;
     ruled.lab.upstream.github().create("acme/app", "").await;
     ruled.set(json!({"github": {"default": "read", "allow": ["push acme/app *"]}})).await;
-    ruled.one.sh("git clone -q https://github.com/acme/app; cd app; git push origin HEAD:refs/heads/fix").await.success();
+    ruled
+        .one
+        .sh("git clone -q https://github.com/acme/app; cd app; git push origin HEAD:refs/heads/fix")
+        .await
+        .success();
     once_it_shows(&ruled.lab, "/activity", "push acme/app fix").await;
     assert_has(&ruled.lab.cli(&["audit", "--no-follow"]).await.success(), &["git-receive-pack push acme/app fix"]);
 }

@@ -139,7 +139,22 @@ async fn a_stale_clients_refusal_names_the_space_that_it_claimed_to_be() {
     stale.try_tunnel("api.stripe.com:443").await;
     stale.sh("curl -s $OPENAI_BASE_URL/models").await;
     for status in [407, 403] {
-        lab.audited(serde_json::json!({"status": status, "space": null, "claimed_space": "dev"})).await;
+        lab.audited(
+            serde_json::json!({"status": status, "space": null, "claimed_space": "dev", "claimed_team": "acme"}),
+        )
+        .await;
     }
     assert_has(&lab.cli(&["audit", "--space", "dev", "--no-follow"]).await.success(), &["407"]);
+}
+
+#[tokio::test]
+async fn a_team_sees_nothing_of_an_earlier_space_with_the_name_of_its_own() {
+    let lab = Lab::with_web().await;
+    let earlier = lab.new_space("reused", "web").await;
+    lab.ask("DELETE", "/spaces/reused", serde_json::Value::Null).await;
+    lab.ask("POST", "/teams/other/spaces", serde_json::json!({"name": "reused"})).await;
+    earlier.sh("curl -s http://a.example.test/private; curl -s $OPENAI_BASE_URL/private").await;
+    let lines = async |path: &str| lab.read(&format!("{path}/history?decision=refused")).await["lines"].clone();
+    eventually("the operator has both lines", async || lines("").await.as_array().unwrap().len() == 2).await;
+    assert_eq!(lines("/teams/other").await, serde_json::json!([]));
 }

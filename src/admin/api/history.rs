@@ -16,13 +16,12 @@ use crate::{
         problem::Reply,
         views,
     },
-    audit::Decision,
+    audit::{Decision, searchable_word},
     control::Work,
-    model::{Endpoint, Host, INTERNAL_HOST, Invalid, Moment},
+    model::{EndOf, Endpoint, Host, INTERNAL_HOST, Invalid, Moment},
     snapshot::Version,
     store::{HostVisits, Search},
 };
-use crate::{audit::searchable_word, model::EndOf};
 
 const USUAL_PAGE: u32 = 100;
 const LARGEST_PAGE: u32 = 1000;

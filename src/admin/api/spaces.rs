@@ -68,9 +68,9 @@ async fn create_space(caller: Caller, Path(team): Path<String>, body: Body) -> C
     if let Some(owner) = &owner {
         check_may_own_another(&caller, &mut change.draft, &team, owner).await?;
     }
-    let (environment, parents_account) = match fork_of {
+    let (environment, parents_account) = match &fork_of {
         Some(parent) => {
-            change.draft.environment_for_fork(&team, &parent).await.map(|(row, account)| (row, Some(account)))?
+            change.draft.environment_for_fork(&team, parent).await.map(|(row, account)| (row, Some(account)))?
         }
         None => (change.draft.environment_for_new_space(&team, environment.as_deref()).await?, None),
     };
@@ -94,7 +94,7 @@ async fn create_space(caller: Caller, Path(team): Path<String>, body: Body) -> C
         None => parents_account,
     };
     row.account = inherited.unwrap_or(row.account);
-    change.draft.create_space(&row, &environment).await?;
+    change.draft.create_space(&row, &environment, fork_of.as_ref()).await?;
     Ok((StatusCode::CREATED, Json(commit(change, row).await?)))
 }
 

@@ -4,9 +4,10 @@ use std::io::{self, Write};
 
 use serde_json::Value;
 
-use crate::describe::field;
-use crate::describe::push_of;
-use crate::model::{printable, printable_json};
+use crate::{
+    describe::{field, push_of},
+    model::{printable, printable_json},
+};
 
 /// Writes rows as they come, so its columns have fixed widths.
 #[derive(Clone, Copy)]

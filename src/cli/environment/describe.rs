@@ -3,16 +3,14 @@
 use serde_json::Value;
 
 use crate::{
-    admin::views::{Diff, Environment, Preview, Version},
+    admin::views::{Diff, Environment, Preview, UpgradePreview, Version, VersionMove},
     cli::output::{listed, table},
-    describe::Summary,
-    model::Checkout,
+    describe::{
+        Summary,
+        changes::{ChangeLine, mode, value_lines},
+    },
+    model::{Checkout, from_json},
     settings::{Applies, Budget, Difference, Network, Section, Unlisted},
-};
-use crate::{
-    admin::views::{UpgradePreview, VersionMove},
-    describe::changes::{ChangeLine, mode, value_lines},
-    model::from_json,
 };
 
 pub(super) fn environments(environments: &[Environment]) -> String {

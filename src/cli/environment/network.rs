@@ -54,7 +54,10 @@ impl NetworkEdit {
         let has_list = current.allow.is_some();
         // A space chose these names, so none may stand for more than one host.
         let wanted = hosts.iter().filter(|one| one.reached && !(has_list && one.allowed) && !one.host.contains('*'));
-        Self { allow: wanted.flat_map(VisitedHost::entries).filter_map(|entry| entry.parse().ok()).collect(), ..Self::default() }
+        Self {
+            allow: wanted.flat_map(VisitedHost::entries).filter_map(|entry| entry.parse().ok()).collect(),
+            ..Self::default()
+        }
     }
 
     pub(super) fn adds_hosts(&self) -> bool {

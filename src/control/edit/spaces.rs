@@ -1,6 +1,7 @@
 //! What can be done to a space.
 
 use crate::{
+    audit::Event,
     config::Role,
     control::{
         Draft,
@@ -53,7 +54,12 @@ impl Draft {
         Ok((EnvironmentRow { version: parent.version, ..environment }, parent.account))
     }
 
-    pub(crate) async fn create_space(&mut self, row: &SpaceRow, environment: &EnvironmentRow) -> Result<()> {
+    pub(crate) async fn create_space(
+        &mut self,
+        row: &SpaceRow,
+        environment: &EnvironmentRow,
+        parent: Option<&Name>,
+    ) -> Result<()> {
         let name = &row.name;
         AddressRange::check_list(&row.addresses)?;
         if let Some(other) = self.store.space(name).await? {
@@ -61,7 +67,8 @@ impl Draft {
             return Err(name_is_taken(owner, "space", name));
         }
         self.check_readable(environment).await?;
-        self.update_space("space.created", row).await
+        self.record_for_space("space.created", row).await?.detail = parent.map(|parent| format!("fork of {parent}"));
+        self.put_space(row.clone()).await
     }
 
     /// Puts a space on a version of an environment, by default the newest.
@@ -74,9 +81,11 @@ impl Draft {
         if row.environment != environment.id {
             self.close_approvals_of(&row.name).await?;
         }
+        let from = format!("from {} v{}", self.store.environment_by_id(&row.environment).await?.name, row.version);
         row.environment = environment.id;
         row.version = number;
-        self.update_space("space.moved", row).await
+        self.record_for_space("space.moved", row).await?.detail = Some(from);
+        self.put_space(row.clone()).await
     }
 
     pub(crate) async fn set_addresses(&mut self, row: &mut SpaceRow, addresses: Vec<AddressRange>) -> Result<()> {
@@ -88,7 +97,7 @@ impl Draft {
 
     /// Gives a space new credentials. The config file does not declare those, so this works for declared spaces too.
     pub(crate) async fn rotate(&mut self, row: &mut SpaceRow) -> Result<()> {
-        row.seed = SpaceRow::new_seed();
+        row.previous_seed = std::mem::replace(&mut row.seed, SpaceRow::new_seed());
         row.key = KeyState::Off;
         self.close_approvals_of(&row.name).await?;
         self.update_space("space.rotated", row).await
@@ -147,9 +156,10 @@ impl Draft {
         self.put_space(row.clone()).await
     }
 
-    pub(crate) async fn record_for_space(&mut self, kind: &'static str, row: &SpaceRow) -> Result<()> {
+    pub(crate) async fn record_for_space(&mut self, kind: &'static str, row: &SpaceRow) -> Result<&mut Event> {
         let environment = self.store.environment_by_id(&row.environment).await?;
-        self.record(kind, &environment).of_space(&row.name).version = Some(row.version);
-        Ok(())
+        let event = self.record(kind, &environment).of_space(&row.name);
+        event.version = Some(row.version);
+        Ok(event)
     }
 }

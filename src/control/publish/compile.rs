@@ -10,7 +10,7 @@ use parking_lot::RwLock;
 use super::team_memory::TeamMemory;
 use crate::config::RunSpace;
 use crate::control::{Draft, Rejection, draft::CONFIG};
-use crate::credentials::{Token, random_hex};
+use crate::credentials::{SpaceCredentials, Token, random_hex};
 use crate::model::{Invalid, Name};
 use crate::policy::{Grant, KeyId, ServiceKey, StandingApproval};
 use crate::redact::HiddenValues;
@@ -170,6 +170,8 @@ impl Draft {
         let addresses = if run.is_some() { &[][..] } else { &row.addresses };
         let identity = self.identity_of(row);
         let mut space = Space::new(identity, version, addresses, row.member_in_charge(), row.account.clone());
+        let was_rotated = !row.previous_seed.is_empty();
+        space.previous_credentials = was_rotated.then(|| self.credentials_of(row, &row.previous_seed).into());
         if space.version.grant.unreadable.is_some() {
             // The stored key is left alone, for the gateways that can read the version.
             return Ok(Some(space));
@@ -197,9 +199,12 @@ impl Draft {
     }
 
     pub(crate) fn identity_of(&self, row: &SpaceRow) -> Identity {
+        Identity { name: row.name.clone(), credentials: self.credentials_of(row, &row.seed) }
+    }
+
+    fn credentials_of(&self, row: &SpaceRow, seed: &str) -> SpaceCredentials {
         let project = self.config.run_space.as_ref().map(|run| format!("/{}", run.project_id)).unwrap_or_default();
-        let credentials = self.store.master().credentials_for(&format!("{}/{}{project}", row.team, row.seed));
-        Identity { name: row.name.clone(), credentials }
+        self.store.master().credentials_for(&format!("{}/{seed}{project}", row.team))
     }
 
     /// Stores the space keys that compiling issued or withdrew. Call it just before the commit.

@@ -42,8 +42,10 @@ pub(crate) struct Record {
 #[derive(Default)]
 pub(crate) struct Notes {
     pub(crate) space: Option<Arc<Space>>,
-    /// An existing space that the caller named, with credentials that are not its own.
+    /// An existing space that the caller named, with credentials that were not accepted.
     pub(crate) claimed_space: Option<Name>,
+    /// That space's team, if the credentials are or were its own.
+    pub(crate) claimed_team: Option<Name>,
     pub(crate) target: Option<Target>,
     /// The request's path. A tunnel has none.
     pub(crate) path: Option<PathAndQuery>,
@@ -210,7 +212,7 @@ impl Record {
                 peer: self.client.peer.ip().to_canonical(),
                 space: space.map(|space| &*space.identity.name),
                 claimed_space: notes.claimed_space.as_deref(),
-                claimed_team: claimed.as_ref().map(|space| &*space.version.team),
+                claimed_team: notes.claimed_team.as_deref(),
                 team: version.map(|version| &*version.team),
                 environment: environment.as_deref(),
                 filed_as: version

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use http::{HeaderMap, StatusCode, header::PROXY_AUTHORIZATION};
 
 use crate::{
+    credentials::SpaceCredentials,
     policy::{Reason, Refusal},
     proxy::{
         base_url::BaseUrl,
@@ -39,11 +40,11 @@ pub(in crate::proxy) fn on_listener(
         };
     };
     let (name, password) = decode_basic(credentials).ok_or_else(unknown)?;
-    let space = snapshot.spaces.named(&name);
-    let space = space.filter(|space| space.identity.credentials.proxy_password().matches(&password));
+    let are_shown = |credentials: &SpaceCredentials| credentials.proxy_password().matches(&password);
+    let space = snapshot.spaces.named(&name).filter(|space| are_shown(&space.identity.credentials));
     space
         .and_then(|space| with_secret(record, space))
-        .or_else(|| note_claim(record, snapshot, &name))
+        .or_else(|| note_claim(record, snapshot, &name, are_shown))
         .ok_or_else(unknown)
 }
 
@@ -58,18 +59,35 @@ pub(in crate::proxy) fn redirected(record: &Record, snapshot: &Snapshot) -> Resu
 }
 
 pub(super) fn by_base_url(record: &Record, snapshot: &Snapshot, url: &BaseUrl<'_>) -> Option<Identified> {
-    url.space(snapshot).and_then(|space| with_secret(record, space)).or_else(|| note_claim(record, snapshot, url.space))
+    url.space(snapshot)
+        .and_then(|space| with_secret(record, space))
+        .or_else(|| note_claim(record, snapshot, url.space, |own| url.has_token_of(own)))
 }
 
 /// Notes the name for the audit log, so that a stale client can be found. Anybody can claim one, so it identifies nobody.
-fn note_claim(record: &Record, snapshot: &Snapshot, name: &str) -> Option<Identified> {
-    record.notes().claimed_space = snapshot.spaces.named(name).map(|space| space.identity.name.clone());
+/// The space's team sees the line only if the caller has shown this space's credentials, present or previous. Otherwise
+/// it could be from another team's deleted space of that name, or a stranger's flood.
+fn note_claim(
+    record: &Record,
+    snapshot: &Snapshot,
+    name: &str,
+    are_shown: impl Fn(&SpaceCredentials) -> bool,
+) -> Option<Identified> {
+    let space = snapshot.spaces.named(name)?;
+    let is_its_own =
+        are_shown(&space.identity.credentials) || space.previous_credentials.as_deref().is_some_and(are_shown);
+    let mut notes = record.notes();
+    notes.claimed_space = Some(space.identity.name.clone());
+    notes.claimed_team = is_its_own.then(|| space.version.team.clone());
     None
 }
 
 /// A caller that identified itself earlier on the connection, if its proof still holds.
 pub(in crate::proxy) fn recheck(record: &Record, snapshot: &Snapshot, caller: Caller) -> Result<Identified, Refusal> {
-    let space = caller.space_in(snapshot).inspect_err(|_| drop(note_claim(record, snapshot, &caller.identity.name)))?;
+    let Identity { name, credentials } = &caller.identity;
+    let space = caller
+        .space_in(snapshot)
+        .inspect_err(|_| drop(note_claim(record, snapshot, name, |own| own == credentials)))?;
     record.notes().space = Some(space.clone());
     Ok(Identified { caller, space })
 }

@@ -70,7 +70,7 @@ impl<'a> Line<'a> {
         self.at.saturating_add_unsigned(self.duration_ms)
     }
 
-    /// Anyone can claim to be a space, so such lines are not in its part, where they could push out its own.
+    /// A caller with a space's old credentials is not in its part, where it could push out the space's own lines.
     pub(super) fn part(&self) -> &str {
         shares::part_of(text(&self.space), text(&self.decision))
     }

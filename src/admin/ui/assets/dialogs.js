@@ -1,5 +1,5 @@
 // Shows an action's page as a dialog over the page that links to it.
-import { fetchPage, hasUnsavedChanges } from "./forms.js";
+import { fetchPage, hasUnsavedChanges, showFailure } from "./forms.js";
 
 export function openInDialogs() {
   document.addEventListener("click", async (event) => {
@@ -9,7 +9,8 @@ export function openInDialogs() {
     if (!(link instanceof HTMLAnchorElement) || wantsAnotherTab || hasUnsavedChanges(document)) return;
     event.preventDefault();
     const fetched = await fetchPage(link.href).catch(() => null);
-    const form = fetched && !fetched.response.redirected && fetched.page.getElementById("form");
+    if (!fetched) return showFailure(document.querySelector("main") ?? document.body, "The gateway cannot be reached.");
+    const form = !fetched.response.redirected && fetched.page.getElementById("form");
     if (!form) location.assign(link.href);
     else if (!document.querySelector("dialog")) show(form);
   });

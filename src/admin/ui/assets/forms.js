@@ -35,11 +35,12 @@ export function submitInPlace() {
   document.addEventListener("submit", async (event) => {
     const form = event.target;
     if (!(form instanceof HTMLFormElement) || form.getAttribute("method") !== "post") return;
-    // A double click sends a form once.
-    if (form.hasAttribute("aria-busy")) return event.preventDefault();
-    form.setAttribute("aria-busy", "true");
-    if (form.getAttribute("id") !== "form") return;
+    if (leaving.delete(form)) return;
     event.preventDefault();
+    // A double click sends a form once.
+    if (form.hasAttribute("aria-busy")) return;
+    form.setAttribute("aria-busy", "true");
+    if (form.getAttribute("id") !== "form") return sendAndLeave(form, event.submitter);
     const body = new URLSearchParams();
     for (const [name, value] of new FormData(form, event.submitter)) body.append(name, String(value));
     try {
@@ -53,6 +54,23 @@ export function submitInPlace() {
     }
     form.removeAttribute("aria-busy");
   });
+}
+
+/** The forms that the browser itself is to send. */
+const leaving = new WeakSet();
+
+/**
+ * A form that is only a button is sent the ordinary way, unless that would end on the browser's error page.
+ * @param {HTMLFormElement} form
+ * @param {HTMLElement | null} submitter
+ */
+async function sendAndLeave(form, submitter) {
+  if (await fetch(import.meta.url, { cache: "no-store" }).catch(() => null)) {
+    leaving.add(form);
+    return form.requestSubmit(submitter);
+  }
+  showFailure(form, "The gateway cannot be reached, so nothing was done.");
+  form.removeAttribute("aria-busy");
 }
 
 /** @param {string} url */
@@ -87,13 +105,13 @@ function replace(form, answer, sent) {
 }
 
 /**
- * @param {HTMLFormElement} form
+ * @param {Element} form
  * @param {string} message
  */
-function showFailure(form, message) {
+export function showFailure(form, message) {
   form.querySelector(".failure")?.remove();
   const notice = Object.assign(document.createElement("p"), { className: "notice bad failure", role: "alert" });
-  notice.textContent = `${message} What you entered is still here, so you can try again.`;
+  notice.textContent = `${message} ${form.getAttribute("id") === "form" ? "What you entered is still here, so you" : "You"} can try again.`;
   form.prepend(notice);
   notice.scrollIntoView({ block: "nearest" });
 }

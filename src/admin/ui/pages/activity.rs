@@ -5,7 +5,6 @@ use maud::{Markup, html};
 use serde_json::Value;
 
 use super::{approvals, environments, lines};
-use crate::admin::views::Approval;
 use crate::{
     admin::{
         caller::Permission,
@@ -16,6 +15,7 @@ use crate::{
             page_request::{Outcome, PAGE_SIZE, PageRequest, escape},
             widgets::{action, code, copyable, count, empty, facts, number, panel, prose},
         },
+        views::Approval,
     },
     control::Rejection,
     describe::{Summary, cause_and_remedy, endpoint, field},
@@ -126,7 +126,7 @@ pub(in crate::admin::ui) async fn request(request: &mut PageRequest) -> Outcome 
         ("Outcome", lines::outcome(&line)),
         ("Time", html! { (get("time").replace('T', " ").replace('Z', " UTC")) }),
         ("Space", link(&space, get("space"))),
-        ("Said that it was", html! { (get("claimed_space")) }),
+        ("With credentials of", html! { (get("claimed_space")) }),
         (
             "Environment",
             html! { @if line["version"].is_number() { (link(&environment, get("environment"))) " v" (get("version")) } },

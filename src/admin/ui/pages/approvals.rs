@@ -96,6 +96,9 @@ fn card(request: &PageRequest, approval: &Approval) -> Markup {
             @if is_long && !is_abridged { p.hint { (text.chars().count()) " characters. Scroll to read them all." } }
         } }
     };
+    // A move ends a space's approvals, so one that is pending is in its space's environment, whatever that is called now.
+    let live = request.live_space(space).filter(|_| approval.state == ApprovalState::Pending);
+    let environment = live.map_or(environment.clone(), |space| space.version.environment());
     let asked = preview.as_ref().map(|preview| format!("{} {}", preview.method, preview.url));
     let shown = facts([
         ("Operation", code(&approval.operation)),

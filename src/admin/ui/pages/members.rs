@@ -16,9 +16,10 @@ use crate::{
         },
         views::{self, Member, Members, Removal},
     },
+    config::Role,
     control::Rejection,
+    model::Name,
 };
-use crate::{config::Role, model::Name};
 
 const ROLES: [(&str, &str); 3] = [
     ("member", "Member: reads"),
@@ -118,9 +119,11 @@ pub(in crate::admin::ui) async fn remove(request: &mut PageRequest) -> Outcome {
     }
     let own = request.caller.read().await?.store.spaces_of_member(&request.team, &name).await?;
     let names: Vec<_> = own.iter().map(|row| &row.name).collect();
-    let effect = format!(
-        "Their token and sign-ins stop at once, and it pauses their {}. This cannot be undone.",
-        some_spaces(own.len() as u64, &names)
-    );
+    let pauses = if own.is_empty() {
+        String::new()
+    } else {
+        format!(", and it pauses their {}", some_spaces(own.len() as u64, &names))
+    };
+    let effect = format!("Their token and sign-ins stop at once{pauses}. This cannot be undone.");
     request.ask(Dialog::new(format!("Remove {name}"), &back).effect(effect).danger("Remove member")).await
 }

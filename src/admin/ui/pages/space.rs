@@ -7,7 +7,6 @@ use super::{
     lines,
     space_rows::{self, state},
 };
-use crate::{admin::usage::UsageReport, config::Origin, model::Dollars, text::shell};
 use crate::{
     admin::{
         Problem,
@@ -23,13 +22,16 @@ use crate::{
                 prose, quiet, risky_action, sentence, when,
             },
         },
+        usage::UsageReport,
         views::Space,
     },
     audit::Decision,
+    config::Origin,
     control::Setup,
-    model::METHODS,
+    model::{Dollars, METHODS},
     proxy::Explanation,
     store::SetupState,
+    text::shell,
 };
 
 pub(in crate::admin::ui) async fn page(request: &mut PageRequest) -> Outcome {
@@ -65,7 +67,7 @@ pub(in crate::admin::ui) async fn page(request: &mut PageRequest) -> Outcome {
         (live("top", html! { .stack { (top) } }))
         .with-aside {
             .stack {
-                @if may_use { (panel("Connect", "", connect(request, name, &at("credentials")))) }
+                (live("connect", html! { @if may_use { (panel("Connect", "", connect(request, name, &at("credentials")))) } }))
                 (panel("Recent activity", all_activity, live("recent", requests)))
                 div #explain { (panel("Would this request be allowed?", "", explain(request, name).await?)) }
                 @if let Some(setup) = &setup { (live("setup", setup_panel(setup, may_write.then(|| at("reset-setup"))))) }

@@ -118,7 +118,9 @@ pub(in crate::admin::ui) async fn fork(request: &mut PageRequest) -> Outcome {
 
 pub(in crate::admin::ui) async fn move_space(request: &mut PageRequest) -> Outcome {
     let target = Target::read(request, Permission::Write).await?;
-    request.rests_on((&target.space.environment, target.space.version));
+    let environments = environments::all(request).await?;
+    let versions: Vec<_> = environments.iter().map(|row| (&row.name, row.version)).collect();
+    request.rests_on((&target.space.environment, target.space.version, versions));
     let typed = request.form.fields.filled("version");
     let version = typed.map(|text| text.trim_start_matches(['v', 'V']).parse::<u32>()).transpose();
     if version.is_err() {
@@ -132,7 +134,6 @@ pub(in crate::admin::ui) async fn move_space(request: &mut PageRequest) -> Outco
     if !request.is_post {
         request.form.fields.set("environment", &*target.space.environment);
     }
-    let environments = environments::all(request).await?;
     let options: Vec<_> =
         environments.iter().map(|row| (&*row.name, format!("{} (now v{})", row.name, row.version))).collect();
     let controls = html! {

@@ -43,6 +43,7 @@ pub(in crate::admin::ui) async fn delete(request: &mut PageRequest) -> Outcome {
     request.require(Permission::Write)?;
     let current = Current::read(request).await?;
     let name = &current.view.name;
+    request.rests_on((&current.tag, current.spaces > 0));
     if request.delete(&current.url).await {
         return request.done(&format!("Deleted the environment {name}."), &request.at("/environments"));
     }

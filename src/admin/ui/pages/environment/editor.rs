@@ -106,18 +106,20 @@ impl Editor<'_> {
         let newest = self.current.view.version;
         let base: u32 = self.request.form.fields.get("base").parse().unwrap_or(newest);
         if base != newest {
-            self.conflict = Some(self.request.get(&self.current.at(&format!("/diff?from={base}"))).await?);
+            let diff: Diff = self.request.get(&self.current.at(&format!("/diff?from={base}"))).await?;
             let (mut draft, row) =
                 self.request.caller.read_environment(&self.request.team, &self.current.view.id).await?;
             let began_with = fields_of(&settings::Form::redacted(&draft.settings(&row, base).await?));
             let who = self.current.view.versions.first().map_or("Someone", |version| &version.saved_by);
-            for field in merge(&mut self.request.form.fields, &began_with, &fields_of(&self.current.view.settings)) {
+            let theirs = fields_of(&self.current.view.settings);
+            for field in merge(&mut self.request.form.fields, &began_with, &theirs, &diff.changes) {
                 let why = format!(
                     "{who} changed this too, as shown at the top. Yours is kept here. Save again to replace theirs"
                 );
                 self.request.form.fail(&field, why);
             }
             self.request.form.fields.set("base", newest.to_string());
+            self.conflict = Some(diff);
         }
         Ok(())
     }

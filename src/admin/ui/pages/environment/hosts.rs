@@ -6,26 +6,20 @@ use super::{changes, frame::Current};
 use crate::{
     admin::{
         Problem,
-        history::VisitedHost,
-        requests::DryRun,
-        ui::{fields::Fields, pages::space_rows, widgets::quiet},
-        views::VersionMove,
-    },
-    model::Name,
-    settings::Unlisted,
-};
-use crate::{
-    admin::{
         caller::Permission,
-        history::Hosts,
-        requests::Upgrade,
+        history::{Hosts, VisitedHost},
+        requests::{DryRun, Upgrade},
         ui::{
             dialog::Dialog,
+            fields::Fields,
             page_request::{Outcome, PAGE_SIZE, PageRequest, escape},
-            widgets::{Tone, action, badge, count, empty, number, panel, post_button, table, when},
+            pages::space_rows,
+            widgets::{Tone, action, badge, count, empty, number, panel, post_button, quiet, table, when},
         },
+        views::VersionMove,
     },
-    model::{HostRule, Invalid, given_for},
+    model::{HostRule, Invalid, Name, given_for},
+    settings::Unlisted,
 };
 
 const SINCE: &str = "/hosts?since=7d";
@@ -47,7 +41,8 @@ pub(in crate::admin::ui) async fn list(request: &mut PageRequest) -> Outcome {
         td { (count(one.spaces.unsigned_abs(), "space")) }
         td.quiet { (when(one.last_seen)) }
         td.actions { @if may_edit && !one.allowed {
-            @let url = current.at(&format!("/allow-host?{}", Fields(one.entries().map(|entry| ("host".to_owned(), entry)).collect()).encode()));
+            @let hosts = Fields(one.entries().map(|entry| ("host".to_owned(), entry)).collect());
+            @let url = current.at(&format!("/allow-host?version={}&{}", current.view.version, hosts.encode()));
             @if is_one_click { (post_button(&url, "Allow")) } @else { (action(&url, "Allow")) }
         } }
     } } };
@@ -105,6 +100,15 @@ pub(in crate::admin::ui) async fn allow(request: &mut PageRequest) -> Outcome {
     }
     let preview = request.send(&current.at("/preview"), DryRun(&edits)).await?;
     let asker = asker(request, &current).await.filter(|_| !settings.auto_upgrade);
+    // A row's button is sent with no preview, so it may do only what the list said: add the host to that version.
+    let is_as_listed = request.query.filled("version").is_none_or(|listed| listed == current.view.version.to_string())
+        && preview.moves.iter().all(|moved| moved.from == current.view.version);
+    if request.is_post && !request.form.fields.has("rests_on") && !is_as_listed {
+        request.form.fail(
+            "",
+            "Something has changed since that list was shown, so nothing was done. Look at what this does now",
+        );
+    }
     request.rests_on((current.state_of(&preview.moves), asker.as_ref().map(|(_, missed)| current.state_of(missed))));
     if let Some(saved) = current.submit(request, "", edits).await {
         let mut notice = format!("Saved v{}, which allows {what}.", saved.version);

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     admin::ui::fields::{Fields, is_under},
-    settings::Section,
+    settings::{Difference, Section},
 };
 
 /// Each list, and the cell that names a row of it.
@@ -26,6 +26,8 @@ const SETS: [(&str, &str); 7] = [
 ];
 /// No version has more units than this, and each one that is replaced costs a pass over the form.
 const MOST_UNITS: usize = 1000;
+/// No list that can be saved is longer than this, and each item is compared with each of the colleague's.
+const MOST_ITEMS: usize = 5000;
 
 #[derive(Clone, Default, PartialEq)]
 struct Unit {
@@ -39,22 +41,26 @@ struct Unit {
 type UnitName = (String, String);
 
 /// Takes into `mine` what `theirs` has changed since `base`. Returns a field of each unit where the two clash, which stays mine.
-pub(super) fn merge(mine: &mut Fields, base: &Fields, theirs: &Fields) -> Vec<String> {
+pub(super) fn merge(mine: &mut Fields, base: &Fields, theirs: &Fields, their_changes: &[Difference]) -> Vec<String> {
     let [(own_units, own_rows), (base_units, _), (their_units, _)] = [&*mine, base, theirs].map(units);
     let names: BTreeSet<_> = base_units.keys().chain(their_units.keys()).take(2 * MOST_UNITS).collect();
     let (mut clashes, mut gone) = (Vec::new(), Vec::new());
     for name in names {
         let [own, base, their] =
             [&own_units, &base_units, &their_units].map(|all| all.get(name).cloned().unwrap_or_default());
-        let merged = if their == base || their == own {
+        // A secret that has been replaced can look the same in a form.
+        let is_listed = |change: &Difference| change.section.word() == name.0 && change.name.as_ref() == Some(&name.1);
+        let is_replaced = their == base && their_changes.iter().any(is_listed);
+        let merged = if is_replaced && own != base {
+            None
+        } else if their == base || their == own {
             continue;
         } else if own == base {
-            their
-        } else if own.cells == their.cells {
-            let kept = own.items.iter().filter(|item| their.items.contains(item) || !base.items.contains(item));
-            let added = their.items.iter().filter(|item| !base.items.contains(item) && !own.items.contains(item));
-            Unit { items: kept.chain(added).cloned().collect(), cells: their.cells.clone() }
+            Some(their)
         } else {
+            both(&own, &base, &their, name.0 == "access")
+        };
+        let Some(merged) = merged else {
             clashes.push(field_to_mark(name, own_rows.get(name), &own));
             continue;
         };
@@ -78,6 +84,31 @@ pub(super) fn merge(mine: &mut Fields, base: &Fields, theirs: &Fields) -> Vec<St
         mine.0.extend(theirs.0.iter().filter(|(name, _)| is_under(name, "repositories")).cloned());
     }
     clashes
+}
+
+/// A unit with both people's changes, or `None` if they clash.
+fn both(own: &Unit, base: &Unit, their: &Unit, has_rules: bool) -> Option<Unit> {
+    if own.items.len() > MOST_ITEMS {
+        return None;
+    }
+    // Rules mean the same under another default. Hosts mean nothing once their list is turned off.
+    let are_apart = has_rules && !own.cells.is_empty() && !their.cells.is_empty();
+    let cells = if own.cells == their.cells || are_apart && their.cells == base.cells {
+        &own.cells
+    } else if are_apart && own.cells == base.cells {
+        &their.cells
+    } else {
+        return None;
+    };
+    let own_new: Vec<_> =
+        own.items.iter().filter(|item| !base.items.contains(item) && !their.items.contains(item)).collect();
+    let their_new = their.items.iter().filter(|item| !base.items.contains(item) && !own.items.contains(item));
+    let words = |rule: &str| rule.split_once(' ').map(|(_effect, words)| words.to_owned());
+    if has_rules && their_new.clone().any(|rule| own_new.iter().any(|own| words(own) == words(rule))) {
+        return None;
+    }
+    let kept = own.items.iter().filter(|item| their.items.contains(item) || !base.items.contains(item));
+    Some(Unit { items: kept.chain(their_new).cloned().collect(), cells: cells.clone() })
 }
 
 fn is_repository(((list, _), _): &(&UnitName, &Unit)) -> bool {

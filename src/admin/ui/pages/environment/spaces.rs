@@ -3,8 +3,6 @@
 use maud::html;
 
 use super::{changes, frame::Current};
-use crate::admin::views::UpgradePreview;
-use crate::model::given_for;
 use crate::{
     admin::{
         caller::Permission,
@@ -15,8 +13,9 @@ use crate::{
             pages::space_rows::{self, state},
             widgets::{Tone, action, badge, count, empty, panel, some_spaces, table},
         },
-        views::Upgraded,
+        views::{UpgradePreview, Upgraded},
     },
+    model::given_for,
     store::Among,
 };
 
@@ -84,9 +83,12 @@ pub(in crate::admin::ui) async fn move_here(request: &mut PageRequest) -> Outcom
     request.require(Permission::Write)?;
     let current = Current::read(request).await?;
     let (view, back, name) = (&current.view, current.at("/spaces"), request.form.fields.get("space").to_lowercase());
+    request.rests_on(&current.tag);
     if request.is_post {
-        let (path, body) =
-            (format!("/spaces/{}/environment", escape(&name)), Move { environment: view.id.clone(), version: None });
+        let (path, body) = (
+            format!("/spaces/{}/environment", escape(&name)),
+            Move { environment: view.id.clone(), version: Some(view.version) },
+        );
         match space_rows::of_team(request, &name).await {
             Err(problem) => request.form.fail("space", problem.detail),
             Ok(_) if request.submit(&path, Some(body)).await.is_some() => {

@@ -3,3 +3,6 @@
 ALTER TABLE environments ADD COLUMN filed_as TEXT NOT NULL DEFAULT '';
 UPDATE environments SET filed_as = name;
 CREATE INDEX environments_by_filing ON environments (team, filed_as);
+
+-- The seed from before the last rotation. It opens nothing, and only tells the space's stale clients from strangers.
+ALTER TABLE spaces ADD COLUMN previous_seed TEXT NOT NULL DEFAULT '';
