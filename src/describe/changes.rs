@@ -37,8 +37,11 @@ impl Difference {
         }
         lines.extend(old.into_iter().map(ChangeLine::Removed).chain(added));
         if lines.is_empty() {
-            let remark =
-                if self.from == self.to { "its hidden value is replaced" } else { "the same, in another order" };
+            let remark = if self.from == self.to {
+                "it is hidden now, or has another hidden value"
+            } else {
+                "the same, in another order"
+            };
             lines.push(ChangeLine::Remark(remark.to_owned()));
         }
         lines

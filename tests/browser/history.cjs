@@ -53,6 +53,7 @@ scenario("a request names its approver, and one whose client gave up names its r
   await owner.press("GET api.stripe.com/v1/whose");
   await owner.sees("Under * /v1/whose, GET /v1/whose needs a person's approval");
   await owner.press("See the approval");
+  await owner.sees("A client stopped waiting for this just now");
   await owner.press("Allow once");
   await owner.sees("Allowed once:");
   assert.match(await shell(STRIPE), /1111/);

@@ -50,7 +50,9 @@ scenario("a restore hides what a later version hid, says so, and takes no short 
   const { owner, path } = await withWeb(signIn, "restores");
   const token = "in-the-open-by-mistake";
   await api("PUT", path, { variables: { DEBUG: "true", OLD: token } });
-  await api("PUT", path, { variables: { USE_SSL: { value: "true", hidden: true }, NEW: { value: token, hidden: true } } });
+  const variables = { USE_SSL: { value: "true", hidden: true }, NEW: { value: token, hidden: true } };
+  assert.doesNotMatch(JSON.stringify(await api("POST", `${path}/preview`, { variables })), /in-the-open/);
+  await api("PUT", path, { variables });
   await owner.open(`${path}/versions/2`);
   await owner.press("Restore v2");
   const lineOf = (name) => owner.scope.locator("li").filter({ hasText: name }).innerText();

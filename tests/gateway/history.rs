@@ -161,7 +161,7 @@ async fn allowing_the_listed_hosts_adds_none_that_was_refused() {
     );
     assert_eq!(
         ruled.lab.read(WEB).await["settings"]["network"]["allow"],
-        json!(["ruled.example.test", "logged.example.test:80", "reached.example.test:80"])
+        json!(["ruled.example.test:80", "logged.example.test:80", "reached.example.test:80"])
     );
 }
 

@@ -15,7 +15,7 @@ use crate::{
         views::{Diff, Preview, UpgradePreview, VersionMove},
     },
     control::Draft,
-    model::{Invalid, Name},
+    model::{Invalid, Name, VariableName},
     settings::{Difference, Edits, Form, Settings},
     store::{EnvironmentRow, UpgradeScope},
 };
@@ -74,7 +74,11 @@ pub(super) async fn behind(
 
 async fn of_next_version(draft: &mut Draft, row: &EnvironmentRow, new: Settings) -> Reply<Preview> {
     let newest = draft.store.settings(row, row.version).await?.unwrap_or_else(|_| Settings::granting_nothing());
-    let diff = Diff { from: row.version, to: row.version + 1, changes: newest.differences(&new, [&[], &[]]) };
+    let diff = Diff {
+        from: row.version,
+        to: row.version + 1,
+        changes: newest.differences(&new, [&hidden_by(&new, &newest), &[]]),
+    };
     let movable = draft.store.movable_by_version(&row.id, UpgradeScope::of_save(new.auto_upgrade)).await?;
     let moves = moves(draft, row, movable, &new).await?;
     Ok(Json(Preview { diff, moves, notes: notes_on(draft, row, new)? }))
@@ -112,6 +116,12 @@ async fn changes_since(
     new: &Settings,
 ) -> Result<Option<Vec<Difference>>, Problem> {
     let Ok(old) = draft.store.settings(row, from).await? else { return Ok(None) };
-    let hidden = draft.store.hidden_later(row, from, &old).await?;
+    let hidden = [draft.store.hidden_later(row, from, &old).await?, hidden_by(new, &old)].concat();
     Ok(Some(old.differences(new, [&hidden, &[]])))
+}
+
+/// The variables of the old settings that saving the new ones would hide there too.
+fn hidden_by(new: &Settings, old: &Settings) -> Vec<VariableName> {
+    let hidden = old.variables.iter().filter(|(name, variable)| new.hides(name, &variable.value));
+    hidden.map(|(name, _)| name.clone()).collect()
 }

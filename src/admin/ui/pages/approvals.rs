@@ -1,10 +1,15 @@
 //! The requests that wait for a person.
 
-use maud::{Markup, html};
+use std::collections::HashMap;
 
+use maud::{Markup, html};
+use serde_json::Value;
+
+use super::lines;
 use crate::{
     admin::{
         caller::Permission,
+        history::Lines,
         requests::{ApprovalDecision, Choice},
         ui::{
             dialog::Dialog,
@@ -15,6 +20,8 @@ use crate::{
         views::{Approval, Approvals},
     },
     approvals::RequestPreview,
+    describe::field,
+    model::Moment,
     store::ApprovalState,
 };
 
@@ -27,6 +34,7 @@ pub(in crate::admin::ui) async fn list(request: &mut PageRequest) -> Outcome {
     let path = request.at(&format!("/approvals?state={}&limit={PAGE_SIZE}&after={after}", escape(&state)));
     let Approvals { approvals, next } = request.get(&path).await?;
     let (is_waiting, pager) = (state.is_empty() || state == "pending", request.pager(next.as_deref()));
+    let left = last_tries(request, &approvals).await;
     let how = html! {
         "A request waits here when a rule of its " a href=(request.at("/environments")) { "environment" } " says Ask, or when its host is not listed and the environment asks about those."
     };
@@ -35,7 +43,7 @@ pub(in crate::admin::ui) async fn list(request: &mut PageRequest) -> Outcome {
             .panel { (empty(if is_waiting { "Nothing is waiting" } else { "None in the last 30 days" }, how)) }
         } @else if is_waiting {
             // The oldest comes first, so that a new one moves no button.
-            .stack { @for approval in approvals.iter().rev() { (card(request, approval)) } (pager) }
+            .stack { @for approval in approvals.iter().rev() { (card(request, approval, &left)) } (pager) }
         } @else {
             .panel { (decided(request, &approvals)) (pager) }
         }
@@ -85,7 +93,19 @@ pub(super) fn state(Approval { state, decided_by, until, open_until, .. }: &Appr
     }
 }
 
-fn card(request: &PageRequest, approval: &Approval) -> Markup {
+/// When a client last stopped waiting for each pending approval, by its ID. History knows, whichever gateway held it.
+async fn last_tries(request: &PageRequest, approvals: &[Approval]) -> HashMap<String, Moment> {
+    let pending = approvals.iter().filter(|approval| approval.state == ApprovalState::Pending);
+    let Some(since) = pending.map(|approval| approval.asked_at).min() else { return HashMap::new() };
+    let found = request.get::<Lines>(&request.at(&format!("/history?reason=approval_pending&since={since}"))).await;
+    let end_of = |line: Value| {
+        let began: Moment = field(&line, "time").parse().ok()?;
+        Some((field(&line, "approval"), Moment(began.0 + line["duration_ms"].as_i64()?)))
+    };
+    found.iter().flat_map(lines::parse).rev().filter_map(end_of).collect()
+}
+
+fn card(request: &PageRequest, approval: &Approval, last_tries: &HashMap<String, Moment>) -> Markup {
     let Approval { id, space, environment, service, request: preview, .. } = approval;
     let is_abridged = preview.as_ref().is_some_and(|preview| preview.is_abridged);
     let part = |label, text_of: fn(&RequestPreview) -> String| {
@@ -112,6 +132,9 @@ fn card(request: &PageRequest, approval: &Approval) -> Markup {
     let body = html! { .body {
         (shown)
         @for warning in preview.iter().flat_map(|preview| preview.warnings()) { (notice(Tone::Warn, warning)) }
+        @if let Some(time) = last_tries.get(id).filter(|_| approval.state == ApprovalState::Pending) {
+            p.quiet { "A client stopped waiting for this " (when(*time)) ". If it is allowed, the next try goes through." }
+        }
         @if approval.state == ApprovalState::Pending && request.may(Permission::Write) {
             @if is_abridged {
                 form method="post" action=(url_of(request, id)) { .actions {
@@ -137,7 +160,6 @@ fn buttons(request: &PageRequest, approval: &Approval) -> Markup {
                 select name="for" aria-label="How long to allow it for" { @for (value, label) in DURATIONS { option value=(value) { (label) } } }
             }
         }
-        p.hint { "If its client has stopped waiting, allowing it lets the next try through." }
         p.hint { "Allowing for a while covers every request of this space that falls under " (codes(&approval.covers)) }
     } }
 }
@@ -155,10 +177,11 @@ pub(in crate::admin::ui) async fn page(request: &mut PageRequest) -> Outcome {
         return request.done(&format!("{outcome}: the request of {space} under `{rule}`."), &request.at("/approvals"));
     }
     let approval: Approval = request.get(&path).await?;
+    let left = last_tries(request, std::slice::from_ref(&approval)).await;
     let content = html! {
         (heading(html! { a href=(request.at("/approvals")) { "Approvals" } "Request" }, "", ""))
         (request.form.other_errors(&html! {}))
-        (card(request, &approval))
+        (card(request, &approval, &left))
     };
     request.show("Approval", content).await
 }
