@@ -93,6 +93,24 @@ scenario("Remove leaves a key that a colleague has replaced meanwhile", async (s
   assert.match(await (await shellIn("removes"))(STRIPE), /2222/);
 });
 
+scenario("a confirmation does not reach a later member or space of the same name", async (signIn) => {
+  const { owner, path } = await withWeb(signIn, "reuses");
+  await api("POST", "/teams/reuses/members", { name: "kim", role: "member" });
+  for (const [page, button, list, gone, later] of [
+    ["members/kim/remove", "Remove member", "members", "/teams/reuses/members/kim", { name: "kim", role: "owner" }],
+    ["spaces/reuses/rotate", "Rotate credentials", "spaces", "/spaces/reuses", { name: "reuses" }],
+  ]) {
+    await owner.open(`/teams/reuses/${page}`);
+    await api("DELETE", gone);
+    await api("POST", `/teams/reuses/${list}`, later);
+    await owner.press(button);
+    await owner.sees("Someone else changed this first");
+    await owner.page.evaluate("document.querySelector('#form').removeAttribute('data-dirty')");
+  }
+  await owner.open(`${path}/upgrade?space=reuses`);
+  await owner.sees("has no space");
+});
+
 /** The Approvals page of a team whose space must ask, and a way to make it ask. */
 async function withApprovals(signIn, team) {
   const { owner, path } = await withWeb(signIn, team);

@@ -34,8 +34,7 @@ export function guardUnsavedChanges() {
 export function submitInPlace() {
   document.addEventListener("submit", async (event) => {
     const form = event.target;
-    if (!(form instanceof HTMLFormElement) || form.getAttribute("method") !== "post") return;
-    if (leaving.delete(form)) return;
+    if (!(form instanceof HTMLFormElement) || leaving.delete(form)) return;
     event.preventDefault();
     // A double click sends a form once.
     if (form.hasAttribute("aria-busy")) return;
@@ -60,16 +59,19 @@ export function submitInPlace() {
 const leaving = new WeakSet();
 
 /**
- * A form that is only a button is sent the ordinary way, unless that would end on the browser's error page.
+ * A search, or a form that is only a button, is sent the ordinary way, unless that would end on the browser's error page.
  * @param {HTMLFormElement} form
  * @param {HTMLElement | null} submitter
  */
 async function sendAndLeave(form, submitter) {
   if (await fetch(import.meta.url, { cache: "no-store" }).catch(() => null)) {
     leaving.add(form);
-    return form.requestSubmit(submitter);
+    form.requestSubmit(submitter);
+    // A search may be for the page that is already there, and then the browser stays.
+    if (form.getAttribute("method") === "post") return;
+  } else {
+    showFailure(form, "The gateway cannot be reached, so nothing was done.");
   }
-  showFailure(form, "The gateway cannot be reached, so nothing was done.");
   form.removeAttribute("aria-busy");
 }
 

@@ -111,14 +111,19 @@ pub(in crate::admin::ui) async fn edit(request: &mut PageRequest) -> Outcome {
 }
 
 pub(in crate::admin::ui) async fn remove(request: &mut PageRequest) -> Outcome {
-    let (name, back) = (named(request).await?.name, request.at("/members"));
-    if let Some(Removal { paused }) = request.confirm(Method::DELETE, &format!("{back}/{name}")).await {
-        let back = if request.caller.member_name() == Some(&name) { "/" } else { &back };
-        return request
-            .done(&format!("Removed {name}, and paused {}.", some_spaces(paused.len() as u64, &paused)), back);
-    }
+    let (Member { name, role, .. }, back) = (named(request).await?, request.at("/members"));
     let own = request.caller.read().await?.store.spaces_of_member(&request.team, &name).await?;
     let names: Vec<_> = own.iter().map(|row| &row.name).collect();
+    request.rests_on((role, &names));
+    if let Some(Removal { paused }) = request.confirm(Method::DELETE, &format!("{back}/{name}")).await {
+        let back = if request.caller.member_name() == Some(&name) { "/" } else { &back };
+        let paused = if paused.is_empty() {
+            String::new()
+        } else {
+            format!(", and paused {}", some_spaces(paused.len() as u64, &paused))
+        };
+        return request.done(&format!("Removed {name}{paused}."), back);
+    }
     let pauses = if own.is_empty() {
         String::new()
     } else {

@@ -34,6 +34,13 @@ impl Target {
         Ok(Self { url: request.space_url(&space.name), space })
     }
 
+    /// For an action that must not reach a later space of the same name.
+    async fn to_confirm(request: &mut PageRequest, needed: Permission) -> Result<Self, Problem> {
+        let target = Self::read(request, needed).await?;
+        request.rests_on(target.space.created_at);
+        Ok(target)
+    }
+
     fn route(&self, rest: &str) -> String {
         format!("/spaces/{}{rest}", self.space.name)
     }
@@ -45,7 +52,7 @@ impl Target {
 
 /// Only the proxy's URL is shown. The rest of the manifest holds hidden values.
 pub(in crate::admin::ui) async fn credentials(request: &mut PageRequest) -> Outcome {
-    let target = Target::read(request, Permission::Use).await?;
+    let target = Target::to_confirm(request, Permission::Use).await?;
     let Some(manifest) = request.confirm::<Manifest>(Method::GET, &target.route("/manifest")).await else {
         let effect = "The command holds the space's proxy password. Showing it is recorded in the team's activity.";
         return request.ask(target.dialog("Connect", effect).button("Show the command")).await;
@@ -57,7 +64,7 @@ pub(in crate::admin::ui) async fn credentials(request: &mut PageRequest) -> Outc
 }
 
 pub(in crate::admin::ui) async fn pause(request: &mut PageRequest) -> Outcome {
-    let target = Target::read(request, Permission::Use).await?;
+    let target = Target::to_confirm(request, Permission::Use).await?;
     if request.confirm::<Space>(Method::POST, &target.route("/pause")).await.is_some() {
         return request.done(&format!("Paused {}.", target.space.name), &target.url);
     }
@@ -66,7 +73,7 @@ pub(in crate::admin::ui) async fn pause(request: &mut PageRequest) -> Outcome {
 }
 
 pub(in crate::admin::ui) async fn resume(request: &mut PageRequest) -> Outcome {
-    let target = Target::read(request, Permission::Use).await?;
+    let target = Target::to_confirm(request, Permission::Use).await?;
     if request.confirm::<Space>(Method::POST, &target.route("/resume")).await.is_some() {
         return request.done(&format!("Resumed {}.", target.space.name), &target.url);
     }
@@ -74,7 +81,7 @@ pub(in crate::admin::ui) async fn resume(request: &mut PageRequest) -> Outcome {
 }
 
 pub(in crate::admin::ui) async fn rotate(request: &mut PageRequest) -> Outcome {
-    let target = Target::read(request, Permission::Use).await?;
+    let target = Target::to_confirm(request, Permission::Use).await?;
     if request.confirm::<Space>(Method::POST, &target.route("/rotate")).await.is_some() {
         return request.done(&format!("{} has new credentials. Connect it again.", target.space.name), &target.url);
     }
@@ -83,8 +90,7 @@ pub(in crate::admin::ui) async fn rotate(request: &mut PageRequest) -> Outcome {
 }
 
 pub(in crate::admin::ui) async fn delete(request: &mut PageRequest) -> Outcome {
-    let target = Target::read(request, Permission::Use).await?;
-    request.rests_on(target.space.created_at);
+    let target = Target::to_confirm(request, Permission::Use).await?;
     if request.delete(&target.route("")).await {
         return request.done(&format!("Deleted the space {}.", target.space.name), &request.at("/spaces"));
     }
@@ -94,7 +100,7 @@ pub(in crate::admin::ui) async fn delete(request: &mut PageRequest) -> Outcome {
 }
 
 pub(in crate::admin::ui) async fn reset_setup(request: &mut PageRequest) -> Outcome {
-    let target = Target::read(request, Permission::Write).await?;
+    let target = Target::to_confirm(request, Permission::Write).await?;
     if request.delete(&target.route("/setup")).await {
         return request.done("The set-up is queued again.", &target.url);
     }
@@ -105,6 +111,7 @@ pub(in crate::admin::ui) async fn reset_setup(request: &mut PageRequest) -> Outc
 pub(in crate::admin::ui) async fn fork(request: &mut PageRequest) -> Outcome {
     let target = Target::read(request, Permission::Write).await?;
     let Space { name: parent, environment, version, .. } = &target.space;
+    request.rests_on((environment, version));
     let fork = request.required("name").map(|name| NewSpace { fork_of: Some(parent.clone()), ..NewSpace::named(name) });
     if let Some(Space { name, .. }) = request.submit(&request.at("/spaces"), fork).await {
         return request.done(&format!("Created {name} as a fork of {parent}."), &request.space_url(&name));

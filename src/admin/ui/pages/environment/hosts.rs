@@ -92,6 +92,8 @@ pub(in crate::admin::ui) async fn allow(request: &mut PageRequest) -> Outcome {
     let (edits, words) = (settings.edits_since(&current.view.settings), entries.iter().map(ToString::to_string));
     let what = if is_one {
         format!("`{}`", words.collect::<Vec<_>>().join("` and `"))
+    } else if entries.is_empty() {
+        "only the services whose keys a space gets".to_owned()
     } else {
         count(entries.len() as u64, "host")
     };

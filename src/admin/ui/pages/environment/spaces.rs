@@ -11,7 +11,7 @@ use crate::{
             dialog::Dialog,
             page_request::{Outcome, PageRequest, escape},
             pages::space_rows::{self, state},
-            widgets::{Tone, action, badge, count, empty, panel, some_spaces, table},
+            widgets::{Tone, action, badge, count, empty, panel, sentence, some_spaces, table},
         },
         views::{UpgradePreview, Upgraded},
     },
@@ -59,7 +59,12 @@ pub(in crate::admin::ui) async fn upgrade(request: &mut PageRequest) -> Outcome 
     let (current, name) = (Current::read(request).await?, request.query.filled("space").map(str::to_owned));
     let (back, spaces) = (current.at("/spaces"), given_for("space", name.clone().map(|name| vec![name]))?);
     let upgrade = Upgrade { spaces, from: None };
-    let UpgradePreview { to, moves } = request.send(&current.at("/upgrade/preview"), DryRun(&upgrade)).await?;
+    let UpgradePreview { to, moves } = match request.send(&current.at("/upgrade/preview"), DryRun(&upgrade)).await {
+        Err(problem) if problem.status < 500 => {
+            return request.ask(Dialog::new("Nothing to upgrade", &back).effect(sentence(problem.message()))).await;
+        }
+        found => found?,
+    };
     let (tag, from) = current.state_of(&moves);
     request.rests_on((tag, &from));
     if let Some(Upgraded { upgraded }) =
