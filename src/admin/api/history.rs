@@ -89,7 +89,9 @@ async fn search(caller: &Caller, team: &str, asked: Filters) -> Reply<Lines> {
         return Err(Invalid::at(&["limit"], "expected a number from 1").into());
     }
     let decision = decision.map(|decision| decision.word().to_owned());
-    let environment = match environment.map(|name| name.trim().to_lowercase().replace('\0', " ")) {
+    // Every stored value is in lower case, and none has a NUL, which PostgreSQL would refuse.
+    let clean = |field, value: String| searchable_word(field, &value).replace('\0', " ");
+    let environment = match environment.map(|name| clean("environment", name)) {
         Some(name) => Some(
             caller.read().await?.store.environment(team, &name).await?.map_or(name, |row| row.filed_as.to_string()),
         ),
@@ -104,8 +106,6 @@ async fn search(caller: &Caller, team: &str, asked: Filters) -> Reply<Lines> {
         ("reason", reason),
         ("event", event),
     ];
-    // Every stored value is in lower case, and none has a NUL, which PostgreSQL would refuse.
-    let clean = |field, value: String| searchable_word(field, &value).replace('\0', " ");
     let filters = given.into_iter().filter_map(|(field, value)| Some((field, clean(field, value?)))).collect();
     let (request_id, until) = (request_id.map(|id| clean("request_id", id)), until.map(|end| end.0));
     let search = Search { filters, request_id, until, after, limit: limit + 1, ..kept_lines(caller, team, since) };

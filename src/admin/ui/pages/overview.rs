@@ -131,14 +131,12 @@ async fn needs(request: &PageRequest) -> Result<Vec<Markup>, Problem> {
         needs.push(need(Tone::Warn, "budget", words, &request.at("/usage"), "Open"));
     }
     // Each space that has reached 80% has a line in history, and the ledger says whether that still holds.
+    // A budget that is lowered, or that a fork has spent, shows only in what it refuses.
     let mut warned = BTreeSet::new();
-    for event in ["budget.warning", "budget.exhausted"] {
-        let found = request.get::<Lines>(&request.at(&format!("/history?event={event}&limit=200"))).await;
+    for filter in ["event=budget.warning", "event=budget.exhausted", "reason=budget_exceeded"] {
+        let found = request.get::<Lines>(&request.at(&format!("/history?{filter}&limit=200"))).await;
         warned.extend(found.iter().flat_map(lines::parse).map(|line| field(&line, "space")));
     }
-    // A budget that is lowered, or that a fork has spent, shows only in what it refuses.
-    let refused = request.get::<Lines>(&request.at("/history?reason=budget_exceeded&limit=200")).await;
-    warned.extend(refused.iter().flat_map(lines::parse).map(|line| field(&line, "space")));
     let spaces = warned.iter().filter_map(|name| request.live_space(name));
     let budgets =
         spaces.filter_map(|space| Some((space.identity.name.clone(), Spent::by_space(request.control(), &space)?)));

@@ -55,7 +55,11 @@ pub(in crate::admin::ui) async fn list(request: &mut PageRequest) -> Outcome {
             (empty("No hosts in the last 7 days", "They appear here once this environment's spaces send requests."))
         } @else {
             @if may_edit && has_list {
-                p.body.quiet { "Allow saves v" (current.view.version + 1) " with the host and its port on the list. " (if current.view.settings.auto_upgrade { "Spaces get it at once." } else { "Running spaces get it when you upgrade them." }) }
+                p.body.quiet {
+                    "Allow saves v" (current.view.version + 1) " with the host and its port on the list. "
+                    @if current.view.settings.auto_upgrade { "Spaces get it at once." }
+                    @else { "Running spaces get it when you upgrade them." }
+                }
             }
             (table(&["Host", "In the current version", "Requests", "From", "Last seen", ""], rows))
         }
