@@ -87,6 +87,8 @@ scenario("a renamed environment keeps its hosts and usage, and a new one of its 
   await api("POST", "/teams/renamed/spaces", { name: "newcomer", environment: "web" });
   await (await shellIn("newcomer"))(THINK);
   await comesToSee(owner, `${path}/hosts`, "1 request");
+  await owner.open(await owner.page.getByRole("link", { name: "api.anthropic.com" }).getAttribute("href"));
+  assert.equal(await owner.page.locator("tbody tr").count(), 1);
   await comesToSee(owner, "/teams/renamed/usage", "newcomer");
   const { rows } = await api("GET", "/teams/renamed/usage?by=environment");
   assert.deepEqual(rows.map(({ key, requests }) => [key, requests]), [["site", 2], ["web", 1]]);

@@ -35,7 +35,8 @@ pub(in crate::admin::ui) async fn list(request: &mut PageRequest) -> Outcome {
     // Otherwise the save would bring some spaces more than the host, which the person must see first.
     let is_one_click = !current.view.settings.auto_upgrade || current.behind == 0;
     let rows = html! { @for one in hosts[start..].iter().take(PAGE_SIZE as usize) { tr {
-        td.main { a href=(request.at(&format!("/activity?host={}", escape(&one.host)))) { code { (one.host) } } " " (quiet(port_words(one))) }
+        @let activity = format!("/activity?environment={}&host={}", current.view.name, escape(&one.host));
+        td.main { a href=(request.at(&activity)) { code { (one.host) } } " " (quiet(port_words(one))) }
         td { @if one.allowed { (badge(Tone::Good, "allowed")) } @else { (badge(Tone::Bad, "not allowed")) } }
         td { (count(one.requests.unsigned_abs(), "request")) @if one.refused > 0 { span.quiet { ", " (number(one.refused.unsigned_abs())) " refused" } } }
         td { (count(one.spaces.unsigned_abs(), "space")) }
